@@ -16,6 +16,6 @@ pub use bed::{Bed, DEFAULT_SERVER, TERASKY, admitting, alone, block_on, fresh, p
 pub use conversion_testbed::*;
 pub use crossplane::{XWidgets, xrd_api};
 pub use migrations::forbid_updates;
-pub use outcomes::wait_for_reason;
+pub use outcomes::{sample, wait_for_reason};
 pub use shell::{Ran, Shell};
 pub use widgets::{Widgets, rename};

@@ -1,4 +1,4 @@
-//! What the operator has said about an object.
+//! What the product has said: conditions, Events and metrics.
 
 use anyhow::{Result, ensure};
 use conversion_testbed::{Object, condition, eventually};
@@ -16,6 +16,11 @@ pub async fn wait_for_reason(object: &Object, kind: &str, reason: &str) -> Resul
     Ok(condition(&found, kind)["message"].as_str().unwrap_or_default().to_owned())
 }
 
+/// The value of a series, named with its labels, in a scrape of `/metrics`.
+pub fn sample(scrape: &str, series: &str) -> Option<f64> {
+    scrape.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+}
+
 impl Bed {
     /// Waits until the cluster-scoped object of this name has `count` Events with this reason, and returns their notes.
     pub async fn events(&self, name: &str, reason: &str, count: usize) -> Result<Vec<String>> {
@@ -28,9 +33,8 @@ impl Bed {
         .await
     }
 
-    /// The value of one of the operator's series, named with its labels.
+    /// One of the operator's [`sample`]s.
     pub async fn operator_series(&self, series: &str) -> Result<Option<f64>> {
-        let metrics = self.operator_metrics().await?;
-        Ok(metrics.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok()))
+        Ok(sample(&self.operator_metrics().await?, series))
     }
 }

@@ -7,6 +7,8 @@ use conversion_testbed::{
 };
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
+use tokio::net::TcpStream;
+use tokio_rustls::client::TlsStream;
 
 use crate::{Bed, TERASKY};
 
@@ -116,11 +118,16 @@ impl<'b> Widgets<'b> {
 
     /// Connects to a pod as the apiserver would, with the name and roots in the live CRD.
     pub async fn connect(&self, replica: &Replica) -> Result<Connection> {
+        Connection::over(self.handshake(replica).await?).await
+    }
+
+    /// The stream under [`Self::connect`], for a request that is written by hand.
+    pub async fn handshake(&self, replica: &Replica) -> Result<TlsStream<TcpStream>> {
         let mut client = self.live_crd().get().await?["spec"]["conversion"]["webhook"]["clientConfig"].take();
         let roots: ByteString = serde_json::from_value(client["caBundle"].take())?;
         let [name, namespace] = ["name", "namespace"].map(|key| client["service"][key].as_str().unwrap_or_default());
         let host = format!("{name}.{namespace}.svc");
-        Connection::over(http::tls(replica.conversion, &host, &String::from_utf8(roots.0)?).await?).await
+        http::tls(replica.conversion, &host, &String::from_utf8(roots.0)?).await
     }
 
     /// A ConversionReview that asks for `count` Widgets of size 1 at `v2`.
@@ -153,27 +160,13 @@ impl<'b> Widgets<'b> {
         self.widget(version, name).create(&self.manifest(version, name, spec)).await
     }
 
-    /// Starts a loop that writes a Widget at `v1`, reads it at both versions, lists it, and checks each value.
+    /// Starts a loop that writes a Widget at `v1` and reads it at `v2`.
     pub async fn traffic(&self) -> Result<Traffic> {
         self.widget("v1", "traffic").apply(&self.manifest("v1", "traffic", &json!({"size": 0}))).await?;
         let client = self.bed.strict_client().await?;
         let [old, new] = ["v1", "v2"]
             .map(|version| Object::new(client.clone(), &self.api_version(version), "Widget", "default/traffic"));
-        let traffic = Traffic::start(move |step| {
-            let (old, new) = (old.clone(), new.clone());
-            async move {
-                let written = old.patch(&json!({"spec": {"size": step}})).await?;
-                let listed = old.siblings().await?.into_iter().find(|widget| widget["metadata"]["name"] == "traffic");
-                for (widget, field) in
-                    [(written, "size"), (listed.unwrap_or_default(), "size"), (new.get().await?, "capacity")]
-                {
-                    ensure!(widget["spec"][field] == step, "expected {field} {step} in {widget}");
-                }
-                Ok(())
-            }
-        });
-        traffic.check().await?;
-        Ok(traffic)
+        Traffic::across_versions((old, "size"), (new, "capacity")).await
     }
 }
 

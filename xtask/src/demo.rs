@@ -1,12 +1,10 @@
 //! `cargo xtask demo`: the product at work on a real control plane, checked as it is narrated.
 
-use std::{fs, path::PathBuf};
-
 use anyhow::{Context, Result, ensure};
-use conversion_testbed::{Cluster, Object, Operator, Product, condition, documents, eventually, workspace_root};
+use conversion_testbed::{Cluster, Object, Operator, Product, condition, eventually};
 use serde_json::{Value, json};
 
-const EXAMPLE: &str = "examples/quickstart";
+use crate::quickstart::{self, DIRECTORY, GROUP};
 
 pub async fn run(keep: bool) -> Result<()> {
     step("Building the operator and the webhook server");
@@ -21,10 +19,9 @@ pub async fn run(keep: bool) -> Result<()> {
         println!("\nEverything read back as expected.");
     }
     if keep {
-        let kubectl = cluster.kubectl().unwrap_or_else(|_| PathBuf::from("kubectl"));
         println!("\nThe cluster stays up until Ctrl-C. In another terminal:\n");
         println!("    export KUBECONFIG={}", cluster.kubeconfig().display());
-        println!("    {} get backups.v1.example.com nightly -o yaml", kubectl.display());
+        println!("    {} get backups.v1.example.com nightly -o yaml", cluster.kubectl()?.display());
         println!("\nIts logs are in {}", cluster.log_dir().display());
         tokio::signal::ctrl_c().await?;
     }
@@ -40,8 +37,8 @@ async fn narrate(cluster: &Cluster) -> Result<()> {
 }
 
 async fn start_fleet(cluster: &Cluster) -> Result<Object> {
-    step(&format!("Applying {EXAMPLE}/server.yaml: the operator issues a certificate and starts the pods"));
-    let server = cluster.apply(&manifest("server.yaml")?).await?;
+    step(&format!("Applying {DIRECTORY}/server.yaml: the operator issues a certificate and starts the pods"));
+    let server = cluster.apply(&quickstart::manifest("server.yaml", GROUP)?).await?;
     for replica in cluster.replicas("default", 2).await? {
         println!("    pod {}/{} is ready", replica.namespace, replica.name);
     }
@@ -52,8 +49,9 @@ async fn start_fleet(cluster: &Cluster) -> Result<Object> {
 
 async fn wire(cluster: &Cluster) -> Result<()> {
     step("Applying crd.yaml and config.yaml: the operator checks the rules against both schemas, then wires the CRD");
-    let crd = cluster.apply(&manifest("crd.yaml")?).await?;
-    let config = cluster.apply(&manifest("config.yaml")?).await?.wait_for_condition("Ready", "True").await?;
+    let crd = cluster.apply(&quickstart::manifest("crd.yaml", GROUP)?).await?;
+    let config =
+        cluster.apply(&quickstart::manifest("config.yaml", GROUP)?).await?.wait_for_condition("Ready", "True").await?;
     let status = &config["status"];
     println!("    phase: {}, lossless: {}", text(&status["phase"]), status["overallLossless"]);
     let wiring = &crd.get().await?["spec"]["conversion"]["webhook"]["clientConfig"]["service"];
@@ -63,7 +61,7 @@ async fn wire(cluster: &Cluster) -> Result<()> {
 }
 
 async fn convert(cluster: &Cluster) -> Result<()> {
-    let backup = manifest("backup.yaml")?;
+    let backup = quickstart::manifest("backup.yaml", GROUP)?;
     step("Writing backup.yaml at v1");
     show(&backup)?;
     // The apiserver takes up new wiring a moment after it is written.
@@ -79,8 +77,7 @@ async fn convert(cluster: &Cluster) -> Result<()> {
 
 async fn read_at_v2(cluster: &Cluster) -> Result<Value> {
     let read = cluster.object("example.com/v2", "Backup", "default/nightly").get().await?;
-    let volumes = json!([{"claimName": "database"}, {"claimName": "uploads"}]);
-    let expected = json!({"schedule": "0 3 * * *", "retentionDays": 14, "mode": "Incremental", "volumes": volumes});
+    let expected = quickstart::spec_at_v2();
     ensure!(read["spec"] == expected, "expected the spec {expected}, but read {}", read["spec"]);
     Ok(read)
 }
@@ -88,14 +85,12 @@ async fn read_at_v2(cluster: &Cluster) -> Result<Value> {
 async fn show_registry(cluster: &Cluster) -> Result<()> {
     let replica = cluster.replicas("default", 2).await?.remove(0);
     step(&format!("Asking {} what it has loaded: GET /debug/registry", replica.name));
-    let entries =
-        eventually("the pod to see the wiring", async || {
-            let entries = replica.registry().await?;
-            ensure!(entries.iter().any(|entry| entry["xrd"] == "backups.example.com"
-                && entry["ready"] == true
-                && entry["wired"] == true));
-            Ok(entries)
-        });
+    let entries = eventually("the pod to see the wiring", async || {
+        let entries = replica.registry().await?;
+        let backups = entries.iter().find(|entry| entry["xrd"] == "backups.example.com");
+        ensure!(backups.is_some_and(|entry| entry["ready"] == true && entry["wired"] == true), "it has {entries:#?}");
+        Ok(entries)
+    });
     indent(&serde_json::to_string_pretty(&entries.await?)?);
     Ok(())
 }
@@ -106,15 +101,9 @@ async fn try_to_delete(cluster: &Cluster, server: &Object) -> Result<()> {
     let held = server.wait_for_condition("DeletionBlocked", "True").await?;
     println!("    refused: {}", text(&condition(&held, "DeletionBlocked")["message"]));
     let read = cluster.object("example.com/v1", "Backup", "default/nightly").get().await?;
-    ensure!(read["spec"] == manifest("backup.yaml")?["spec"], "v1 now reads {}", read["spec"]);
+    ensure!(read["spec"] == quickstart::manifest("backup.yaml", GROUP)?["spec"], "v1 now reads {}", read["spec"]);
     println!("    and the backup still converts");
     Ok(())
-}
-
-fn manifest(file: &str) -> Result<Value> {
-    let path = workspace_root().join(EXAMPLE).join(file);
-    let yaml = fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
-    documents(&yaml)?.pop().with_context(|| format!("{file} is empty"))
 }
 
 fn step(title: &str) {

@@ -7,13 +7,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use conversion_testbed::{Product, write_image};
+use conversion_testbed::{Product, output_of, write_image};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub const OPERATOR: &str = "declarative-conversion-operator";
 pub const WEBHOOK_SERVER: &str = "declarative-conversion-webhook-server";
-/// Each image, and the one binary in it.
-const IMAGES: [(&str, &str); 2] = [(OPERATOR, "conversion-operator"), (WEBHOOK_SERVER, "webhook-server")];
 /// Of an uncompressed release image.
 const SIZE_LIMIT: u64 = 60_000_000;
 
@@ -34,17 +32,17 @@ pub enum Profile {
 }
 
 impl Profile {
-    /// Builds the product's binaries, and returns their directory.
-    pub fn build(self) -> Result<PathBuf> {
+    /// The binaries in this directory or, without one, from a build in this profile.
+    pub fn product(self, binaries: Option<&Path>) -> Result<Product> {
         // An xtask that is itself a release build asks for that profile already.
         let release = (self == Self::Release && cfg!(debug_assertions)).then_some("--release");
-        Ok(Product::build(release.as_slice())?.operator.parent().context("a binary has a directory")?.to_owned())
+        binaries.map_or_else(|| Product::build(release.as_slice()), Product::in_directory)
     }
 }
 
-pub fn run(options: Options) -> Result<()> {
-    let binaries = options.binaries.map_or_else(|| options.profile.build(), Ok)?;
-    assemble(&binaries, options.profile, &[VERSION], &target_dir()?.join("images"))
+pub fn run(options: &Options) -> Result<()> {
+    let product = options.profile.product(options.binaries.as_deref())?;
+    assemble(&product, options.profile, &[VERSION], &target_dir()?.join("images"))
 }
 
 /// Cargo's, wherever it was told to put it.
@@ -54,18 +52,16 @@ pub fn target_dir() -> Result<PathBuf> {
 
 /// Where [`assemble`] puts the images.
 pub fn archives(directory: &Path) -> [PathBuf; 2] {
-    IMAGES.map(|(image, _)| directory.join(format!("{image}.tar")))
+    [OPERATOR, WEBHOOK_SERVER].map(|image| directory.join(format!("{image}.tar")))
 }
 
-pub fn assemble(binaries: &Path, profile: Profile, tags: &[&str], directory: &Path) -> Result<()> {
+pub fn assemble(product: &Product, profile: Profile, tags: &[&str], directory: &Path) -> Result<()> {
     fs::create_dir_all(directory)?;
     let stripped = tempfile::tempdir()?;
-    for ((image, binary), archive) in IMAGES.into_iter().zip(archives(directory)) {
-        let mut program = binaries.join(binary);
-        ensure!(program.is_file(), "there is no {binary} in {}", binaries.display());
-        if profile == Profile::Dev {
-            program = strip(&program, stripped.path().join(binary))?;
-        }
+    let images = [(OPERATOR, &product.operator), (WEBHOOK_SERVER, &product.webhook_server)];
+    for ((image, binary), archive) in images.into_iter().zip(archives(directory)) {
+        ensure!(binary.is_file(), "there is no {}", binary.display());
+        let program = if profile == Profile::Dev { strip(binary, stripped.path())? } else { binary.clone() };
         let names: Vec<String> = tags.iter().map(|tag| format!("{image}:{tag}")).collect();
         write_image(&archive, &names, &[program], &[])?;
         let size = fs::metadata(&archive)?.len();
@@ -75,10 +71,11 @@ pub fn assemble(binaries: &Path, profile: Profile, tags: &[&str], directory: &Pa
     Ok(())
 }
 
-fn strip(program: &Path, output: PathBuf) -> Result<PathBuf> {
-    let status = Command::new("strip").arg("-o").arg(&output).arg(program).status().context("cannot run strip")?;
-    ensure!(status.success(), "cannot strip {}", program.display());
-    Ok(output)
+/// A copy without symbols, under the same name in `directory`.
+fn strip(program: &Path, directory: &Path) -> Result<PathBuf> {
+    let copy = directory.join(program.file_name().unwrap_or_default());
+    output_of(Command::new("strip").arg("-o").arg(&copy).arg(program))?;
+    Ok(copy)
 }
 
 fn megabytes(bytes: u64) -> String {

@@ -5,6 +5,7 @@ mod demo;
 mod drill;
 mod e2e_node;
 mod image;
+mod quickstart;
 
 use std::{ffi::OsString, os::unix::process::CommandExt, process::ExitCode};
 
@@ -47,7 +48,7 @@ fn main() -> Result<ExitCode> {
         Task::Demo { keep } => tokio::runtime::Runtime::new()?.block_on(demo::run(keep)),
         Task::Drill(options) => return tokio::runtime::Runtime::new()?.block_on(drill::run(options)),
         Task::E2eNode(options) => e2e_node::run(&options),
-        Task::Image(options) => image::run(options),
+        Task::Image(options) => image::run(&options),
     }?;
     Ok(ExitCode::SUCCESS)
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use tokio::task::spawn_blocking;
 
-use crate::{Cluster, Kubernetes, OPERATOR_NAMESPACE, Package, documents, workspace_root};
+use crate::{Cluster, OPERATOR_NAMESPACE, Package, Programs, documents, output_of, workspace_root};
 
 const RELEASE: &str = "conversion";
 
@@ -14,23 +14,24 @@ pub fn directory() -> PathBuf {
     workspace_root().join("charts/declarative-conversion-operator")
 }
 
-/// Runs Helm where it can reach no cluster, and returns what it prints.
+/// Runs Helm without the caller's kubeconfig and settings, and returns what it prints.
 pub fn helm(configure: impl FnOnce(&mut Command)) -> Result<String> {
     let home = tempfile::tempdir()?;
-    let mut helm = Command::new(Kubernetes::find_or_install(&[Package::HELM])?.program("helm")?);
+    let mut helm = Command::new(Programs::find_or_install(&[Package::HELM])?.program("helm")?);
     configure(helm.env_clear().env("HOME", home.path()));
-    let output = helm.output().context("cannot run helm")?;
-    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
-    ensure!(output.status.success(), "helm failed: {stderr}{stdout}");
-    Ok(stdout.into_owned())
+    output_of(&mut helm)
 }
 
 /// What the chart makes of these values in the operator's namespace, CRDs and hooks included.
 pub fn render(values: &Value) -> Result<Vec<Value>> {
+    template(values, &["--kube-version=1.34.0"])
+}
+
+fn template(values: &Value, flags: &[&str]) -> Result<Vec<Value>> {
     let mut file = tempfile::NamedTempFile::new()?;
     write!(file, "{values}")?;
     let yaml = helm(|helm| {
-        helm.args(["template", RELEASE]).arg(directory()).args(["--include-crds", "--kube-version=1.34.0"]);
+        helm.args(["template", RELEASE]).arg(directory()).arg("--include-crds").args(flags);
         helm.args(["--namespace", OPERATOR_NAMESPACE, "--values"]).arg(file.path());
     })?;
     Ok(documents(&yaml)?.into_iter().filter(Value::is_object).collect())
@@ -52,6 +53,17 @@ pub fn args(workload: &Value) -> Vec<&str> {
 }
 
 impl Cluster {
+    /// [`render`] as `helm upgrade` does it, where the chart can look at this cluster.
+    pub async fn render_upgrade(&self, values: Value) -> Result<Vec<Value>> {
+        let kubeconfig = format!("--kubeconfig={}", self.kubeconfig().display());
+        // Helm 3 does not ask the cluster for its kinds here, and Helm 4 ignores this.
+        let kinds = "--api-versions=terasky.com/v1alpha1/ConversionWebhookServer";
+        spawn_blocking(move || {
+            template(&values, &["--is-upgrade", "--dry-run=server", "--disable-openapi-validation", &kubeconfig, kinds])
+        })
+        .await?
+    }
+
     /// Runs the hook for a Helm event as a local process, with its Job's arguments and its own rights. It returns the
     /// log, as an error if the hook fails.
     pub async fn run_hook(&self, event: &str) -> Result<String> {

@@ -2,13 +2,12 @@
 
 use std::{
     fmt::Debug,
-    fs,
     net::SocketAddr,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
@@ -29,14 +28,14 @@ use tokio::{
 };
 
 use crate::{
-    ApiCall, Kubernetes, Object, Package, Process, Product, Replica, audit, chart,
-    control_plane::{ControlPlane, client_config, egress_socket},
-    documents,
+    ApiCall, Object, Package, Process, Product, Programs, Replica, audit, chart,
+    control_plane::{ControlPlane, egress_socket},
     egress::Egress,
     eventually,
     node::{NODE_NAME, Node},
     operator::{OPERATOR_NAME, OPERATOR_NAMESPACE},
     sandbox::Sandbox,
+    setup::client_config,
 };
 
 /// A running cluster with the chart's CRDs and RBAC, and no operator yet. Dropping it ends every process.
@@ -50,7 +49,7 @@ pub struct Cluster {
 impl Cluster {
     /// `name` names the directory under `target/testbed/logs`.
     pub async fn start(name: &str, product: Product) -> Result<Self> {
-        let programs = spawn_blocking(|| Kubernetes::find_or_install(&[Package::CONTROL_PLANE])).await??;
+        let programs = spawn_blocking(|| Programs::find_or_install(&[Package::CONTROL_PLANE])).await??;
         let manifests = spawn_blocking(|| chart::render(&Self::chart_values())).await??;
         let sandbox = Arc::new(Sandbox::new(name)?);
         let socket = UnixListener::bind(egress_socket(&sandbox))?;
@@ -122,15 +121,6 @@ impl Cluster {
             object.wait_for_condition("Established", "True").await?;
         }
         Ok(object)
-    }
-
-    /// Applies every document of a YAML file.
-    pub async fn apply_file(&self, path: &Path) -> Result<()> {
-        let yaml = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-        for manifest in documents(&yaml)? {
-            self.apply(&manifest).await?;
-        }
-        Ok(())
     }
 
     pub async fn create_namespace(&self, name: &str) -> Result<Object> {

@@ -5,14 +5,11 @@ use std::{net::SocketAddr, path::PathBuf, sync::Arc};
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1::ServiceAccount;
-use kube::{
-    Api, Client, Config,
-    config::{KubeConfigOptions, Kubeconfig},
-};
+use kube::{Api, Client};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use crate::{Authority, Process, audit, http, kubernetes::Kubernetes, sandbox::Sandbox};
+use crate::{Process, Programs, audit, http, sandbox::Sandbox, setup};
 
 /// Loopback, so that nothing that dials a ClusterIP can leave the machine.
 const SERVICE_RANGE: &str = "127.96.0.0/20";
@@ -22,7 +19,7 @@ const CONTROLLERS: &str = "clusterrole-aggregation,deployment,disruption,endpoin
 
 pub(crate) struct ControlPlane {
     pub sandbox: Arc<Sandbox>,
-    pub programs: Kubernetes,
+    pub programs: Programs,
     /// An administrator's.
     pub kubeconfig: PathBuf,
     pub client: Client,
@@ -35,7 +32,7 @@ pub(crate) struct ControlPlane {
 
 impl ControlPlane {
     /// Starts etcd, and writes what the other two need.
-    pub async fn prepare(sandbox: Arc<Sandbox>, programs: Kubernetes) -> Result<Self> {
+    pub async fn prepare(sandbox: Arc<Sandbox>, programs: Programs) -> Result<Self> {
         let (address, etcd_address, peer) = (sandbox.free_address()?, sandbox.free_address()?, sandbox.free_address()?);
         let etcd = sandbox.spawn(
             "etcd",
@@ -51,24 +48,11 @@ impl ControlPlane {
             ]),
         )?;
 
-        let authority = Authority::new("test bed")?;
-        let (serving, admin) = (authority.issue(&[&sandbox.ip.to_string()])?, authority.issue_administrator()?);
-        let token_key = rcgen::KeyPair::generate()?;
-        sandbox.write("ca.crt", authority.certificate())?;
-        sandbox.write("apiserver.crt", serving.certificate)?;
-        sandbox.write("apiserver.key", serving.key)?;
-        sandbox.write("tokens.key", token_key.serialize_pem())?;
-        sandbox.write("tokens.pub", token_key.public_key_pem())?;
         sandbox.write("audit-policy.json", audit::policy().to_string())?;
         sandbox.write("egress.json", egress_selector(&sandbox).to_string())?;
-
-        let user = json!({
-            "client-certificate-data": BASE64_STANDARD.encode(admin.certificate),
-            "client-key-data": BASE64_STANDARD.encode(admin.key),
-        });
-        let kubeconfig = sandbox.write("kubeconfig", kubeconfig(&sandbox, address, &user, "default"))?;
+        let kubeconfig = setup::write_credentials(&sandbox, address, &[])?;
         Ok(Self {
-            client: Client::try_from(client_config(&kubeconfig).await?)?,
+            client: Client::try_from(setup::client_config(&kubeconfig).await?)?,
             sandbox,
             programs,
             kubeconfig,
@@ -91,33 +75,18 @@ impl ControlPlane {
             // The `kubernetes` Service cannot have a loopback endpoint.
             "--endpoint-reconciler-type=none",
             "--egress-selector-config-file=egress.json",
-            "--tls-cert-file=apiserver.crt",
-            "--tls-private-key-file=apiserver.key",
-            "--client-ca-file=ca.crt",
-            "--authorization-mode=RBAC",
-            "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
-            "--service-account-issuer=https://kubernetes.default.svc",
-            "--service-account-key-file=tokens.pub",
-            "--service-account-signing-key-file=tokens.key",
             "--audit-policy-file=audit-policy.json",
             "--audit-log-path=audit.log",
             "--audit-log-maxsize=0",
         ];
-        let ready = async || Ok(self.client.request_text(::http::Request::get("/readyz").body(Vec::new())?).await?);
-        self.restart(&self.apiserver, "kube-apiserver", &args, ready).await
+        let ready = async || setup::probe_apiserver(&self.client).await;
+        self.restart(&self.apiserver, "kube-apiserver", &[setup::APISERVER_FLAGS, &args].concat(), ready).await
     }
 
-    /// Starts the controller manager, after killing a running one, and waits until it does its work.
+    /// Starts the controller manager, after killing a running one. Only the first start has a sign of life to wait for.
     pub async fn start_controller_manager(&self) -> Result<()> {
-        let args = [
-            "--kubeconfig=kubeconfig",
-            &format!("--controllers={CONTROLLERS}"),
-            "--secure-port=0",
-            "--leader-elect=false",
-            "--root-ca-file=ca.crt",
-            "--kube-api-qps=200",
-            "--kube-api-burst=300",
-        ];
+        let controllers = format!("--controllers={CONTROLLERS}");
+        let args = [setup::CONTROLLER_MANAGER_FLAGS, &[&controllers]].concat();
         let accounts = Api::<ServiceAccount>::namespaced(self.client.clone(), "default");
         let working = async || Ok(accounts.get("default").await?);
         self.restart(&self.controller_manager, "kube-controller-manager", &args, working).await
@@ -147,7 +116,7 @@ impl ControlPlane {
             .with_context(|| format!("cannot get a token for the ServiceAccount {namespace}/{account}"))?;
         let user = json!({"token": issued["status"]["token"]});
         let name = format!("{account}-{:08x}.kubeconfig", fastrand::u32(..));
-        self.sandbox.write(&name, kubeconfig(&self.sandbox, self.address, &user, namespace))
+        self.sandbox.write(&name, setup::kubeconfig(&self.sandbox, self.address, &user, namespace))
     }
 
     /// The JSON that etcd holds under `key`.
@@ -173,13 +142,6 @@ pub(crate) fn egress_socket(sandbox: &Sandbox) -> PathBuf {
     sandbox.dir.join("egress.sock")
 }
 
-pub(crate) async fn client_config(kubeconfig: &std::path::Path) -> Result<Config> {
-    let mut config =
-        Config::from_custom_kubeconfig(Kubeconfig::read_from(kubeconfig)?, &KubeConfigOptions::default()).await?;
-    config.proxy_url = None;
-    Ok(config)
-}
-
 fn egress_selector(sandbox: &Sandbox) -> Value {
     json!({
         "apiVersion": "apiserver.k8s.io/v1beta1",
@@ -189,18 +151,4 @@ fn egress_selector(sandbox: &Sandbox) -> Value {
             "connection": {"proxyProtocol": "HTTPConnect", "transport": {"uds": {"udsName": egress_socket(sandbox)}}},
         }],
     })
-}
-
-fn kubeconfig(sandbox: &Sandbox, apiserver: SocketAddr, user: &Value, namespace: &str) -> String {
-    let cluster =
-        json!({"server": format!("https://{apiserver}"), "certificate-authority": sandbox.dir.join("ca.crt")});
-    json!({
-        "apiVersion": "v1",
-        "kind": "Config",
-        "current-context": "testbed",
-        "contexts": [{"name": "testbed", "context": {"cluster": "testbed", "user": "testbed", "namespace": namespace}}],
-        "clusters": [{"name": "testbed", "cluster": cluster}],
-        "users": [{"name": "testbed", "user": user}],
-    })
-    .to_string()
 }

@@ -7,10 +7,10 @@ use std::{
     process::Command,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde_json::json;
 
-use crate::workspace_root;
+use crate::{output_of, workspace_root};
 
 const USER: &str = "65532:65532";
 
@@ -21,10 +21,10 @@ pub fn write_image(archive: &Path, names: &[String], programs: &[PathBuf], args:
     let entrypoint = format!("/{}", first.display());
     let scratch = tempfile::tempdir()?;
     let (root, layer) = (scratch.path().join("root"), scratch.path().join("layer.tar"));
-    output(Command::new("sh").arg(workspace_root().join("image/rootfs.sh")).arg(&root).args(programs))?;
-    output(tar(&layer, &root).arg("."))?;
+    output_of(Command::new("sh").arg(workspace_root().join("image/rootfs.sh")).arg(&root).args(programs))?;
+    output_of(tar(&layer, &root).arg("."))?;
 
-    let digest = output(Command::new("sha256sum").stdin(File::open(&layer)?))?;
+    let digest = output_of(Command::new("sha256sum").stdin(File::open(&layer)?))?;
     let digest = digest.split_whitespace().next().unwrap_or_default();
     let config = json!({
         "os": "linux",
@@ -36,7 +36,7 @@ pub fn write_image(archive: &Path, names: &[String], programs: &[PathBuf], args:
     let manifest = json!([{"Config": "config.json", "RepoTags": names, "Layers": ["layer.tar"]}]);
     fs::write(scratch.path().join("config.json"), config.to_string())?;
     fs::write(scratch.path().join("manifest.json"), manifest.to_string())?;
-    output(tar(archive, scratch.path()).args(["--mode=644", "manifest.json", "config.json", "layer.tar"])).map(drop)
+    output_of(tar(archive, scratch.path()).args(["--mode=644", "manifest.json", "config.json", "layer.tar"])).map(drop)
 }
 
 fn tar(archive: &Path, directory: &Path) -> Command {
@@ -44,10 +44,4 @@ fn tar(archive: &Path, directory: &Path) -> Command {
     tar.args(["--create", "--sort=name", "--mtime=@0", "--owner=0", "--group=0", "--numeric-owner"]);
     tar.arg("--file").arg(archive).arg("--directory").arg(directory);
     tar
-}
-
-fn output(command: &mut Command) -> Result<String> {
-    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
-    ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
-    Ok(String::from_utf8(output.stdout)?)
 }

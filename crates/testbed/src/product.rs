@@ -1,4 +1,4 @@
-//! Builds the operator, the webhook server and convctl from this checkout.
+//! The operator, the webhook server and convctl: built from this checkout, or taken from a directory.
 
 use std::{
     env,
@@ -44,6 +44,13 @@ pub struct Product {
 }
 
 impl Product {
+    /// Binaries that are built already. One that is missing is noticed only when it is needed.
+    pub fn in_directory(directory: &Path) -> Result<Self> {
+        // They are run from other working directories.
+        let directory = directory.canonicalize().with_context(|| format!("cannot find {}", directory.display()))?;
+        Self::locate(|name| Ok(directory.join(name)))
+    }
+
     /// Brings the binaries up to date, in the profile of the running program.
     ///
     /// Cargo picks the dependencies' features by what it is asked to build. A test passes its own target in
@@ -62,15 +69,18 @@ impl Product {
 
         let messages =
             serde_json::Deserializer::from_slice(&output.stdout).into_iter().collect::<Result<Vec<Value>, _>>()?;
-        let executable = |name: &str| {
+        Self::locate(|name| {
             let mut of_target = messages.iter().filter(|message| message["target"]["name"] == name);
             let path = of_target.find_map(|message| message["executable"].as_str());
             path.map(PathBuf::from).with_context(|| format!("cargo built no {name}"))
-        };
+        })
+    }
+
+    fn locate(binary: impl Fn(&str) -> Result<PathBuf>) -> Result<Self> {
         Ok(Self {
-            operator: executable("conversion-operator")?,
-            webhook_server: executable("webhook-server")?,
-            convctl: executable("convctl")?,
+            operator: binary("conversion-operator")?,
+            webhook_server: binary("webhook-server")?,
+            convctl: binary("convctl")?,
         })
     }
 }

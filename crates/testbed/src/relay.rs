@@ -11,7 +11,7 @@ use kube::{Client, client::Body};
 use serde_json::json;
 use tokio::{net::TcpListener, task::JoinSet};
 
-use crate::{Cluster, control_plane::client_config};
+use crate::{Cluster, setup::client_config};
 
 /// Hands each request to `pass`, with a client that has a ServiceAccount's rights. Returns a kubeconfig that leads
 /// here, and the tasks that serve it.

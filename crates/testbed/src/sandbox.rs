@@ -3,23 +3,19 @@
 use std::{
     fs::{self, File, Permissions},
     net::{Ipv4Addr, SocketAddr, TcpListener},
-    os::unix::{fs::PermissionsExt, process::CommandExt},
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
-    process::{Child, Stdio},
-    sync::{
-        Mutex,
-        atomic::{AtomicU16, Ordering},
-    },
+    process::Stdio,
+    sync::atomic::{AtomicU16, Ordering},
 };
 
 use anyhow::{Context, Result};
 use tokio::process::Command;
 
-use crate::{Process, product::cache_dir};
+use crate::{Process, janitor::Janitor, product::cache_dir};
 
-/// Leads the process group, and ends it when its input closes. The kernel closes that pipe however this process
-/// ends, SIGKILL included, where no destructor would run.
-const WATCHDOG: &str = r#"read -r _; rm -rf -- "$1"; kill -s KILL 0"#;
+/// Every process joins the janitor's group, so this ends them all.
+const CLEAN_UP: &str = r#"rm -rf -- "$1"; kill -s KILL 0"#;
 /// Below the range from which Linux gives ports to outgoing connections.
 const FIRST_PORT: u16 = 20_000;
 
@@ -31,8 +27,7 @@ pub(crate) struct Sandbox {
     /// Outlives the cluster, until the next one of the same name.
     pub logs: PathBuf,
     next_port: AtomicU16,
-    group: i32,
-    watchdog: Mutex<Child>,
+    janitor: Janitor,
 }
 
 impl Sandbox {
@@ -45,22 +40,13 @@ impl Sandbox {
         // It holds an administrator's key.
         let private = Permissions::from_mode(0o700);
         let dir = tempfile::Builder::new().prefix("conversion-testbed-").permissions(private).tempdir()?.keep();
-        let watchdog = std::process::Command::new("sh")
-            .args(["-c", WATCHDOG, "testbed-watchdog"])
-            .arg(&dir)
-            .process_group(0)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()
-            .context("cannot start sh")?;
+        let janitor = Janitor::start(CLEAN_UP, &[&dir])?;
         Ok(Self {
             ip: Ipv4Addr::new(127, fastrand::u8(128..255), fastrand::u8(..), fastrand::u8(1..255)),
             dir,
             logs,
             next_port: AtomicU16::new(FIRST_PORT),
-            group: watchdog.id().try_into()?,
-            watchdog: Mutex::new(watchdog),
+            janitor,
         })
     }
 
@@ -83,7 +69,8 @@ impl Sandbox {
     /// A command with an empty environment, so that the caller's `KUBECONFIG` or proxy cannot lead it elsewhere.
     pub fn command(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().current_dir(&self.dir).process_group(self.group).stdin(Stdio::null()).kill_on_drop(true);
+        command.env_clear().current_dir(&self.dir).stdin(Stdio::null());
+        command.process_group(self.process_group()).kill_on_drop(true);
         command
     }
 
@@ -97,20 +84,11 @@ impl Sandbox {
     }
 
     pub fn process_group(&self) -> i32 {
-        self.group
+        self.janitor.process_group
     }
 
     /// Kills every process and removes the directory.
     pub fn close(&self) {
-        if let Ok(mut watchdog) = self.watchdog.lock() {
-            // Waiting closes the pipe first.
-            watchdog.wait().ok();
-        }
-    }
-}
-
-impl Drop for Sandbox {
-    fn drop(&mut self) {
-        self.close();
+        self.janitor.clean_up();
     }
 }

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use serde_json::json;
 use tokio::{sync::watch, task::JoinHandle, time::sleep};
 
-use crate::eventually;
+use crate::{Object, eventually};
 
 const PAUSE: Duration = Duration::from_millis(20);
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
@@ -51,6 +52,26 @@ impl Traffic {
             }
         });
         Self { report, task }
+    }
+
+    /// Starts a loop on one object with a number in its spec, given with that field's name at each of two versions. A
+    /// step writes and lists at the first, reads at the second, and checks each value.
+    pub async fn across_versions(old: (Object, &'static str), new: (Object, &'static str)) -> Result<Self> {
+        let traffic = Self::start(move |step| {
+            let ((old, old_field), (new, new_field)) = (old.clone(), new.clone());
+            async move {
+                let written = old.patch(&json!({"spec": {old_field: step}})).await?;
+                let mut listed = old.siblings().await?.into_iter();
+                let listed =
+                    listed.find(|it| it["metadata"]["name"] == written["metadata"]["name"]).unwrap_or_default();
+                for (object, field) in [(written, old_field), (listed, old_field), (new.get().await?, new_field)] {
+                    ensure!(object["spec"][field] == step, "expected {field} {step} in {object}");
+                }
+                Ok(())
+            }
+        });
+        traffic.check().await?;
+        Ok(traffic)
     }
 
     pub fn report(&self) -> TrafficReport {

@@ -9,7 +9,9 @@ mod traces;
 use std::{collections::BTreeSet, fs, path::PathBuf};
 
 use anyhow::{Result, ensure};
-use e2e::{Bed, DEFAULT_SERVER, Widgets, admitting, documents, eventually, http, shared, workspace_root};
+use e2e::{
+    Bed, DEFAULT_SERVER, Widgets, admitting, chart, documents, eventually, http, sample, shared, workspace_root,
+};
 use serde_json::{Value, json};
 
 use self::{exports::Exports, promtool::promtool, queries::Query};
@@ -17,7 +19,7 @@ use self::{exports::Exports, promtool::promtool, queries::Query};
 const ALERT_TESTS: &str = "e2e/tests/e2e/observability/alerts.test.yaml";
 
 fn chart_file(name: &str) -> PathBuf {
-    workspace_root().join("charts/declarative-conversion-operator/files").join(name)
+    chart::directory().join("files").join(name)
 }
 
 fn read(path: &str) -> String {
@@ -146,8 +148,4 @@ async fn scrape_until(scrape: impl AsyncFn() -> Result<String>, samples: &[Strin
         Ok(text)
     })
     .await
-}
-
-fn sample(scrape: &str, series: &str) -> Option<f64> {
-    scrape.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
 }

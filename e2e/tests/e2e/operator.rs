@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use e2e::{
-    Bed, OPERATOR_NAMESPACE, Operator, Tripwire, Widgets, condition, eventually, fresh, server_manifest,
+    Bed, OPERATOR_NAMESPACE, Operator, Tripwire, Widgets, condition, eventually, fresh, sample, server_manifest,
     wait_for_reason,
 };
 use serde_json::{Value, json};
@@ -137,7 +137,7 @@ fn one_replica_leads_hands_over_when_stopped_and_is_succeeded_when_killed() -> R
         );
         let wait_until_leading = async |operator: &Operator| {
             eventually("it to lead", async || {
-                ensure!(operator.metrics().await?.lines().any(|line| line == "dco_manager_leader 1"));
+                ensure!(sample(&operator.metrics().await?, "dco_manager_leader") == Some(1.0));
                 Ok(())
             })
             .await
@@ -153,11 +153,8 @@ fn one_replica_leads_hands_over_when_stopped_and_is_succeeded_when_killed() -> R
         let mut third = Operator::start(bed, &["--leader-elect"]).await?;
         bed.ready_server("main", &json!({"default": true})).await?;
         let standby = third.metrics().await?;
-        assert!(
-            standby.lines().any(|line| line == "dco_manager_leader 0")
-                && !standby.contains("controller_runtime_reconcile_total{"),
-            "{standby}"
-        );
+        assert_eq!(sample(&standby, "dco_manager_leader"), Some(0.0));
+        assert!(!standby.contains("controller_runtime_reconcile_total{"), "{standby}");
 
         second.process.kill().await?;
         Widgets::new(bed, "succeeded").install().await?;
@@ -184,7 +181,7 @@ fn two_operators_without_an_election_agree_on_one_root() -> Result<()> {
 }
 
 #[test]
-fn an_uninstall_is_held_and_a_restart_of_everything_recovers_without_stalling_collection() -> Result<()> {
+fn deletions_are_held_and_a_restart_of_everything_recovers_without_stalling_collection() -> Result<()> {
     fresh("restarted", async |bed| {
         bed.start_operator(&[]).await?;
         let server = bed.ready_server("main", &json!({"default": true})).await?;

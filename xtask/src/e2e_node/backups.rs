@@ -1,14 +1,11 @@
 //! The quickstart's Backup kind, in an API group of the suite's choice.
 
-use std::fs;
-
-use anyhow::{Context, Result, ensure};
-use conversion_testbed::{Object, Traffic, documents, eventually, workspace_root};
+use anyhow::{Result, ensure};
+use conversion_testbed::{Object, Traffic, eventually};
 use serde_json::{Value, json};
 
 use super::cluster::Cluster;
-
-const EXAMPLE_GROUP: &str = "example.com";
+use crate::quickstart;
 
 pub struct Backups<'c> {
     cluster: &'c Cluster,
@@ -56,16 +53,15 @@ impl<'c> Backups<'c> {
 
     /// Reads the example's object at both versions.
     pub async fn check_example(&self) -> Result<()> {
-        let volumes = json!([{"claimName": "database"}, {"claimName": "uploads"}]);
-        let v2 = json!({"schedule": "0 3 * * *", "retentionDays": 14, "mode": "Incremental", "volumes": volumes});
-        for (version, expected) in [("v1", self.manifest("backup.yaml")?["spec"].take()), ("v2", v2)] {
+        let (v1, v2) = (self.manifest("backup.yaml")?["spec"].take(), quickstart::spec_at_v2());
+        for (version, expected) in [("v1", v1), ("v2", v2)] {
             let read = self.example(version).get().await?;
             ensure!(read["spec"] == expected, "at {version}, expected {expected} but read {}", read["spec"]);
         }
         Ok(())
     }
 
-    /// Starts a loop that writes a Backup at v1, lists at v1 and reads at v2, and checks each value.
+    /// Starts a loop that writes a Backup at v1 and reads it at v2.
     pub async fn traffic(&self) -> Result<Traffic> {
         let mut manifest = self.manifest("backup.yaml")?;
         manifest["metadata"]["name"] = json!("traffic");
@@ -73,22 +69,7 @@ impl<'c> Backups<'c> {
         let [old, new] = ["v1", "v2"].map(|version| {
             Object::new(self.cluster.strict_client.clone(), &self.api_version(version), "Backup", "default/traffic")
         });
-        let traffic = Traffic::start(move |step| {
-            let (old, new) = (old.clone(), new.clone());
-            async move {
-                let written = old.patch(&json!({"spec": {"keepDays": step}})).await?;
-                let listed = old.siblings().await?.into_iter().find(|backup| backup["metadata"]["name"] == "traffic");
-                let read = new.get().await?;
-                for (backup, field) in
-                    [(written, "keepDays"), (listed.unwrap_or_default(), "keepDays"), (read, "retentionDays")]
-                {
-                    ensure!(backup["spec"][field] == step, "expected {field} {step} in {backup}");
-                }
-                Ok(())
-            }
-        });
-        traffic.check().await?;
-        Ok(traffic)
+        Traffic::across_versions((old, "keepDays"), (new, "retentionDays")).await
     }
 
     pub async fn store_at(&self, name: &str) -> Result<()> {
@@ -115,8 +96,6 @@ impl<'c> Backups<'c> {
     }
 
     fn manifest(&self, file: &str) -> Result<Value> {
-        let path = workspace_root().join("examples/quickstart").join(file);
-        let yaml = fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
-        documents(&yaml.replace(EXAMPLE_GROUP, self.group))?.pop().with_context(|| format!("{file} is empty"))
+        quickstart::manifest(file, self.group)
     }
 }

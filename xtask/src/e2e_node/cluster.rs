@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use conversion_testbed::{Kubernetes, Object, Package, eventually};
+use conversion_testbed::{Object, Package, Programs, eventually};
 use kube::{
     Client, Config,
     config::{KubeConfigOptions, Kubeconfig},
@@ -25,7 +25,7 @@ pub struct Cluster {
     pub strict_client: Client,
     pub client: Client,
     kubeconfig: PathBuf,
-    programs: Kubernetes,
+    programs: Programs,
     caches: TempDir,
 }
 
@@ -35,7 +35,7 @@ impl Cluster {
         let mut config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
         let client = Client::try_from(config.clone())?;
         config.default_retry = false;
-        let (programs, caches) = (Kubernetes::find_or_install(&[Package::NODE, Package::HELM])?, tempfile::tempdir()?);
+        let (programs, caches) = (Programs::find_or_install(&[Package::NODE, Package::HELM])?, tempfile::tempdir()?);
         Ok(Self { strict_client: Client::try_from(config)?, client, kubeconfig, programs, caches })
     }
 

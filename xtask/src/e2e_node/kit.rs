@@ -1,9 +1,14 @@
 //! What the suite takes to a cluster: the images, the packaged chart and convctl.
 
-use std::{fs, os::unix::fs::symlink, path::PathBuf, process::Command};
+use std::{
+    fs,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use anyhow::{Context, Result, ensure};
-use conversion_testbed::{Kubernetes, Package, chart, write_image};
+use conversion_testbed::{Package, Programs, chart, output_of, write_image};
 
 use super::step;
 use crate::image::{self, Profile, VERSION, target_dir};
@@ -17,19 +22,19 @@ pub const SHELL_IMAGE: &str = "localhost/shell:e2e";
 pub struct Kit(PathBuf);
 
 impl Kit {
-    pub fn build(profile: Profile, binaries: Option<PathBuf>) -> Result<Self> {
+    pub fn build(profile: Profile, binaries: Option<&Path>) -> Result<Self> {
         step("Building the images and packaging the chart");
-        let binaries = binaries.map_or_else(|| profile.build(), Ok)?;
+        let product = profile.product(binaries)?;
         // Installs now what the suite will run, because the node bed has no network.
-        let (kit, programs) = (Self::built()?, Kubernetes::find_or_install(&[Package::NODE, Package::HELM])?);
+        let (kit, programs) = (Self::built()?, Programs::find_or_install(&[Package::NODE, Package::HELM])?);
         if kit.0.exists() {
             fs::remove_dir_all(&kit.0)?;
         }
-        image::assemble(&binaries, profile, &[VERSION, NEXT_TAG], &kit.0)?;
+        image::assemble(&product, profile, &[VERSION, NEXT_TAG], &kit.0)?;
         let shell = [programs.program("sh")?, programs.program("cat")?];
         write_image(&kit.shell_image(), &[SHELL_IMAGE.into()], &shell, &[])?;
-        let convctl = binaries.join("convctl").canonicalize();
-        symlink(convctl.with_context(|| format!("there is no convctl in {}", binaries.display()))?, kit.convctl())?;
+        ensure!(product.convctl.is_file(), "there is no {}", product.convctl.display());
+        symlink(&product.convctl, kit.convctl())?;
 
         chart::helm(|helm| {
             helm.arg("package").arg(chart::directory()).arg("--destination").arg(&kit.0);
@@ -54,9 +59,8 @@ impl Kit {
     pub fn load_images(&self, command: &str) -> Result<()> {
         step("Loading the images");
         for archive in image::archives(&self.0).into_iter().chain([self.shell_image()]) {
-            let output = Command::new("sh").args(["-c", &format!(r#"{command} "$0""#)]).arg(&archive).output()?;
-            let complaint = String::from_utf8_lossy(&output.stderr);
-            ensure!(output.status.success(), "`{command} {}` failed: {complaint}", archive.display());
+            output_of(Command::new("sh").args(["-c", &format!(r#"{command} "$0""#)]).arg(&archive))
+                .with_context(|| format!("cannot load {} with `{command}`", archive.display()))?;
         }
         Ok(())
     }

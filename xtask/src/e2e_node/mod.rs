@@ -45,7 +45,7 @@ pub fn run(options: &Options) -> Result<()> {
     if options.isolated {
         return Runtime::new()?.block_on(on_node_bed(&options.command));
     }
-    let build = || Kit::build(options.profile, options.binaries.clone());
+    let build = || Kit::build(options.profile, options.binaries.as_deref());
     if let Some(load_with) = &options.load_with {
         let kubeconfig = env::var_os("KUBECONFIG").context("--existing-cluster needs KUBECONFIG to name a file")?;
         let kit = build()?;

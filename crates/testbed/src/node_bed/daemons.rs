@@ -1,54 +1,25 @@
 //! How each program of the node bed is configured and started.
 
-use std::{
-    env,
-    path::{Path, PathBuf},
-};
+use std::{env, path::PathBuf};
 
 use anyhow::{Context, Result};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use rustix::process::{Resource, getrlimit};
 use serde_json::json;
 
 use super::{KUBERNETES_SERVICE_IP, NODE_IP, PAUSE_IMAGE, POD_RANGE, SERVICE_RANGE};
-use crate::{Authority, Kubernetes, Process, sandbox::Sandbox};
+use crate::{Process, Programs, sandbox::Sandbox, setup};
 
 const CNI_DIRECTORIES: [&str; 3] = ["/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"];
 
 pub(super) struct Daemons {
     pub sandbox: Sandbox,
-    pub programs: Kubernetes,
+    pub programs: Programs,
 }
 
 impl Daemons {
-    /// Writes the cluster's keys, and returns the administrator's kubeconfig, which every daemon uses too.
+    /// Returns an administrator's kubeconfig.
     pub fn write_credentials(&self) -> Result<PathBuf> {
-        let authority = Authority::new("node bed")?;
-        let (serving, admin) = (authority.issue(&[NODE_IP, KUBERNETES_SERVICE_IP])?, authority.issue_administrator()?);
-        let token_key = rcgen::KeyPair::generate()?;
-        for (name, content) in [
-            ("ca.crt", &authority.certificate()),
-            ("apiserver.crt", &serving.certificate),
-            ("apiserver.key", &serving.key),
-            ("admin.crt", &admin.certificate),
-            ("admin.key", &admin.key),
-            ("tokens.key", &token_key.serialize_pem()),
-            ("tokens.pub", &token_key.public_key_pem()),
-        ] {
-            self.sandbox.write(name, content)?;
-        }
-        let [root, certificate, key] =
-            [authority.certificate(), admin.certificate, admin.key].map(|pem| BASE64_STANDARD.encode(pem));
-        let cluster = json!({"server": format!("https://{NODE_IP}:6443"), "certificate-authority-data": root});
-        let kubeconfig = json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "current-context": "node-bed",
-            "contexts": [{"name": "node-bed", "context": {"cluster": "node-bed", "user": "admin"}}],
-            "clusters": [{"name": "node-bed", "cluster": cluster}],
-            "users": [{"name": "admin", "user": {"client-certificate-data": certificate, "client-key-data": key}}],
-        });
-        self.sandbox.write("kubeconfig", kubeconfig.to_string())
+        setup::write_credentials(&self.sandbox, format!("{NODE_IP}:6443").parse()?, &[KUBERNETES_SERVICE_IP])
     }
 
     pub fn etcd(&self) -> Result<Process> {
@@ -61,34 +32,20 @@ impl Daemons {
             &format!("--bind-address={NODE_IP}"),
             &format!("--advertise-address={NODE_IP}"),
             &format!("--service-cluster-ip-range={SERVICE_RANGE}"),
-            "--tls-cert-file=apiserver.crt",
-            "--tls-private-key-file=apiserver.key",
-            "--client-ca-file=ca.crt",
-            "--authorization-mode=RBAC",
-            "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
-            "--service-account-issuer=https://kubernetes.default.svc",
-            "--service-account-key-file=tokens.pub",
-            "--service-account-signing-key-file=tokens.key",
             "--kubelet-preferred-address-types=InternalIP",
             "--kubelet-client-certificate=admin.crt",
             "--kubelet-client-key=admin.key",
         ];
-        self.start("kube-apiserver", &args)
+        self.start("kube-apiserver", &[setup::APISERVER_FLAGS, &args].concat())
     }
 
     pub fn controller_manager(&self) -> Result<Process> {
         let args = [
-            "--kubeconfig=kubeconfig",
-            "--secure-port=0",
-            "--leader-elect=false",
-            "--root-ca-file=ca.crt",
             "--flex-volume-plugin-dir=/var/lib/kubelet/flex",
             // A busy machine must not pass for a dead node.
             "--node-monitor-grace-period=10m",
-            "--kube-api-qps=200",
-            "--kube-api-burst=300",
         ];
-        self.start("kube-controller-manager", &args)
+        self.start("kube-controller-manager", &[setup::CONTROLLER_MANAGER_FLAGS, &args].concat())
     }
 
     pub fn scheduler(&self) -> Result<Process> {
@@ -167,6 +124,6 @@ impl Daemons {
 pub(super) fn cni_plugins() -> Result<PathBuf> {
     let mut candidates = env::var_os("CNI_PATH").map(PathBuf::from).into_iter().chain(CNI_DIRECTORIES.map(Into::into));
     candidates
-        .find(|directory| Path::new(directory).join("bridge").is_file())
+        .find(|directory| directory.join("bridge").is_file())
         .context("the node bed needs the CNI plugins: install them, or name their directory in CNI_PATH")
 }

@@ -7,15 +7,14 @@ use std::{
     env,
     ffi::OsString,
     fs,
-    os::unix::process::CommandExt,
     path::{Path, PathBuf},
-    process::{Child, Command, ExitStatus, Stdio},
+    process::{Command, ExitStatus},
 };
 
 use anyhow::{Context, Result, ensure};
 
 use super::{NODE_IP, POD_GATEWAY, SERVICE_RANGE};
-use crate::{product::cache_dir, workspace_root};
+use crate::{janitor::Janitor, product::cache_dir, workspace_root};
 
 const HIERARCHIES: &str = "/sys/fs/cgroup";
 /// The node mounts its own over these.
@@ -26,10 +25,8 @@ const MARKER: &str = "CONVERSION_NODE_BED";
 const ENTER: &str = r#"set -e
 while [ "$1" != -- ]; do echo $$ >"$1/cgroup.procs"; shift; done
 exec unshare --net --mount --pid --uts --ipc --cgroup --mount-proc --kill-child "$@""#;
-/// Removes the cgroups when its input closes, which the kernel does however this process ends. A cgroup is busy until
-/// its last process has died.
-const JANITOR: &str = r#"read -r _
-for cgroup; do
+/// A cgroup is busy until its last process has died.
+const REMOVE_CGROUPS: &str = r#"for cgroup; do
   for _ in $(seq 600); do
     [ -d "$cgroup" ] || break
     find "$cgroup" -depth -type d -delete || sleep 0.1
@@ -66,7 +63,7 @@ pub(super) fn run(command_line: &[OsString]) -> Result<ExitStatus> {
 /// A child of this process's cgroup in each version 1 hierarchy, so that the caller's limits hold for the pods.
 struct Cgroups {
     directories: Vec<PathBuf>,
-    janitor: Child,
+    _janitor: Janitor,
 }
 
 impl Cgroups {
@@ -80,30 +77,14 @@ impl Cgroups {
             .map(|(controllers, path)| format!("{HIERARCHIES}/{}{path}", controllers.trim_start_matches("name=")))
             .map(|parent| Path::new(&parent).join(&name))
             .collect();
-        let janitor = Command::new("sh")
-            .args(["-c", JANITOR, "node-bed-janitor"])
-            .args(&directories)
-            .process_group(0)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()
-            .context("cannot start sh")?;
-        let cgroups = Self { directories, janitor };
-        for directory in &cgroups.directories {
+        let janitor = Janitor::start(REMOVE_CGROUPS, &directories)?;
+        for directory in &directories {
             fs::create_dir(directory).with_context(|| format!("cannot create {}", directory.display()))?;
             // A new cpuset has no processor and no memory.
             for setting in ["cpuset.cpus", "cpuset.mems"].into_iter().filter(|name| directory.join(name).exists()) {
                 fs::write(directory.join(setting), fs::read(directory.with_file_name(setting))?)?;
             }
         }
-        Ok(cgroups)
-    }
-}
-
-impl Drop for Cgroups {
-    fn drop(&mut self) {
-        // Waiting closes the pipe first.
-        self.janitor.wait().ok();
+        Ok(Self { directories, _janitor: janitor })
     }
 }

@@ -16,9 +16,7 @@ use kube::Client;
 use tokio::process::Command;
 
 use self::daemons::Daemons;
-use crate::{
-    Kubernetes, Object, Package, Process, condition, control_plane::client_config, sandbox::Sandbox, write_image,
-};
+use crate::{Object, Package, Process, Programs, condition, sandbox::Sandbox, setup, write_image};
 
 const NODE_IP: &str = "10.200.0.1";
 const POD_RANGE: &str = "10.244.0.0/24";
@@ -42,7 +40,7 @@ impl NodeBed {
     /// Checks that this machine can run the bed, and installs Kubernetes, which cannot be done in isolation.
     pub fn prepare() -> Result<()> {
         isolation::check_machine()?;
-        let programs = Kubernetes::find_or_install(&[Package::NODE])?;
+        let programs = Programs::find_or_install(&[Package::NODE])?;
         for name in SYSTEM_PROGRAMS {
             programs.program(name).with_context(|| format!("the node bed needs {name} on PATH"))?;
         }
@@ -59,17 +57,16 @@ impl NodeBed {
     pub async fn start() -> Result<Self> {
         ensure!(isolation::is_isolated(), "the node bed starts only under NodeBed::isolate");
         let daemons =
-            Daemons { sandbox: Sandbox::new("node-bed")?, programs: Kubernetes::find_or_install(&[Package::NODE])? };
+            Daemons { sandbox: Sandbox::new("node-bed")?, programs: Programs::find_or_install(&[Package::NODE])? };
         let kubeconfig = daemons.write_credentials()?;
-        let client = Client::try_from(client_config(&kubeconfig).await?)?;
+        let client = Client::try_from(setup::client_config(&kubeconfig).await?)?;
 
         let (etcd, mut containerd, mut apiserver) = (daemons.etcd()?, daemons.containerd()?, daemons.apiserver()?);
         let pause = daemons.sandbox.dir.join("pause.tar");
         write_image(&pause, &[PAUSE_IMAGE.into()], &[daemons.programs.program("sleep")?], &["infinity"])?;
         let load = format!("{} {}", Self::LOAD_IMAGE, pause.display());
         containerd.wait_until("containerd", async || shell(&load).await).await?;
-        let ready = async || Ok(client.request_text(::http::Request::get("/readyz").body(Vec::new())?).await?);
-        apiserver.wait_until("kube-apiserver", ready).await?;
+        apiserver.wait_until("kube-apiserver", async || setup::probe_apiserver(&client).await).await?;
 
         let (mut controller_manager, scheduler) = (daemons.controller_manager()?, daemons.scheduler()?);
         let (mut kubelet, mut proxy) = (daemons.kubelet()?, daemons.proxy()?);

@@ -3,8 +3,7 @@
 use std::{fs, net::SocketAddr};
 
 use anyhow::{Result, ensure};
-use e2e::{Authority, Bed, Replica, Widgets, eventually, http, shared};
-use k8s_openapi::ByteString;
+use e2e::{Authority, Bed, Replica, Widgets, eventually, shared};
 use opentelemetry_proto::tonic::{
     collector::trace::v1::{
         ExportTraceServiceRequest, ExportTraceServiceResponse,
@@ -146,13 +145,9 @@ fn spans_join_the_callers_trace_are_flushed_at_exit_and_never_hold_up_a_review()
 async fn review(widgets: &Widgets<'_>, replica: &Replica, trace: u8, body: &str) -> Result<Value> {
     let hex = |byte: u8, times| format!("{byte:02x}").repeat(times);
     let parent = format!("00-{}-{}-{}", hex(trace, 16), hex(CALLER_SPAN, 8), hex((trace != UNSAMPLED).into(), 1));
-    let mut client = widgets.live_crd().get().await?["spec"]["conversion"]["webhook"]["clientConfig"].take();
-    let roots: ByteString = serde_json::from_value(client["caBundle"].take())?;
-    let host = format!("{SERVER}-webhook-server.{}.svc", replica.namespace);
-    let mut stream = http::tls(replica.conversion, &host, &String::from_utf8(roots.0)?).await?;
-
-    let (path, length) = (client["service"]["path"].as_str().unwrap(), body.len());
-    let headers = format!("host: {host}\r\nconnection: close\r\ntraceparent: {parent}\r\ncontent-length: {length}");
+    let (path, length) = (widgets.wired_path().await?, body.len());
+    let headers = format!("host: localhost\r\nconnection: close\r\ntraceparent: {parent}\r\ncontent-length: {length}");
+    let mut stream = widgets.handshake(replica).await?;
     stream.write_all(format!("POST {path} HTTP/1.1\r\n{headers}\r\n\r\n{body}").as_bytes()).await?;
     stream.flush().await?;
     let mut reply = String::new();

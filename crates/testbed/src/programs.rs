@@ -1,4 +1,4 @@
-//! Finds Kubernetes' programs and Helm, or installs them from conda-forge.
+//! Finds the programs that the beds run, and installs Kubernetes and Helm from conda-forge if they are missing.
 
 use std::{
     env,
@@ -7,9 +7,9 @@ use std::{
     process::Command,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
-use crate::product::cache_dir;
+use crate::{output_of, product::cache_dir};
 
 const INSTALLERS: [&str; 3] = ["micromamba", "mamba", "conda"];
 
@@ -24,7 +24,7 @@ pub struct Package {
 impl Package {
     pub const CONTROL_PLANE: Self = Self {
         directory: "kubernetes-1.34",
-        programs: &["etcd", "kube-apiserver", "kube-controller-manager"],
+        programs: &["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"],
         conda_specs: &["kubernetes-server=1.34", "kubernetes-client=1.34", "etcd"],
     };
     /// A whole cluster, with a node.
@@ -45,9 +45,9 @@ impl Package {
 }
 
 /// The directories that hold the programs, in order of preference.
-pub struct Kubernetes(Vec<PathBuf>);
+pub struct Programs(Vec<PathBuf>);
 
-impl Kubernetes {
+impl Programs {
     /// Looks in `KUBEBUILDER_ASSETS` and `PATH`. If one program of a package is missing there, all of them come from
     /// `target/testbed`. It blocks while it installs.
     pub fn find_or_install(packages: &[Package]) -> Result<Self> {
@@ -89,13 +89,8 @@ impl Kubernetes {
             fs::remove_dir_all(prefix)?;
         }
         eprintln!("Installing {} from conda-forge into {}", package.conda_specs.join(", "), prefix.display());
-        let output = Command::new(&installer)
-            .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"])
-            .arg(prefix)
-            .args(package.conda_specs)
-            .output()
-            .with_context(|| format!("cannot run {}", installer.display()))?;
-        ensure!(output.status.success(), "{} failed: {}", installer.display(), String::from_utf8_lossy(&output.stderr));
+        let create = ["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"];
+        output_of(Command::new(installer).args(create).arg(prefix).args(package.conda_specs))?;
         Ok(fs::write(complete, "")?)
     }
 }
