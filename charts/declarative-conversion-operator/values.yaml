@@ -103,9 +103,10 @@ admissionWebhook:
 # The one ConversionWebhookServer that the chart creates.
 conversionWebhookServer:
   create: true
+  # An upgrade cannot change these two.
   name: default
-  default: true
   namespace: ""
+  default: true
   replicaCount: 2
   autoscaling:
     enabled: false

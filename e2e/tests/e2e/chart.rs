@@ -53,8 +53,10 @@ fn the_packaged_chart_passes_strict_lint_and_installs_this_version_with_nothing_
     for form in [&chart::directory(), &archive] {
         chart::helm(|helm| _ = helm.args(["lint", "--strict", "--with-subcharts", "--kube-version=1.34.0"]).arg(form))?;
     }
-    let yaml =
-        chart::helm(|helm| _ = helm.args(["template", "--include-crds", "--kube-version=1.27.0"]).arg(&archive))?;
+    // The last two lead to the chart's lookups, which must do without a cluster.
+    let servers = "--api-versions=terasky.com/v1alpha1/ConversionWebhookServer";
+    let template = ["template", "--include-crds", "--kube-version=1.27.0", "--is-upgrade", servers];
+    let yaml = chart::helm(|helm| _ = helm.args(template).arg(&archive))?;
     let packaged = Rendered(e2e::documents(&yaml)?);
 
     assert_eq!(packaged.all("CustomResourceDefinition").len(), fs::read_dir(workspace_root().join("crds"))?.count());

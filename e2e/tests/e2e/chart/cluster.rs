@@ -1,4 +1,4 @@
-//! The chart's objects before an apiserver, and its uninstall hook.
+//! The chart before an apiserver: its objects, its checks of an upgrade, and its uninstall hook.
 
 use anyhow::{Result, ensure};
 use e2e::{
@@ -8,10 +8,10 @@ use e2e::{
 use serde_json::{Value, json};
 
 /// The test bed's values, with these on top.
-fn render(extra: &Value) -> Result<Vec<Value>> {
+fn values_with(extra: &Value) -> Value {
     let mut values = Cluster::chart_values();
     values.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
-    chart::render(&values)
+    values
 }
 
 /// Stands in for another project's CRD.
@@ -98,7 +98,7 @@ async fn every_template_is_accepted(bed: &Bed) -> Result<()> {
         json!({"admissionWebhook": own, "conversionWebhookServer": own}),
         everything,
     ] {
-        for manifest in render(&values)? {
+        for manifest in chart::render(&values_with(&values))? {
             if manifest["kind"] == "CustomResourceDefinition" || seen.contains(&manifest) {
                 continue;
             }
@@ -115,7 +115,7 @@ async fn every_template_is_accepted(bed: &Bed) -> Result<()> {
 /// the Deployment's arguments.
 async fn install(bed: &Bed) -> Result<()> {
     let quick = json!({"replicaCount": 1, "extraArgs": ["--drain-period=0"]});
-    for manifest in render(&json!({"conversionWebhookServer": quick}))? {
+    for manifest in chart::render(&values_with(&json!({"conversionWebhookServer": quick})))? {
         if manifest["kind"] == "Deployment" {
             let args: Vec<_> = chart::args(&manifest).into_iter().filter(|arg| !arg.contains("bind-address")).collect();
             bed.start_admitting_operator(&args).await?;
@@ -125,6 +125,25 @@ async fn install(bed: &Bed) -> Result<()> {
         }
     }
     bed.server("default").wait_for_condition("Ready", "True").await.map(drop)
+}
+
+/// The `tenant`, which runs in `default`, then gets the labels of the chart's server, as a copy of that would have.
+async fn an_upgrade_neither_renames_nor_moves(bed: &Bed, tenant: &Object) -> Result<()> {
+    let server = |values: Value| values_with(&json!({"conversionWebhookServer": values}));
+    let is_refused = async |values: Value, expected: &str| {
+        let refusal = bed.render_upgrade(values).await.unwrap_err().to_string();
+        assert!(refusal.contains(expected), "{refusal}");
+    };
+    is_refused(values_with(&json!({"fullnameOverride": "other"})), r#"names begin with "conversion-operator""#).await;
+    is_refused(server(json!({"name": "other"})), r#".name: the release's server is "default""#).await;
+    is_refused(server(json!({"namespace": "default"})), r#".namespace: the server "default" runs in"#).await;
+    bed.render_upgrade(server(json!({"create": false}))).await?;
+
+    let labels = bed.server("default").get().await?["metadata"]["labels"].take();
+    tenant.patch(&json!({"metadata": {"labels": labels}})).await?;
+    bed.render_upgrade(server(json!({"namespace": OPERATOR_NAMESPACE}))).await?;
+    is_refused(server(json!({"create": false})), r#".create: the server "tenant" runs in "default""#).await;
+    Ok(())
 }
 
 /// The names of what the operator has made or needs, by kind.
@@ -150,7 +169,7 @@ async fn traces(bed: &Bed) -> Result<Vec<String>> {
 }
 
 #[test]
-fn every_template_is_accepted_and_an_uninstall_is_refused_until_it_can_leave_nothing() -> Result<()> {
+fn every_template_is_accepted_and_an_upgrade_or_uninstall_is_refused_while_it_would_strand_something() -> Result<()> {
     fresh("chart", async |bed| {
         restrict_pods(bed).await?;
         install(bed).await?;
@@ -160,6 +179,8 @@ fn every_template_is_accepted_and_an_uninstall_is_refused_until_it_can_leave_not
         widgets.config["spec"]["preservation"] = json!("Guarded");
         widgets.install().await?;
         let tenant = bed.apply(&server_manifest("tenant", &json!({"replicas": 0, "namespace": "default"}))).await?;
+        an_upgrade_neither_renames_nor_moves(bed, &tenant).await?;
+
         let refusal = bed.run_hook("pre-delete").await.unwrap_err().to_string();
         for expected in ["CRDConversionConfig in-use", "ConversionWebhookServer tenant", "rollback conversion"] {
             ensure!(refusal.contains(expected), "{refusal}");
