@@ -1,5 +1,6 @@
 //! Kubernetes Events. They are a courtesy, so failing to record one fails nothing.
 
+use conversion_api::names::FIELD_MANAGER;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::api::events::v1::Event;
@@ -9,12 +10,21 @@ use kube::core::ApiResource;
 use kube::{Api, Client};
 
 use crate::conditions::{self, READY};
-use conversion_api::names::FIELD_MANAGER;
 
 /// The apiserver's limit.
 const MAX_NOTE_BYTES: usize = 1024;
-/// Reasons for not being ready that every ordinary change passes through.
-const ROUTINE: [&str; 3] = ["RollingOut", "Propagating", "Draining"];
+/// Reasons for a false condition that an ordinary course of events passes through. Any other is worth a warning.
+const ROUTINE: [&str; 9] = [
+    "RollingOut",
+    "Propagating",
+    "Draining",
+    "HookRunning",
+    "Settling",
+    "Rewriting",
+    "AnotherMigration",
+    "StillServed",
+    "ClearingManagers",
+];
 
 /// Something worth telling the owner of an object.
 #[derive(Debug, PartialEq, Eq)]
@@ -27,13 +37,18 @@ pub struct Notice {
 impl Notice {
     /// The change of state between two statuses, if there is one. `Ready` and its reason sum the state up.
     pub fn of_change(before: &[Condition], after: &[Condition]) -> Option<Self> {
-        let ready = conditions::find(after, READY)?;
-        let same = conditions::find(before, READY)
-            .is_some_and(|was| (&was.status, &was.reason) == (&ready.status, &ready.reason));
+        Self::of_condition(READY, before, after)
+    }
+
+    /// The change of one condition's status or reason, if there is one.
+    pub fn of_condition(type_: &str, before: &[Condition], after: &[Condition]) -> Option<Self> {
+        let now = conditions::find(after, type_)?;
+        let same =
+            conditions::find(before, type_).is_some_and(|was| (&was.status, &was.reason) == (&now.status, &now.reason));
         (!same).then(|| Self {
-            warning: ready.status != "True" && !ROUTINE.contains(&ready.reason.as_str()),
-            reason: ready.reason.clone(),
-            note: ready.message.clone(),
+            warning: now.status != "True" && !ROUTINE.contains(&now.reason.as_str()),
+            reason: now.reason.clone(),
+            note: now.message.clone(),
         })
     }
 

@@ -1,4 +1,5 @@
-//! The operator. One controller turns each ConversionWebhookServer into pods, and another wires each target to them.
+//! The operator. [`servers`] turns each ConversionWebhookServer into pods, [`targets`] wires each CRD or XRD to them,
+//! and [`migrations`] rewrites stored objects. Only the leader runs those three; every replica answers [`admission`].
 
 mod admission;
 mod conditions;

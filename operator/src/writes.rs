@@ -1,10 +1,10 @@
-//! The writes that both controllers make to their own kinds. Each carries the `resourceVersion` that was observed, so
-//! a decision made on an outdated object fails instead of landing.
+//! What the operator's requests share: how a failure is worded, and writes to a cluster-scoped object. Each of those
+//! carries the `resourceVersion` that was observed, so a decision made on an outdated object fails instead of landing.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use conversion_api::names::FIELD_MANAGER;
+use conversion_api::names::{FIELD_MANAGER, MANAGED_BY_LABEL};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::api::{DynamicObject, Patch, PatchParams};
 use kube::core::{ApiResource, PartialObjectMeta};
@@ -47,6 +47,11 @@ pub fn is_conflict(error: &anyhow::Error) -> bool {
 
 pub fn patch_params() -> PatchParams {
     PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() }
+}
+
+/// Whether an object that has no owner to show it is the operator's, to change and to delete.
+pub fn has_our_label(metadata: &ObjectMeta) -> bool {
+    metadata.labels.as_ref().and_then(|labels| labels.get(MANAGED_BY_LABEL)).is_some_and(|by| by == FIELD_MANAGER)
 }
 
 pub fn has_finalizer(metadata: &ObjectMeta, finalizer: &str) -> bool {

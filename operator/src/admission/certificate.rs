@@ -11,14 +11,14 @@ use conversion_api::validation::Lifetime;
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
+use kube::Client;
 use kube::api::ObjectMeta;
-use kube::{Api, Client, ResourceExt};
 
 use super::AdmissionFlags;
 use super::registration::Registration;
 use crate::pki::authority::{LeafRequest, ensure_leaf, ensure_root};
 use crate::pki::{self, Certificate, Credential, Serving};
-use crate::writes::RequestError;
+use crate::writes::{RequestError, has_our_label};
 
 pub struct Kept {
     pub serving: Serving,
@@ -63,8 +63,8 @@ pub async fn keep(
     let mut revisit_at = Timestamp::MAX;
     let issued = match (&flags.cert_secret, &flags.cert_dir) {
         (Some(name), _) => {
-            let issued = Credential::from_secret(secrets.get(name).await?.as_ref());
-            let checked = issued.and_then(|issued| issued.check(&host, now).map(|()| issued));
+            let issued = Credential::from_secret(pki::load(client, namespace, name).await?.as_ref());
+            let checked = issued.and_then(|issued| issued.checked(&host, now));
             checked.map_err(|error| anyhow::anyhow!("Secret {namespace}/{name} {error}"))
         }
         (None, Some(dir)) => from_files(dir, &host, now).await,
@@ -97,7 +97,7 @@ async fn from_files(dir: &Path, host: &str, now: Timestamp) -> Result<Credential
         read => read.with_context(|| format!("cannot read {}", dir.join(name).display())),
     };
     let issued = Credential::from_pem(&read("tls.crt").await?, &read("tls.key").await?, &read("ca.crt").await?);
-    let checked = issued.and_then(|issued| issued.check(host, now).map(|()| issued));
+    let checked = issued.and_then(|issued| issued.checked(host, now));
     checked.map_err(|error| anyhow::anyhow!("{} {error}", dir.display()))
 }
 
@@ -107,21 +107,16 @@ struct Secrets<'a> {
 }
 
 impl Secrets<'_> {
-    async fn get(&self, name: &str) -> Result<Option<Secret>, RequestError> {
-        let found = Api::<Secret>::namespaced(self.client.clone(), self.namespace).get_opt(name).await;
-        found.map_err(RequestError::during(format!("get Secret {}/{name}", self.namespace)))
-    }
-
     /// The live Secret, or an empty one to create.
     async fn get_own(&self, name: &str) -> Result<Secret> {
-        let label = (MANAGED_BY_LABEL.to_owned(), FIELD_MANAGER.to_owned());
-        let Some(live) = self.get(name).await? else {
+        let Some(live) = pki::load(self.client, self.namespace, name).await? else {
+            let label = (MANAGED_BY_LABEL.to_owned(), FIELD_MANAGER.to_owned());
             let (name, namespace) = (Some(name.to_owned()), Some(self.namespace.to_owned()));
             let metadata = ObjectMeta { name, namespace, labels: Some([label].into()), ..ObjectMeta::default() };
             return Ok(Secret { metadata, type_: Some("kubernetes.io/tls".to_owned()), ..Secret::default() });
         };
         ensure!(
-            live.labels().get(&label.0) == Some(&label.1),
+            has_our_label(&live.metadata),
             "Secret {}/{name} is not the operator's; delete it, or give --admission-service another name",
             self.namespace,
         );

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::{AdmissionFlags, routes};
 use crate::endpoints::ready_slices;
 use crate::pki::Certificate;
-use crate::writes::{RequestError, patch_params};
+use crate::writes::{RequestError, has_our_label, patch_params};
 
 /// The validating kind, then the mutating one.
 pub fn resources() -> [ApiResource; 2] {
@@ -41,9 +41,7 @@ impl Registration {
     pub async fn read(client: &Client, resource: ApiResource, name: &str) -> Result<Self, RequestError> {
         let live = Api::<DynamicObject>::all_with(client.clone(), &resource).get_opt(name).await;
         let live = live.map_err(RequestError::during(format!("get {} {name}", resource.kind)))?;
-        let is_taken = live
-            .as_ref()
-            .is_some_and(|live| live.labels().get(MANAGED_BY_LABEL).is_none_or(|manager| manager != FIELD_MANAGER));
+        let is_taken = live.as_ref().is_some_and(|live| !has_our_label(&live.metadata));
         Ok(Self { resource, name: name.to_owned(), live: live.filter(|_| !is_taken), is_taken })
     }
 

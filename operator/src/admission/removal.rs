@@ -9,7 +9,7 @@ use kube::{Api, Client, ResourceExt};
 
 use super::registration::{self, Registration};
 use super::{AdmissionFlags, certificate, preservation};
-use crate::writes::RequestError;
+use crate::writes::{RequestError, has_our_label};
 
 /// The operator's two registrations, every preservation guard, and the Secrets that the operator made for itself.
 pub async fn remove(client: &Client, flags: &AdmissionFlags, namespace: &str) -> Result<()> {
@@ -29,7 +29,7 @@ pub async fn remove(client: &Client, flags: &AdmissionFlags, namespace: &str) ->
     for name in [certificate::serving_name(flags), certificate::root_name(flags)] {
         let failed = || RequestError::during(format!("delete Secret {namespace}/{name}"));
         let live = secrets.get_opt(&name).await.map_err(failed())?;
-        if live.is_some_and(|live| live.labels().get(MANAGED_BY_LABEL).is_some_and(|by| by == FIELD_MANAGER)) {
+        if live.is_some_and(|live| has_our_label(&live.metadata)) {
             secrets.delete_opt(&name, &DeleteParams::default()).await.map_err(failed())?;
         }
     }

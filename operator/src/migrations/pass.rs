@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use conversion_api::migration::{MigrationPhase, MigrationStatus};
-
 use conversion_api::{StorageMigration, TargetRef};
 use conversion_migration::{Error, Options};
 use jiff::Timestamp;

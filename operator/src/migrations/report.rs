@@ -6,14 +6,12 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use super::hooks::INVALID_HOOK;
-use crate::conditions::{self, Cause, Check, Conditions, READY, enumerate};
+use crate::conditions::{Cause, Check, Conditions, READY, enumerate};
 use crate::events::Notice;
 
 const RETIRED: &str = "Retired";
-
-/// Reasons of an ordinary course of events. Any other is worth a warning.
-const ROUTINE: [&str; 6] =
-    ["HookRunning", "Settling", "Rewriting", "AnotherMigration", "StillServed", "ClearingManagers"];
+/// The reason of `Retired` until the migration has succeeded. It says nothing that `Ready` does not.
+const NOT_MIGRATED: &str = "NotMigrated";
 
 #[derive(Clone, Debug)]
 pub enum Standing {
@@ -58,7 +56,7 @@ pub fn summarise(status: &mut MigrationStatus, migration: &StorageMigration, sta
             let is_stalled = matches!(standing, Standing::Failed(_)) || cause.reason == INVALID_HOOK;
             conditions.raise(if is_stalled { "Stalled" } else { "Reconciling" }, Some(cause));
             if !migration.spec.retire_versions.is_empty() {
-                conditions.set(RETIRED, &Err(Cause::new("NotMigrated", "the migration has not succeeded")));
+                conditions.set(RETIRED, &Err(Cause::new(NOT_MIGRATED, "the migration has not succeeded")));
             }
         }
     }
@@ -80,13 +78,6 @@ pub fn objects_failed(progress: &[CrdProgress], consequence: &str) -> Cause {
 }
 
 pub fn notices(before: &[Condition], after: &[Condition]) -> Vec<Notice> {
-    let notice = |type_| {
-        let now = conditions::find(after, type_).filter(|now| now.reason != "NotMigrated")?;
-        conditions::find(before, type_).is_none_or(|was| was.reason != now.reason).then(|| Notice {
-            warning: now.status != "True" && !ROUTINE.contains(&now.reason.as_str()),
-            reason: now.reason.clone(),
-            note: now.message.clone(),
-        })
-    };
-    [READY, RETIRED].into_iter().filter_map(notice).collect()
+    let changes = [READY, RETIRED].into_iter().filter_map(|type_| Notice::of_condition(type_, before, after));
+    changes.filter(|notice| notice.reason != NOT_MIGRATED).collect()
 }

@@ -141,6 +141,11 @@ impl Credential {
         }
     }
 
+    /// Itself, if it passes [`Self::check`].
+    pub fn checked(self, host: &str, now: Timestamp) -> Result<Self, CredentialError> {
+        self.check(host, now).map(|()| self)
+    }
+
     /// As PEM.
     pub fn chain(&self) -> &[u8] {
         &self.chain

@@ -1,18 +1,24 @@
-//! Certificates: reading them, issuing them, and changing roots without a gap in trust. All pure, except [`save`].
+//! Certificates: reading them, issuing them, and changing roots without a gap in trust. Only [`load`] and
+//! [`save`] do I/O.
 
 pub mod authority;
 mod credential;
 mod trust;
 
+use conversion_api::names::FIELD_MANAGER;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::PostParams;
 use kube::{Api, Client, ResourceExt};
 
-use conversion_api::names::FIELD_MANAGER;
 pub use credential::{Certificate, Credential, CredentialError};
 pub use trust::Serving;
 
 use crate::writes::RequestError;
+
+pub async fn load(client: &Client, namespace: &str, name: &str) -> Result<Option<Secret>, RequestError> {
+    let found = Api::<Secret>::namespaced(client.clone(), namespace).get_opt(name).await;
+    found.map_err(RequestError::during(format!("get Secret {namespace}/{name}")))
+}
 
 /// Creates a Secret, or replaces the version that it was read at. Of several writers only one succeeds, and the others
 /// find its keys when they read again.

@@ -76,7 +76,7 @@ pub fn decide(
             None => have_issued(&mut decision, observed, operator_namespace, now)?,
         };
         let host = observed.service.host();
-        pass_on(&mut decision, observed, &issued.and_then(|issued| issued.check(&host, now).map(|()| issued)), now);
+        pass_on(&mut decision, observed, &issued.and_then(|issued| issued.checked(&host, now)), now);
     }
     Ok(decision)
 }

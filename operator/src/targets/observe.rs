@@ -10,11 +10,10 @@ use conversion_api::{
     Config, ConversionRevision, ConversionWebhookServer, RevisionId, ServiceRef, Target, TargetKind, TargetRef, Wiring,
     assignment, names, revision,
 };
-use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 
 use crate::context::Context;
-use crate::pki::Serving;
+use crate::pki::{self, Serving};
 use crate::writes::{RequestError, has_finalizer};
 
 pub struct Observed {
@@ -108,9 +107,7 @@ async fn bundles(context: &Context, observed: &Observed) -> Result<BTreeMap<Stri
 
     let mut bundles = BTreeMap::new();
     for (host, service) in services {
-        let name = names::serving_secret(service.server());
-        let secret = Api::<Secret>::namespaced(context.client.clone(), &service.namespace).get_opt(&name).await;
-        let secret = secret.map_err(RequestError::during(format!("get Secret {}/{name}", service.namespace)))?;
+        let secret = pki::load(&context.client, &service.namespace, &names::serving_secret(service.server())).await?;
         bundles.extend(secret.as_ref().and_then(Serving::from_secret).map(|serving| (host, serving.bundle())));
     }
     Ok(bundles)
