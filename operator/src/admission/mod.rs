@@ -11,6 +11,7 @@ mod registration;
 mod removal;
 mod routes;
 mod servers;
+mod webhooks;
 mod wiring;
 
 use std::sync::Arc;
@@ -122,7 +123,7 @@ impl Admission {
             if registered.iter().any(|registration| !registration.exists()) {
                 registration::require_endpoint(client, &service).await?;
             }
-            let wanted = registration::operator_webhooks(&self.flags, &service, &kept.serving.bundle());
+            let wanted = webhooks::of_operator(&self.flags, &service, &kept.serving.bundle());
             // Both are tried, so that a clash of one does not leave the other with an old bundle.
             let mut outcome = Ok(());
             for (registration, webhooks) in registered.iter().zip(wanted) {

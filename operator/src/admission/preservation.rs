@@ -7,7 +7,8 @@ use conversion_engine::{PRESERVED_PREFIX, Preservation};
 use kube::Client;
 use serde_json::Value;
 
-use super::registration::{self, Registration, Webhook, rule};
+use super::registration::{self, Registration};
+use super::webhooks::{Webhook, rule};
 use crate::writes::RequestError;
 
 pub(super) const NAME_PREFIX: &str = "conversion-guard-";

@@ -5,6 +5,7 @@
 //! leaves a state that the next pass can read off the cluster, so the operator may be killed between any two.
 
 mod decide;
+mod findings;
 mod gates;
 mod observe;
 mod report;
