@@ -425,6 +425,15 @@ fn the_installer_can_confine_servers_and_switch_a_kind_off() -> Result<()> {
             let server = bed.apply(&server_manifest(name, &json!({"namespace": "allowed"}))).await?;
             assert!(wait_for_reason(&server, "Ready", "ReadFailed").await?.contains("forbidden"));
         }
+        // A server that cannot be read does not keep its config from being judged or deleted.
+        let widgets = Widgets::new(bed, "switched-off").on("inside");
+        bed.apply(&widgets.crd).await?;
+        let config = bed.apply(&widgets.config).await?;
+        let message = wait_for_reason(&config, "Validated", "Invalid").await?;
+        ensure!(message.contains("--enable-crd-support"), "{message}");
+        config.delete().await?;
+        config.wait_until_gone().await?;
+
         bed.server("unwanted").delete().await?;
         bed.server("unwanted").wait_until_gone().await?;
         for namespace in [OPERATOR_NAMESPACE, "allowed"] {
@@ -437,10 +446,8 @@ fn the_installer_can_confine_servers_and_switch_a_kind_off() -> Result<()> {
         assert!(wait_for_reason(&outside, "Ready", "InvalidSpec").await?.contains("spec.namespace"));
         assert!(bed.api_calls()?.iter().all(|call| !call.uri.contains("kube-system")));
 
-        let widgets = Widgets::new(bed, "switched-off");
-        bed.apply(&widgets.crd).await?;
-        let message = wait_for_reason(&bed.apply(&widgets.config).await?, "Validated", "Invalid").await?;
-        ensure!(message.contains("--enable-crd-support"), "{message}");
+        // With its server ready, only the switch keeps the kind from being wired.
+        wait_for_reason(&bed.apply(&widgets.config).await?, "WebhookServerReady", "ServerReady").await?;
         assert_eq!(widgets.wired_service().await?, Value::Null);
         Ok(())
     })

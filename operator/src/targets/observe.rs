@@ -12,6 +12,7 @@ use conversion_api::{
 };
 use kube::Api;
 
+use super::server_readiness;
 use crate::context::Context;
 use crate::pki::{self, Serving};
 use crate::writes::{RequestError, has_finalizer};
@@ -95,8 +96,10 @@ async fn bundles(context: &Context, observed: &Observed) -> Result<BTreeMap<Stri
     let policy = &context.settings.policy;
     let assigned = observed.claimants.iter().filter_map(|config| assignment::assign(config, observed.servers()).ok());
     let recorded = observed.claimants.iter().filter_map(|config| Some(config.status.wiring.as_ref()?.service.clone()));
-    let services = assigned.map(|server| server.service_ref(&policy.operator_namespace)).chain(recorded);
-    let services = services.chain(observed.wiring().map(|wiring| wiring.service.clone()));
+    // A server that is not ready may be in a namespace that cannot be read. That must not keep the target's present
+    // wiring from being restored or given a new root, nor its config from being deleted.
+    let destinations = assigned.filter_map(|server| server_readiness(server, &policy.operator_namespace).ok());
+    let services = destinations.chain(recorded).chain(observed.wiring().map(|wiring| wiring.service.clone()));
     // A target's wiring is anyone's text, and a Secret is read only on behalf of a server that exists.
     let is_readable = |service: &ServiceRef| {
         observed.servers().any(|server| server.name() == service.server())
