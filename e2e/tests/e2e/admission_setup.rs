@@ -4,8 +4,8 @@ use std::fs;
 
 use anyhow::{Result, ensure};
 use e2e::{
-    ADMISSION_SERVICE, Authority, Bed, OPERATOR_NAMESPACE, Object, Operator, Traffic, admitting, eventually, fresh,
-    http, server_manifest,
+    ADMISSION_SERVICE, Authority, Bed, OPERATOR_NAMESPACE, Object, Operator, Traffic, Widgets, admitting, eventually,
+    fresh, http, server_manifest,
 };
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
@@ -88,9 +88,31 @@ fn the_source_and_the_root_can_change_without_a_failed_write() -> Result<()> {
     })
 }
 
+/// With no operator running, these configs cost nothing.
+async fn an_uninstall_counts_configs_page_by_page(bed: &Bed) -> Result<()> {
+    let mut configs = Vec::new();
+    for n in 0..55 {
+        configs.push(bed.apply(&Widgets::new(bed, &format!("paged-{n}")).config).await?);
+    }
+    let refusal = bed.run_hook("pre-delete").await.unwrap_err().to_string();
+    ensure!(refusal.contains("and 35 more"), "{refusal}");
+    eventually("the second page in the audit log", async || {
+        ensure!(
+            bed.api_calls()?.iter().any(|call| call.user.ends_with("-uninstall") && call.uri.contains("continue="))
+        );
+        Ok(())
+    })
+    .await?;
+    for config in configs {
+        config.delete().await?;
+    }
+    Ok(())
+}
+
 #[test]
 fn an_install_registers_only_once_its_service_leads_to_it_and_never_over_someone_else() -> Result<()> {
     fresh("admission-install", async |bed| {
+        an_uninstall_counts_configs_page_by_page(bed).await?;
         let operator = Operator::start_admitting(bed, &[]).await?;
         bed.ready_server("default", &json!({"default": true})).await?;
         wait_for_log(&operator, "nothing is registered until Service").await?;

@@ -1,22 +1,20 @@
 //! Applies our CRDs over whatever version of them is there, unless that would cost a stored object a field.
 
 use anyhow::{Result, ensure};
-use conversion_api::watch::is_absent;
 use conversion_engine::schema::Schema;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams};
+use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
 use kube::core::GroupVersionKind;
 use kube::runtime::wait::{Condition, conditions::is_crd_established};
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
-use super::Steps;
+use super::{Steps, listing};
 use crate::conditions::enumerate;
 use crate::writes::RequestError;
 
 /// Helm 4 applies `crds/` under this name, unforced. Under another, what is applied here would fail a later install.
 const FIELD_MANAGER: &str = "helm";
-const PAGE: u32 = 50;
 
 pub(super) async fn apply(client: &Client, steps: &Steps) -> Result<()> {
     let crds = conversion_api::crds();
@@ -51,23 +49,12 @@ async fn fields_to_lose(client: &Client, crd: &CustomResourceDefinition) -> Resu
     let (names, version) = (&crd.spec.names, &crd.spec.versions[0]);
     let schema = Schema::parse(&json!(version.schema)["openAPIV3Schema"]["properties"]["spec"]);
     let kind = GroupVersionKind::gvk(&crd.spec.group, &version.name, &names.kind);
-    let api = Api::<DynamicObject>::all_with(client.clone(), &ApiResource::from_gvk_with_plural(&kind, &names.plural));
-    let (mut losses, mut params) = (Vec::new(), ListParams::default().limit(PAGE));
-    loop {
-        let page = match api.list(&params).await {
-            Err(error) if is_absent(&error) => return Ok(losses),
-            page => page.map_err(RequestError::during(format!("list {}", names.plural)))?,
-        };
-        for object in &page.items {
-            let (stored, mut kept) = (&object.data["spec"], object.data["spec"].clone());
-            schema.prune(&mut kept);
-            losses.extend(missing(stored, &kept, &format!("{} {}: spec", names.kind, object.name_any())));
-        }
-        match page.metadata.continue_.filter(|token| !token.is_empty()) {
-            Some(token) => params = params.continue_token(&token),
-            None => return Ok(losses),
-        }
-    }
+    let losses = |object: DynamicObject| {
+        let (stored, mut kept) = (&object.data["spec"], object.data["spec"].clone());
+        schema.prune(&mut kept);
+        missing(stored, &kept, &format!("{} {}: spec", names.kind, object.name_any()))
+    };
+    Ok(listing::collect(client, &[ApiResource::from_gvk_with_plural(&kind, &names.plural)], losses).await?)
 }
 
 /// The paths of the values in `stored` that `kept` lacks.

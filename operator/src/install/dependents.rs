@@ -1,13 +1,14 @@
 //! Finds what would break, or be stuck on a finalizer, without the operator and the chart's server.
 
 use anyhow::Result;
-use conversion_api::watch::{fetch_target, is_absent};
+use conversion_api::watch::fetch_target;
 use conversion_api::{ConversionWebhookServer, TargetKind, TargetRef};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use kube::api::{ApiResource, DynamicObject, ListParams};
+use kube::Client;
+use kube::api::{ApiResource, DynamicObject};
 use kube::core::PartialObjectMeta;
-use kube::{Api, Client};
 
+use super::listing;
 use crate::servers::{generating_xrd, is_marked_wired};
 use crate::writes::RequestError;
 
@@ -16,12 +17,12 @@ use crate::writes::RequestError;
 pub(super) async fn find(client: &Client, own_server: Option<&str>) -> Result<Vec<String>> {
     let mut found = Vec::new();
     for kind in TargetKind::ALL {
-        let configs = list(client, &[kind.config_resource()]).await?;
-        found.extend(configs.iter().map(|config| format!("{} {}", kind.config_kind(), name(config))));
+        let configs = names(client, &[kind.config_resource()], |_| true).await?;
+        found.extend(configs.iter().map(|config| format!("{} {config}", kind.config_kind())));
     }
-    let servers = list(client, &[ApiResource::erase::<ConversionWebhookServer>(&())]).await?;
-    let others = servers.iter().map(name).filter(|server| Some(*server) != own_server);
-    found.extend(others.map(|server| format!("ConversionWebhookServer {server}")));
+    let is_other = |server: &ObjectMeta| server.name.as_deref() != own_server;
+    let others = names(client, &[ApiResource::erase::<ConversionWebhookServer>(&())], is_other).await?;
+    found.extend(others.iter().map(|server| format!("ConversionWebhookServer {server}")));
     if found.is_empty() { wired_targets(client).await } else { Ok(found) }
 }
 
@@ -29,9 +30,9 @@ pub(super) async fn find(client: &Client, own_server: Option<&str>) -> Result<Ve
 async fn wired_targets(client: &Client) -> Result<Vec<String>> {
     let mut found = Vec::new();
     for kind in TargetKind::ALL {
-        let targets = list(client, &kind.resources()).await?;
-        for metadata in targets.iter().filter(|target| is_marked_wired(target) || generating_xrd(target).is_some()) {
-            let reference = TargetRef { kind, name: name(metadata).to_owned() };
+        let may_be_wired = |target: &ObjectMeta| is_marked_wired(target) || generating_xrd(target).is_some();
+        for name in names(client, &kind.resources(), may_be_wired).await? {
+            let reference = TargetRef { kind, name };
             let target = fetch_target(client, &reference).await?;
             let wiring = target.as_ref().and_then(|target| target.wiring());
             found.extend(
@@ -42,19 +43,11 @@ async fn wired_targets(client: &Client) -> Result<Vec<String>> {
     Ok(found)
 }
 
-fn name(object: &ObjectMeta) -> &str {
-    object.name.as_deref().unwrap_or_default()
-}
-
-/// The objects of a kind, at the first of its versions that is served.
-async fn list(client: &Client, versions: &[ApiResource]) -> Result<Vec<ObjectMeta>, RequestError> {
-    for resource in versions {
-        let api = Api::<PartialObjectMeta<DynamicObject>>::all_with(client.clone(), resource);
-        let listed = match api.list(&ListParams::default()).await {
-            Err(error) if is_absent(&error) => continue,
-            listed => listed.map_err(RequestError::during(format!("list {}", resource.plural)))?,
-        };
-        return Ok(listed.into_iter().map(|object| object.metadata).collect());
-    }
-    Ok(Vec::new())
+async fn names(
+    client: &Client,
+    versions: &[ApiResource],
+    keep: impl Fn(&ObjectMeta) -> bool,
+) -> Result<Vec<String>, RequestError> {
+    let name = |object: PartialObjectMeta<DynamicObject>| Some(object.metadata).filter(&keep)?.name;
+    listing::collect(client, versions, name).await
 }

@@ -2,6 +2,7 @@
 
 mod crds;
 mod dependents;
+mod listing;
 mod uninstall;
 
 use std::time::Duration;
