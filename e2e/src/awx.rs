@@ -1,32 +1,25 @@
 //! A stand-in for AWX: one job template, behind TLS and a token, with the routes and answers of AWX's API.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
-use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::Result;
-use conversion_testbed::{Authority, Cluster};
-use http_body_util::BodyExt;
-use hyper::{Request, Response, body::Incoming, header, server::conn::http1, service::service_fn};
-use hyper_util::rt::TokioIo;
+use hyper::{Request, header};
 use serde_json::{Value, json};
-use tokio::{net::TcpListener, task::JoinSet};
-use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
-use tokio_rustls::rustls::{ServerConfig, crypto::ring};
+
+use crate::Bed;
+use crate::migrations::stand_in::{Answer, StandIn};
 
 pub struct Awx {
-    pub address: SocketAddr,
-    /// The root that its certificate chains to, as PEM.
-    pub root: String,
+    pub server: StandIn,
     state: Arc<Mutex<AwxState>>,
-    _tasks: JoinSet<()>,
 }
 
 #[derive(Default)]
 pub struct AwxState {
     pub prompts_for_variables: bool,
+    /// A launch makes no job, and is answered as by a proxy that cannot tell.
+    pub loses_launches: bool,
     /// A launch makes its job, and is never answered.
     pub swallows_launches: bool,
     /// Oldest first. A job's id is its position, from 1.
@@ -40,46 +33,17 @@ impl Awx {
     pub const TEMPLATE: u32 = 7;
 
     /// Under `/moved/` it redirects to itself, and under `/huge/` it answers with 5 MiB.
-    pub async fn start(cluster: &Cluster) -> Result<Self> {
-        let (address, authority) = (cluster.free_address()?, Authority::new("awx")?);
-        let pair = authority.issue(&[&address.ip().to_string()])?;
-        let chain = vec![CertificateDer::from_pem_slice(pair.certificate.as_bytes())?];
-        #[expect(deprecated, reason = "ring is the provider that the workspace builds")]
-        let tls = ServerConfig::builder_with_provider(ring::default_provider().into())
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_single_cert(chain, PrivateKeyDer::from_pem_slice(pair.key.as_bytes())?)?;
-        let (listener, acceptor) = (TcpListener::bind(address).await?, TlsAcceptor::from(Arc::new(tls)));
-        let (state, mut tasks) = (Arc::new(Mutex::default()), JoinSet::new());
+    pub async fn start(bed: &Bed) -> Result<Self> {
+        let state = Arc::new(Mutex::new(AwxState::default()));
         let shared = Arc::clone(&state);
-        tasks.spawn(async move {
-            let mut connections = JoinSet::new();
-            while let Ok((stream, _)) = listener.accept().await {
-                let (state, handshake) = (Arc::clone(&shared), acceptor.accept(stream));
-                connections.spawn(async move {
-                    let service = service_fn(|request| serve(&state, request));
-                    http1::Builder::new().serve_connection(TokioIo::new(handshake.await.ok()?), service).await.ok()
-                });
-            }
-        });
-        Ok(Self { address, root: authority.certificate(), state, _tasks: tasks })
+        let server =
+            bed.stand_in(move |request| shared.lock().expect("no panic under this lock").answer(request)).await?;
+        Ok(Self { server, state })
     }
 
     pub fn state(&self) -> MutexGuard<'_, AwxState> {
         self.state.lock().expect("no panic under this lock")
     }
-}
-
-async fn serve(state: &Mutex<AwxState>, request: Request<Incoming>) -> Result<Response<String>, Infallible> {
-    let (head, body) = request.into_parts();
-    let body = body.collect().await.ok().and_then(|body| serde_json::from_slice(&body.to_bytes()).ok());
-    let request = Request::from_parts(head, body.unwrap_or_default());
-    let answer = state.lock().expect("no panic under this lock").answer(&request);
-    let Some((status, body)) = answer else { return std::future::pending().await };
-    let response = Response::builder().status(status).header(header::LOCATION, "/redirected/");
-    Ok(response
-        .body(if body.is_null() { String::new() } else { body.to_string() })
-        .expect("the response is well-formed"))
 }
 
 impl AwxState {
@@ -91,7 +55,7 @@ impl AwxState {
         job
     }
 
-    fn answer(&mut self, request: &Request<Value>) -> Option<(u16, Value)> {
+    fn answer(&mut self, request: &Request<Value>) -> Answer {
         let path = request.uri().path();
         self.requests.push(path.to_owned());
         if request.headers().get(header::AUTHORIZATION).is_none_or(|sent| *sent != format!("Bearer {}", Awx::TOKEN)) {
@@ -112,6 +76,7 @@ impl AwxState {
             ("GET", ["api", "v2", "job_templates", _, "jobs", ""]) => {
                 (200, self.list(request.uri().query().unwrap_or_default()))
             }
+            ("POST", ["api", "v2", "job_templates", _, "launch", ""]) if self.loses_launches => (502, Value::Null),
             ("POST", ["api", "v2", "job_templates", _, "launch", ""]) => {
                 let mut job = self.add_job(&request.body()["extra_vars"]);
                 (job["job"], job["ignored_fields"]) = (job["id"].clone(), json!({}));

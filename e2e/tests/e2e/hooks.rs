@@ -171,18 +171,36 @@ fn a_job_hook_runs_once_and_decides_whether_the_migration_goes_on() -> Result<()
     })
 }
 
+fn launches(awx: &Awx) -> usize {
+    awx.state().requests.iter().filter(|path| path.ends_with("/launch/")).count()
+}
+
+/// Lets the migration begin, and leaves it about to launch again, to no answer.
+async fn a_lost_launch_is_repeated_only_after_three_minutes(awx: &Awx, migration: &Object) -> Result<()> {
+    awx.state().loses_launches = true;
+    awx.state().prompts_for_variables = true;
+    wait_for_message(migration, "its job is being looked for").await?;
+    assert_eq!(launches(awx), 1);
+    awx.state().loses_launches = false;
+    awx.state().swallows_launches = true;
+    let long_ago = json!({"status": {"preHook": {"awx": {"requestTime": "2020-01-01T00:00:00Z"}}}});
+    migration.patch_status(&long_ago).await.map(drop)
+}
+
 #[test]
 fn an_awx_hook_is_launched_once_and_its_token_goes_nowhere_else() -> Result<()> {
     alone(async |bed| {
         let awx = Awx::start(bed).await?;
-        let (widgets, flags) = prepare(bed, "awx-hooks", json!({"awxHosts": [awx.address]})).await?;
+        let (widgets, flags) = prepare(bed, "awx-hooks", json!({"awxHosts": [awx.server.address]})).await?;
         restart_operator(bed, &flags).await?;
-        let url = format!("https://{}", awx.address);
+        let url = format!("https://{}", awx.server.address);
         let hook = |url: &str, secret: &str| json!({"awx": {"url": url, "jobTemplateID": Awx::TEMPLATE, "tokenSecretRef": {"name": secret}}});
         let other_root = e2e::Authority::new("other")?.certificate();
-        for (name, token, root) in
-            [("good", Awx::TOKEN, &awx.root), ("expired", "old", &awx.root), ("untrusting", Awx::TOKEN, &other_root)]
-        {
+        for (name, token, root) in [
+            ("good", Awx::TOKEN, &awx.server.root),
+            ("expired", "old", &awx.server.root),
+            ("untrusting", Awx::TOKEN, &other_root),
+        ] {
             let (metadata, data) = (
                 json!({"name": name, "namespace": "awx-hooks"}),
                 json!({"token": format!("{token}\n"), "ca.crt": root}),
@@ -203,14 +221,14 @@ fn an_awx_hook_is_launched_once_and_its_token_goes_nowhere_else() -> Result<()> 
         }
         assert!(awx.state().jobs.is_empty() && !awx.state().requests.iter().any(|path| path == "/redirected/"));
 
-        // The launch makes a job among many others, and the operator is killed before it hears of it.
         let mut late = hook(&url, "good");
         late["deadlineSeconds"] = json!(1);
         let migration = bed
             .migration("awx", &widgets.retiring_v1(&json!({"preHook": hook(&url, "good"), "postHook": late})))
             .await?;
-        awx.state().swallows_launches = true;
-        awx.state().prompts_for_variables = true;
+        a_lost_launch_is_repeated_only_after_three_minutes(&awx, &migration).await?;
+
+        // That launch makes a job among many others, and the operator is killed before it hears of it.
         eventually("the launch", async || awx.state().jobs.first().cloned().context("there is no job")).await?;
         bed.kill_operator().await?;
         migration.patch_status(&json!({"status": {"preHook": {"state": "Launching", "awx": {"jobID": null}}}})).await?;
@@ -228,7 +246,7 @@ fn an_awx_hook_is_launched_once_and_its_token_goes_nowhere_else() -> Result<()> 
         let message = wait_for_reason(&migration, "Stalled", "PostHookFailed").await?;
         assert!(message.contains("did not end within 1 s, and AWX job 32 was cancelled"), "{message}");
         assert_eq!(awx.state().jobs[31]["status"], "canceled");
-        assert_eq!(awx.state().requests.iter().filter(|path| path.ends_with("/launch/")).count(), 2);
+        assert_eq!(launches(&awx), 3);
         widgets.stored_as(bed, "v2", "w").await?;
         for log in std::fs::read_dir(bed.log_dir())? {
             let log = log?.path();

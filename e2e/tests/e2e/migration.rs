@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use e2e::{
-    Bed, DEFAULT_SERVER, Object, Widgets, XWidgets, condition, eventually, forbid_updates, fresh, shared,
+    Bed, DEFAULT_SERVER, Object, Shell, Widgets, XWidgets, condition, eventually, forbid_updates, fresh, shared,
     wait_for_reason, xrd_api,
 };
 use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
 const FULL_SCALE: usize = 10_000;
@@ -296,6 +298,110 @@ fn one_migration_works_at_a_time_and_starts_again_when_storage_has_moved() -> Re
         widgets.stored_as(bed, "v2", &name(0)).await?;
         assert_eq!(widgets.stored_versions().await?, json!(["v2"]));
         Ok(())
+    })
+}
+
+#[test]
+fn the_managers_of_a_version_that_was_removed_too_early_can_still_be_cleared() -> Result<()> {
+    shared(async |bed| {
+        let mut widgets = Widgets::new(bed, "too-early");
+        widgets.install().await?;
+        let mut old = widgets.manifest("v1", "w", &json!({"size": 1, "note": "kept"}));
+        old["metadata"]["labels"] = json!({"team": "a"});
+        widgets.widget("v1", "w").apply_as("gitops", &old).await?;
+        widgets.crd["spec"]["versions"].as_array_mut().unwrap().remove(0);
+        bed.apply(&widgets.crd).await?;
+        let (widget, new) = (widgets.widget("v2", "w"), widgets.manifest("v2", "w", &json!({"capacity": 1})));
+        eventually("applies to fail", async || {
+            let refusal = widget.dry_run(&new).await.err().context("it was accepted")?.to_string();
+            ensure!(refusal.contains(&widgets.api_version("v1")), "{refusal}");
+            Ok(())
+        })
+        .await?;
+
+        let migrate = format!("migrate-storage --crd {}", widgets.target);
+        assert_eq!(Shell::new(bed, "too-early")?.json(&migrate, 0).await?["managersCleared"], 1);
+        // The applier still owns its label, and no longer its note.
+        let applied = widget.apply_as("gitops", &new).await?;
+        assert_eq!(applied["spec"], json!({"capacity": 1, "note": "kept"}));
+        assert_eq!((&applied["metadata"]["labels"], managers(&applied)), (&Value::Null, vec!["gitops v2".to_owned()]));
+        Ok(())
+    })
+}
+
+/// A conversion webhook that fails during the two writes after a dry run. It knows of writes by validating them too,
+/// which the apiserver does after it has converted them.
+#[derive(Default)]
+struct Unreliable {
+    failures_left: u8,
+    /// Of each write, whether it was a dry run and whether it still had its `managedFields`.
+    writes: Vec<(bool, bool)>,
+}
+
+impl Unreliable {
+    fn answer(&mut self, review: &Value) -> Value {
+        let request = &review["request"];
+        let mut response = if review["kind"] == "AdmissionReview" {
+            let is_dry_run = request["dryRun"] == true;
+            self.writes.push((is_dry_run, !managers(&request["object"]).is_empty()));
+            self.failures_left = if is_dry_run { 2 } else { self.failures_left.saturating_sub(1) };
+            json!({"allowed": true})
+        } else if self.failures_left > 0 {
+            json!({"result": {"status": "Failure", "message": "down"}})
+        } else {
+            let mut objects = request["objects"].clone();
+            for object in objects.as_array_mut().unwrap() {
+                object["apiVersion"] = request["desiredAPIVersion"].clone();
+            }
+            json!({"result": {"status": "Success"}, "convertedObjects": objects})
+        };
+        response["uid"] = request["uid"].clone();
+        json!({"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response})
+    }
+}
+
+#[test]
+fn managed_fields_that_the_apiserver_erases_after_a_good_dry_run_are_put_back() -> Result<()> {
+    shared(async |bed| {
+        let webhook = Arc::new(Mutex::new(Unreliable::default()));
+        let handle = Arc::clone(&webhook);
+        let server = bed.stand_in(move |request| Some((200, handle.lock().unwrap().answer(request.body())))).await?;
+        let client =
+            json!({"url": format!("https://{}", server.address), "caBundle": ByteString(server.root.clone().into())});
+        let mut widgets = Widgets::new(bed, "erased");
+        widgets.crd["spec"]["conversion"] =
+            json!({"strategy": "Webhook", "webhook": {"conversionReviewVersions": ["v1"], "clientConfig": client}});
+        let crd = bed.apply(&widgets.crd).await?;
+        let manifest = widgets.manifest("v1", "w", &json!({"note": "kept"}));
+        eventually("the kind to be served", async || widgets.widget("v1", "w").apply_as("gitops", &manifest).await)
+            .await?;
+        let before = widgets.stored_as(bed, "v2", "w").await?;
+
+        let rule = json!({"apiGroups": [widgets.group], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["widgets"]});
+        let validation = json!({"name": widgets.group, "admissionReviewVersions": ["v1"], "sideEffects": "None", "clientConfig": client, "rules": [rule]});
+        let (kind, metadata) = ("ValidatingWebhookConfiguration", json!({"name": widgets.group}));
+        let registration = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": metadata, "webhooks": [validation]});
+        let registration = bed.apply(&registration).await?;
+        eventually("writes to be validated", async || {
+            widgets.widget("v2", "w").patch(&json!({})).await?;
+            ensure!(!std::mem::take(&mut webhook.lock().unwrap().writes).is_empty());
+            Ok(())
+        })
+        .await?;
+
+        let report = Shell::new(bed, "erased")?.json(&format!("migrate-storage --crd {}", widgets.target), 0).await?;
+        assert_eq!(report["succeeded"], 1);
+        // The write loses them, and so does the first attempt to put them back.
+        assert_eq!(webhook.lock().unwrap().writes, [(true, true), (false, false), (false, false), (false, true)]);
+        let after = widgets.stored_as(bed, "v2", "w").await?;
+        assert_eq!(managers(&after), ["gitops v1"]);
+        assert_eq!(
+            (&after["metadata"]["managedFields"], &after["spec"]),
+            (&before["metadata"]["managedFields"], &before["spec"])
+        );
+        registration.delete().await?;
+        crd.delete().await?;
+        crd.wait_until_gone().await
     })
 }
 
