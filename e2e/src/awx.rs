@@ -8,7 +8,7 @@ use hyper::{Request, header};
 use serde_json::{Value, json};
 
 use crate::Bed;
-use crate::migrations::stand_in::{Answer, StandIn};
+use crate::stand_in::{Answer, StandIn};
 
 pub struct Awx {
     pub server: StandIn,

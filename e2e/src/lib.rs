@@ -9,6 +9,7 @@ mod crossplane;
 mod migrations;
 mod outcomes;
 mod shell;
+mod stand_in;
 mod widgets;
 
 pub use awx::{Awx, AwxState};
@@ -18,4 +19,5 @@ pub use crossplane::{XWidgets, xrd_api};
 pub use migrations::forbid_updates;
 pub use outcomes::{sample, wait_for_reason};
 pub use shell::{Ran, Shell};
+pub use stand_in::StandIn;
 pub use widgets::{Widgets, rename};

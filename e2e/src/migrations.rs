@@ -1,7 +1,5 @@
 //! A Widget kind that is ready to be migrated, and StorageMigrations for it.
 
-pub(crate) mod stand_in;
-
 use anyhow::{Result, ensure};
 use conversion_testbed::{Cluster, Object, chart, eventually};
 use futures::{StreamExt, TryStreamExt, stream};
