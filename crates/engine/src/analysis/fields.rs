@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::claims::{Claim, Use};
+use super::limits::MAX_KEYS;
 use super::lowering::Lowering;
 use crate::finding::{Code, Level, Note, suggest};
 use crate::path::{EACH, Path};
@@ -32,6 +33,12 @@ impl Field {
         let schema = self.schema.at(&each).cloned().unwrap_or_else(|| Arc::clone(Schema::anything()));
         Self { path: self.path.each(), full: self.full.each(), schema, ..self.clone() }
     }
+
+    /// The field under one key of this object, if the apiserver keeps that key.
+    pub fn child(&self, key: &str) -> Option<Self> {
+        let schema = self.schema.field(key)?.clone();
+        Some(Self { path: self.path.child(key), full: self.full.child(key), schema, ..self.clone() })
+    }
 }
 
 impl Lowering<'_> {
@@ -47,6 +54,11 @@ impl Lowering<'_> {
     /// Looks a field up, without listing or claiming it.
     pub fn resolve(&mut self, side: Side, parameter: &str, path: Path) -> Option<Field> {
         let full = self.draft.prefix[side].join(&path);
+        if full.len() > MAX_KEYS {
+            let message = format!("with the paths of the rules around it, the path has more than {MAX_KEYS} keys");
+            return self.refuse(parameter, Code::LimitExceeded, message, "reach less deep");
+        }
+        self.admit_bytes(full.iter().map(|key| size_of::<String>() + key.len()).sum()).then_some(())?;
         if path.is_empty() && self.is_at_root() {
             return self.refuse(parameter, Code::UnknownPath, "`.` is the whole object here", "name a field");
         }
@@ -76,8 +88,17 @@ impl Lowering<'_> {
         self.list(side, text);
         let path = self.parse_path(parameter, text)?;
         let field = self.resolve(side, parameter, path)?;
-        self.rule.fields.push((side, field.full.clone()));
+        self.rule.fields.insert((side, field.full.clone()));
         Some(field)
+    }
+
+    /// Looks up the field of `object` whose key a parameter gives.
+    pub fn field_of(&mut self, object: &Field, parameter: &str, key: &str) -> Option<Field> {
+        let Some(field) = object.child(key) else {
+            let remedy = suggest(key, object.schema.properties.keys().map(String::as_str));
+            return self.refuse(parameter, Code::UnknownPath, format!("{} has no field `{key}`", object.full), remedy);
+        };
+        Some(Field { parameter: parameter.to_owned(), ..field })
     }
 
     /// Adds a path to those that status shows for the rule.
@@ -99,9 +120,7 @@ impl Lowering<'_> {
 
     pub fn claim_field(&mut self, field: &Field, usage: Use) {
         let Field { side, path, full, parameter, .. } = field;
-        if !self.rule.fields.contains(&(*side, full.clone())) {
-            self.rule.fields.push((*side, full.clone()));
-        }
+        self.rule.fields.insert((*side, full.clone()));
         if !self.is_preserved() && self.rules.preservation.is_on() && usage != Use::Appends {
             self.ledger.unpreserved[*side].push(full.clone());
         }

@@ -1,14 +1,15 @@
 //! What a strategy lowers itself through: it claims fields, adds steps for each direction and states its verdict.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::coverage::Depth;
 use super::draft::Draft;
 use super::fields::Field;
 use super::ledger::{Gap, GapKind, Ledger};
+use super::limits::WrittenOut;
 use super::nesting::Inclusion;
 use super::report::{Lossless, RuleReport, SpokeReport};
-use super::structure::MAX_NESTING;
 use crate::finding::{Code, Finding, Note, Place};
 use crate::language::{Rule, Rules, Spoke};
 use crate::path::Path;
@@ -19,9 +20,6 @@ use crate::plan::{Leg, Version};
 use crate::schema::Schema;
 use crate::side::{Pair, Side};
 
-/// For one spoke, counting a rule set's rules at every place that includes them.
-const MAX_RULES: usize = 20_000;
-
 /// The rule being lowered.
 pub(super) struct Current {
     /// Of its parameter block.
@@ -30,7 +28,7 @@ pub(super) struct Current {
     pub acknowledged: bool,
     pub depth: usize,
     pub listed: Pair<Vec<String>>,
-    pub fields: Vec<(Side, Path)>,
+    pub fields: BTreeSet<(Side, Path)>,
     pub claims_on: Pair<bool>,
     /// Why it loses data, by the side that it converts from.
     pub loses: Pair<Option<String>>,
@@ -63,7 +61,7 @@ pub(crate) struct Lowering<'r> {
     pub(super) draft: Draft,
     pub(super) rule: Current,
     pub(super) inclusions: Vec<Inclusion>,
-    lowered: usize,
+    pub(super) written_out: WrittenOut,
 }
 
 impl<'r> Lowering<'r> {
@@ -85,7 +83,7 @@ impl<'r> Lowering<'r> {
             draft: Draft::new(0, Pair::from_fn(|side| ends[side].schema.clone()), Pair::default()),
             rule: Current::new(place.clone(), Source { label: "".into(), index: 0, preserved }, false, 0),
             inclusions: Vec::new(),
-            lowered: 0,
+            written_out: WrittenOut::default(),
         };
         let listed: Vec<_> =
             spoke.rules.iter().enumerate().map(|(index, rule)| this.lower(rule, &place.of_rule(index))).collect();
@@ -119,7 +117,7 @@ impl<'r> Lowering<'r> {
 
     /// Lowers one rule into the present scope, and returns the paths that it lists.
     pub(super) fn lower(&mut self, rule: &Rule, place: &Place) -> Pair<Vec<String>> {
-        let Some(lens) = rule.lens().filter(|_| self.admit(place)) else { return Pair::default() };
+        let Some(lens) = rule.lens().filter(|_| self.admit_rule(place)) else { return Pair::default() };
         let (index, depth) = (place.rule.unwrap_or_default(), self.rule.depth + 1);
         let nested = if depth > 1 { "a rule nested in " } else { "" };
         let label = format!("{nested}rule {index} of spoke {} ({})", self.ledger.versions.spoke, rule.strategy).into();
@@ -132,17 +130,6 @@ impl<'r> Lowering<'r> {
         let lowered = std::mem::replace(&mut self.rule, parent);
         self.judge(rule, place, &lowered);
         lowered.listed
-    }
-
-    fn admit(&mut self, place: &Place) -> bool {
-        self.lowered += 1;
-        let too_deep = self.rule.depth > MAX_NESTING;
-        if self.lowered == MAX_RULES + 1 || (too_deep && self.lowered <= MAX_RULES) {
-            let message =
-                format!("with rule sets written out, there are over {MAX_RULES} rules or {MAX_NESTING} levels of them");
-            self.ledger.report(place, Note::error(Code::LimitExceeded, message, "include less"));
-        }
-        self.lowered <= MAX_RULES && !too_deep
     }
 
     pub fn version(&self, side: Side) -> &str {

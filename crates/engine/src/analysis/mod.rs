@@ -7,6 +7,7 @@ mod coverage;
 mod draft;
 mod fields;
 mod ledger;
+mod limits;
 mod lowering;
 mod nesting;
 mod report;
@@ -20,10 +21,11 @@ use std::sync::Arc;
 pub(crate) use claims::Use;
 pub(crate) use coverage::Depth;
 pub(crate) use fields::Field;
+use limits::MAX_SCHEMA_DEPTH;
+pub(crate) use limits::{MAX_KEYS, is_deeper_than};
 pub(crate) use lowering::Lowering;
 pub use report::{Analysis, Lossless, RuleReport, SpokeReport};
 use routes::{lossless_from_hub, lossy_storage, preserved_elsewhere};
-use serde_json::Value;
 pub use structure::check_structure;
 
 use crate::finding::{Code, Finding, Note, Place, suggest};
@@ -32,9 +34,6 @@ use crate::plan::{Plan, Preserving, Version};
 use crate::preservation::{KnownDefaults, digest};
 use crate::schema::{Schema, Schemas};
 use crate::side::Pair;
-
-/// In levels of JSON. A nested field takes two, so this is about 60 fields deep.
-const MAX_SCHEMA_DEPTH: usize = 124;
 
 /// Checks rules against schemas, reporting every problem that it finds.
 pub fn analyze(rules: &Rules, schemas: &Schemas) -> Analysis {
@@ -133,15 +132,6 @@ fn check_schemas(rules: &Rules, schemas: &Schemas) -> Vec<Finding> {
         }
     }
     found
-}
-
-fn is_deeper_than(value: &Value, limit: usize) -> bool {
-    let deeper = |inner: &Value| limit == 0 || is_deeper_than(inner, limit - 1);
-    match value {
-        Value::Object(fields) => fields.values().any(deeper),
-        Value::Array(items) => items.iter().any(deeper),
-        _ => false,
-    }
 }
 
 fn unknown_version(name: &str, schemas: &Schemas) -> Note {

@@ -128,6 +128,8 @@ impl Lowering<'_> {
 
     fn splice_set(&mut self, name: &str, is_reentrant: bool) -> Option<()> {
         let (position, set) = self.rules.rule_sets.iter().enumerate().find(|(_, set)| set.name == name)?;
+        let size = serde_json::to_vec(&set.rules).expect("rules always serialise").len();
+        self.admit_bytes(size).then_some(())?;
         let Draft { id, schemas, prefix, .. } = &self.draft;
         let (schemas, prefix) = (schemas.clone(), prefix.clone());
         self.inclusions.push(Inclusion { name: name.to_owned(), scope: *id, schemas, prefix, is_reentrant });

@@ -2,11 +2,9 @@
 
 use std::collections::HashSet;
 
+use super::limits::{MAX_NESTING, MAX_SPOKES};
 use crate::finding::{Code, Finding, Note, Place, suggest};
 use crate::language::{NestedRules, Rule, Rules, Strategy, UnmappedFieldPolicy};
-
-const MAX_SPOKES: usize = 64;
-pub(super) const MAX_NESTING: usize = 32;
 
 /// Finds what is wrong with a config whatever its target looks like.
 pub fn check_structure(rules: &Rules) -> Vec<Finding> {

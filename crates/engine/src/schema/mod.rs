@@ -258,6 +258,11 @@ impl Schema {
         self.properties.values().chain(&self.values).chain(&self.items)
     }
 
+    /// Whether this field, or one inside it, was declared after the rules were checked.
+    pub(crate) fn has_newly_declared(&self) -> bool {
+        self.newly_declared || self.inner().any(|inner| inner.has_newly_declared())
+    }
+
     fn is_open(&self) -> bool {
         self.open || (self.kind == Kind::Any && self.properties.is_empty())
     }

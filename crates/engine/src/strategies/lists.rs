@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use super::Lens;
 use crate::analysis::{Depth, Field, Lowering, Use};
 use crate::document::{Identity, List, Node, Object};
-use crate::finding::{Code, suggest};
+use crate::finding::Code;
 use crate::language::{NestedRules, any_object, is_default};
 use crate::plan::Fault;
 use crate::plan::carry::Carry;
@@ -94,8 +94,8 @@ impl<const LIST_ON_HUB: bool> Lens for Keyed<LIST_ON_HUB> {
         cx.expect_kind(map, &[Kind::Object])?;
         let (mut item, mut value) = (list.each(), map.each());
         Pair::from_fn(|on| cx.expect_kind(if on == side { &item } else { &value }, &[Kind::Object])).both()?;
-        let key_schema = item_field(cx, &item, "keyField", key)?;
-        cx.expect_kind(&key_schema, &[Kind::String, Kind::IntOrString])?;
+        let key_field = cx.field_of(&item, "keyField", key)?;
+        cx.expect_kind(&key_field, &[Kind::String, Kind::IntOrString])?;
         if map.schema.other_fields().is_none() {
             let message = format!("{} has only named fields, so it cannot hold arbitrary keys", map.full);
             return cx.refuse(&map.parameter, Code::TypeMismatch, message, "give it `additionalProperties`");
@@ -104,7 +104,7 @@ impl<const LIST_ON_HUB: bool> Lens for Keyed<LIST_ON_HUB> {
             cx.inexact(map.side, format!("a value's own `{key}` does not come back"));
         }
         // The key is carried as though the map's values had it too, and the codecs move it.
-        Arc::make_mut(&mut value.schema).properties.insert(key.clone(), key_schema.schema);
+        Arc::make_mut(&mut value.schema).properties.insert(key.clone(), key_field.schema);
         for keyed in [&mut item, &mut value] {
             Arc::make_mut(&mut keyed.schema).required.push(key.clone());
         }
@@ -127,14 +127,6 @@ impl<const LIST_ON_HUB: bool> Lens for Keyed<LIST_ON_HUB> {
     fn nested(&self) -> Vec<(String, &NestedRules)> {
         vec![("rules".to_owned(), &self.rules)]
     }
-}
-
-fn item_field(cx: &mut Lowering<'_>, item: &Field, parameter: &str, key: &str) -> Option<Field> {
-    let Some(schema) = item.schema.field(key).cloned() else {
-        let remedy = suggest(key, item.schema.properties.keys().map(String::as_str));
-        return cx.refuse(parameter, Code::UnknownPath, format!("{} has no field `{key}`", item.full), remedy);
-    };
-    Some(Field { full: item.full.child(key), schema, parameter: parameter.to_owned(), ..item.clone() })
 }
 
 fn to_map<'a>(mut list: Node<'a>, key_field: &str) -> Result<Node<'a>, Fault> {
@@ -202,14 +194,14 @@ impl Lens for ListItem {
         cx.expect_kind(list, &[Kind::Array])?;
         let item = list.each();
         for (key, value) in &self.marks {
-            let mark = item_field(cx, &item, "match", key)?;
+            let mark = cx.field_of(&item, "match", key)?;
             cx.check_literal("match", value, &mark.schema, &mark.full);
         }
         if cx.schema(side.other()).at(&list.path).is_none() {
             cx.claim_field(list, Use::Appends);
         }
         let value = if let Some(key) = &self.value_key {
-            item_field(cx, &item, "valueKey", key)?
+            cx.field_of(&item, "valueKey", key)?
         } else {
             cx.expect_kind(lifted, &[Kind::Object])?;
             let mut unmarked = Schema::clone(&item.schema);

@@ -143,7 +143,9 @@ impl Lens for Fill {
         for (index, path) in self.paths.iter().enumerate() {
             let Some(field) = cx.field(side, &format!("paths/{index}"), path) else { continue };
             if let Some(source) = &source {
-                cx.expect_kind(source, &[field.schema.kind])?;
+                if !field.schema.kind.holds(source.schema.kind) {
+                    cx.expect_kind(source, &[field.schema.kind])?;
+                }
                 let fitting = Fitting::new(cx, &field);
                 let action = cx.moving(source, &field, Carry::Copy, Some(on_value(move |value| fitting.fit(value))));
                 cx.step(source.side, Action::Move(Move { placement, ..action }));

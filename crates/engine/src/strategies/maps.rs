@@ -105,10 +105,8 @@ fn lower_collected(
                 "set `keyNames`",
             );
         }
-        if let Some(schema) = map.schema.field(&key).cloned() {
-            let entry = Field { full: map.full.child(&key), schema, ..map.clone() };
-            // Only for its findings: the values themselves are fitted below.
-            cx.contents(&Pair::oriented(side, entry, field.clone()), &NestedRules::default(), Depth::Deep);
+        if let Some(entry) = map.child(&key) {
+            compare(cx, &Pair::oriented(side, entry, field.clone()));
         } else {
             cx.inexact(field.side, format!("{} is dropped, as {} has no field `{key}`", field.full, map.full));
         }
@@ -157,6 +155,16 @@ fn lower_collected(
         cx.inexact(side, format!("a null {} comes back absent", map.full));
     }
     Some(())
+}
+
+/// Reports how a field and its entry differ inside. The map is built and spread as a whole, and fitting it would
+/// silently prune what is newer than the rules, so such a value is also carried, only for that to refuse it.
+fn compare(cx: &mut Lowering<'_>, values: &Pair<Field>) {
+    for (from, carry) in cx.contents(values, &NestedRules::default(), Depth::Deep).into_sides() {
+        if values[from].schema.has_newly_declared() {
+            cx.convey(values, from, carry, Some(Box::new(|_| Ok(None))));
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

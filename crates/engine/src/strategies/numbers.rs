@@ -134,7 +134,7 @@ fn factor_digits(factor: &Number) -> String {
     scalar::decimal(factor).abs().normalized().into_bigint_and_exponent().0.to_string()
 }
 
-/// Lowers a rule between text and a whole number of some unit, whichever side has which.
+/// Lowers a rule between text and a whole number of some unit, and returns the side that has the text.
 fn lower_unit(
     cx: &mut Lowering<'_>,
     fields: &Pair<Field>,

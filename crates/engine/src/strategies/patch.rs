@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Fitting, Lens};
-use crate::analysis::{Field, Lowering, Use};
-use crate::finding::Code;
+use crate::analysis::{Field, Lowering, MAX_KEYS, Use, is_deeper_than};
+use crate::finding::{Code, Note};
 use crate::language::{any_json, is_default, present};
 use crate::path::Path;
 use crate::plan::Fault;
@@ -18,6 +18,8 @@ use crate::side::{Pair, Side};
 
 /// Each `copy` can double the object.
 const MAX_COPIED_BYTES: usize = 4 << 20;
+/// A `copy` or a `move` can double its depth.
+const MAX_DEPTH: usize = 2 * MAX_KEYS;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -67,16 +69,11 @@ impl Lens for JsonPatch {
         let mut touched = BTreeSet::new();
         for (_, (parameter, operations)) in lists.into_sides() {
             for (index, operation) in operations.iter().enumerate() {
-                if operation.on(&Value::Null).is_err() || operation.pointers().any(str::is_empty) {
-                    let remedy = "give `value` to add, replace and test, `from` to move and copy, and pointers such as /spec/size";
-                    return cx.refuse(
-                        &format!("{parameter}/{index}"),
-                        Code::InvalidParameter,
-                        "the operation is malformed",
-                        remedy,
-                    );
+                if let Some(note) = operation.fault() {
+                    cx.report(&format!("{parameter}/{index}"), note);
+                    return None;
                 }
-                touched.extend(operation.pointers().map(|pointer| field_of(cx, pointer)));
+                touched.extend(operation.pointers().map(|pointer| enclosing_field(cx, pointer)));
             }
         }
         let outermost: Vec<Path> = touched
@@ -114,7 +111,7 @@ impl Lens for JsonPatch {
 }
 
 /// The field that a pointer lies in: a list is edited as a whole.
-fn field_of(cx: &Lowering<'_>, pointer: &str) -> Path {
+fn enclosing_field(cx: &Lowering<'_>, pointer: &str) -> Path {
     let mut path = Path::default();
     for key in pointer.split('/').skip(1).map(|key| key.replace("~1", "/").replace("~0", "~")) {
         let may_be_list = |side: &Side| {
@@ -136,11 +133,24 @@ fn apply(operations: &[Operation], document: &mut Value) -> Result<(), Fault> {
         if operation.op == Op::Copy && document.to_string().len() > MAX_COPIED_BYTES {
             return Err(Fault::new(format!("the patch copies more than {} MiB", MAX_COPIED_BYTES >> 20)));
         }
+        if matches!(operation.op, Op::Copy | Op::Move) && is_deeper_than(document, MAX_DEPTH) {
+            return Err(Fault::new(format!("the patch nests values more than {MAX_DEPTH} levels deep")));
+        }
     }
     Ok(())
 }
 
 impl Operation {
+    fn fault(&self) -> Option<Note> {
+        if self.pointers().any(|pointer| pointer.matches('/').count() > MAX_KEYS) {
+            let message = format!("a pointer has more than {MAX_KEYS} keys");
+            return Some(Note::error(Code::LimitExceeded, message, "reach less deep"));
+        }
+        let remedy = "give `value` to add, replace and test, `from` to move and copy, and pointers such as /spec/size";
+        let is_malformed = self.on(&Value::Null).is_err() || self.pointers().any(str::is_empty);
+        is_malformed.then(|| Note::error(Code::InvalidParameter, "the operation is malformed", remedy))
+    }
+
     fn pointers(&self) -> impl Iterator<Item = &str> {
         let from = self.from.as_deref().filter(|_| matches!(self.op, Op::Move | Op::Copy));
         from.into_iter().chain([self.path.as_str()])

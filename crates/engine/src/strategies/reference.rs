@@ -49,8 +49,10 @@ impl Lens for Reference {
     }
 }
 
+/// A field that is newer than the rules is left out, because nobody has agreed to what bridging it loses.
 fn only_on(cx: &Lowering<'_>, side: Side, key: &str) -> bool {
-    cx.schema(side).properties.contains_key(key) && !cx.schema(side.other()).properties.contains_key(key)
+    cx.schema(side).properties.get(key).is_some_and(|field| !field.newly_declared)
+        && !cx.schema(side.other()).properties.contains_key(key)
 }
 
 impl Reference {

@@ -1,15 +1,18 @@
 //! A value that one version has bare, and the other inside an object.
 
+use std::borrow::Cow;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Fitting, Lens, on_value};
+use super::Lens;
 use crate::analysis::{Depth, Field, Lowering};
+use crate::document::{Node, Object};
 use crate::finding::{Code, Note, suggest};
 use crate::language::{NestedRules, any_object, is_default};
-use crate::plan::carry::Carry;
-use crate::plan::step::{Action, Move, Null};
+use crate::plan::carry::{Carry, WhenEmpty};
+use crate::plan::step::{Action, Codec, Move, Null};
 use crate::schema::Kind;
 use crate::side::{Pair, Side};
 
@@ -34,33 +37,20 @@ impl<const OBJECT_ON_HUB: bool> Lens for Wrapped<OBJECT_ON_HUB> {
         let object_side = Side::hub_if(OBJECT_ON_HUB);
         let (object, bare) = (&fields[object_side], &fields[object_side.other()]);
         cx.expect_kind(object, &[Kind::Object])?;
-        let declared = || object.schema.properties.keys().map(String::as_str);
-        let Some(schema) = object.schema.field(&self.key).cloned() else {
-            let message = format!("{} has no field `{}`", object.full, self.key);
-            return cx.refuse("key", Code::UnknownPath, message, suggest(&self.key, declared()));
-        };
-        let inner = Field { full: object.full.child(&self.key), schema, ..object.clone() };
-        // Only for its findings: the value itself is fitted below.
-        cx.contents(&Pair::oriented(object_side, inner.clone(), bare.clone()), &NestedRules::default(), Depth::Deep);
-        self.check_defaults(cx, object);
+        let inner = cx.field_of(object, "key", &self.key)?;
+        let values = Pair::oriented(object_side, inner.clone(), bare.clone());
+        for (from, carry) in cx.contents(&values, &NestedRules::default(), Depth::Deep).into_sides() {
+            let action = if from == object_side {
+                self.unwrapping(cx, object, bare, carry)
+            } else {
+                let null = if inner.schema.nullable { Null::Encode } else { Null::Omit };
+                let wrap = self.wrapper(cx, object);
+                Move { to: object.path.clone(), null, ..cx.moving(bare, &inner, carry, Some(wrap)) }
+            };
+            cx.step(from, Action::Move(action));
+        }
 
-        let (key, defaults, fitting) =
-            (self.key.clone(), self.defaults_for_other_keys.clone(), Fitting::new(cx, object));
-        let wrap = on_value(move |value| {
-            let mut object = defaults.clone();
-            object.insert(key.clone(), value);
-            fitting.fit(object.into())
-        });
-        let action = cx.moving(bare, &inner, Carry::Copy, Some(wrap));
-        let null = if inner.schema.nullable { Null::Encode } else { Null::Omit };
-        cx.step(bare.side, Action::Move(Move { null, ..action }));
-
-        let (key, fitting) = (self.key.clone(), Fitting::new(cx, bare));
-        let unwrap =
-            on_value(move |mut object| object.get_mut(&key).map_or(Ok(None), |value| fitting.fit(value.take())));
-        cx.transform(&fields, object_side, unwrap);
-
-        if declared().any(|key| key != self.key) {
+        if object.schema.properties.keys().any(|key| *key != self.key) {
             cx.lossy(object_side, format!("the fields of {} other than `{}` are dropped", object.full, self.key));
         } else if object.schema.other_fields().is_some() {
             cx.inexact(object_side, format!("the keys of {} other than `{}` are dropped", object.full, self.key));
@@ -73,18 +63,39 @@ impl<const OBJECT_ON_HUB: bool> Lens for Wrapped<OBJECT_ON_HUB> {
 }
 
 impl<const OBJECT_ON_HUB: bool> Wrapped<OBJECT_ON_HUB> {
-    fn check_defaults(&self, cx: &mut Lowering<'_>, object: &Field) {
-        for (key, value) in self.defaults_for_other_keys.iter().filter(|(key, _)| **key != self.key) {
-            let path = object.full.child(key);
-            if let Some(schema) = object.schema.field(key) {
-                cx.check_literal("defaultsForOtherKeys", value, schema, &path);
+    fn unwrapping(&self, cx: &mut Lowering<'_>, object: &Field, bare: &Field, carry: Carry) -> Move {
+        // The other fields are lost, which nobody has agreed to for one that is newer than the rules.
+        let newer = object.schema.properties.iter().filter(|(_, field)| field.newly_declared && !cx.is_preserved());
+        let named = newer.map(|(key, _)| (key.clone(), Carry::DropUnlessStoring)).chain([(self.key.clone(), carry)]);
+        let carry = Carry::fields(named.collect(), Carry::Copy, WhenEmpty::Keep);
+        let (key, nullable) = (self.key.clone(), bare.schema.nullable);
+        let unwrap: Codec = Box::new(move |mut object| {
+            Ok(object.as_object().and_then(|object| object.remove(&key)).filter(|value| nullable || !value.is_null()))
+        });
+        cx.moving(object, bare, carry, Some(unwrap))
+    }
+
+    fn wrapper(&self, cx: &mut Lowering<'_>, object: &Field) -> Codec {
+        let mut defaults = self.defaults_for_other_keys.clone();
+        defaults.remove(&self.key);
+        for (key, value) in &defaults {
+            if let Some(field) = object.child(key) {
+                cx.check_literal("defaultsForOtherKeys", value, &field.schema, &field.full);
             } else {
+                let message = format!("there is no field {}", object.full.child(key));
                 let remedy = suggest(key, object.schema.properties.keys().map(String::as_str));
-                cx.report(
-                    "defaultsForOtherKeys",
-                    Note::strict(Code::InvalidLiteral, format!("there is no field {path}"), remedy),
-                );
+                cx.report("defaultsForOtherKeys", Note::strict(Code::InvalidLiteral, message, remedy));
             }
         }
+        let mut defaults = Value::Object(defaults);
+        object.schema.prune(&mut defaults);
+        let defaults = defaults.as_object().into_iter().flatten();
+        let defaults: Vec<_> = defaults.map(|(key, value)| (Cow::from(key.clone()), Node::from_value(value))).collect();
+        let key = self.key.clone();
+        Box::new(move |value| {
+            let mut object = Object { fields: defaults.clone(), ..Object::default() };
+            *object.slot(key.clone()) = value;
+            Ok(Some(Node::Object(object)))
+        })
     }
 }

@@ -78,6 +78,18 @@ fn a_patch_cannot_double_an_object_without_end() {
 }
 
 #[test]
+fn a_patch_cannot_nest_an_object_without_end() {
+    let patch = |operations: Vec<Value>| {
+        let rule = json!({"strategy": "JSONPatch", "jsonPatch": {"hubToSpoke": operations}, "acknowledgeLossy": true});
+        Pair::of(&json!({"hub": {"a": "any"}, "spoke": {"a": "any"}, "rules": [rule]}))
+    };
+    let copy = |keys: usize| json!({"op": "copy", "from": "/spec/a", "path": format!("/spec/a{}", "/k".repeat(keys))});
+    assert!(is_refused(&patch(vec![copy(100_000)]), Code::LimitExceeded));
+    let deepening = [1, 2, 4, 8, 16, 32, 64].into_iter().chain([100; 500]).map(copy).collect();
+    assert!(refusal(&patch(deepening), &json!({})).contains("more than 256 levels"));
+}
+
+#[test]
 fn embedded_aliases_cannot_explode() {
     let bomb: Vec<String> =
         (1..12).map(|n| format!("a{n}: &a{n} [{}]", vec![format!("*a{}", n - 1); 9].join(", "))).collect();
@@ -94,6 +106,26 @@ fn rule_sets_cannot_multiply_without_end() {
         .collect();
     let pair = Pair::of(&json!({"hub": {}, "spoke": {}, "rules": [include(0)], "config": {"ruleSets": sets}}));
     assert!(is_refused(&pair, Code::LimitExceeded));
+}
+
+#[test]
+fn rule_sets_cannot_reach_ever_deeper_or_wider() {
+    let says = |sets: &[Value], limit: &str| {
+        let rule = json!({"strategy": "Include", "include": {"ruleSet": "0", "at": ["spec.a"]}});
+        let sets: Vec<Value> =
+            (0..).zip(sets).map(|(n, rules)| json!({"name": n.to_string(), "rules": rules})).collect();
+        let pair = json!({"hub": {"a": "any"}, "spoke": {"a": "any"}, "rules": [rule], "config": {"ruleSets": sets}});
+        let analysis = Pair::of(&pair).analyze();
+        assert!(analysis.errors().any(|error| error.message.contains(limit)), "{:?}", analysis.errors().next());
+    };
+    let include =
+        |n: usize, at: &[String]| json!([{"strategy": "Include", "include": {"ruleSet": n.to_string(), "at": at}}]);
+
+    let deep = (1..30).map(|n| include(n, &[format!("k{}", "[]".repeat(60))]));
+    says(&deep.chain([json!([])]).collect::<Vec<_>>(), "more than 128 keys");
+
+    let keys: Vec<String> = (0..1_000).map(|n| format!("{n}{}", "k".repeat(1_000))).collect();
+    says(&[include(1, &keys), include(2, &keys), json!([])], "over 16 MiB");
 }
 
 #[test]

@@ -126,6 +126,47 @@ fn a_newly_declared_field_is_refused_or_preserved_on_the_way_to_storage() {
 }
 
 #[test]
+fn a_rule_that_reshapes_a_value_does_not_silently_drop_a_newly_declared_field() {
+    let unwrap = "{strategy: ScalarToObject, scalarToObject: {hubPath: spec.a, spokePath: spec.b, key: k}}";
+    let wrap = "{strategy: ObjectToScalar, objectToScalar: {hubPath: spec.a, spokePath: spec.b, key: k}}";
+    let spread = "{strategy: FieldsToMap, fieldsToMap: {hubPaths: [spec.a], spokeMapPath: spec.b}}";
+    let collect = "{strategy: MapToFields, mapToFields: {hubMapPath: spec.a, spokePaths: [spec.b]}}";
+    let reference = "{strategy: Reference, reference: {hubPath: spec.a, spokePath: spec.b}}";
+    for (rule, hub, spoke, old, new) in [
+        (unwrap, "string", "{k: stringNEW}", "{k: x}", "{k: x, namespace: y}"),
+        (unwrap, "{x: string}", "{k: {x: stringNEW}}", "{k: {x: x}}", "{k: {namespace: y}}"),
+        (wrap, "{k: {x: string}}", "{x: stringNEW}", "{x: x}", "{namespace: y}"),
+        (spread, "{x: string}", "{'*': {x: stringNEW}}", "{a: {x: x}}", "{a: {namespace: y}}"),
+        (collect, "{'*': {x: string}}", "{x: stringNEW}", "{x: x}", "{namespace: y}"),
+        (reference, "{name: string}", "{name: stringNEW}", "{name: x}", "{namespace: y}"),
+    ] {
+        let description = format!("{{hub: {{a: {hub}}}, spoke: {{b: {spoke}}}, rules: [{rule}]}}");
+        let [pair, live] = ["", ", namespace: string"].map(|field| Pair::of(&yaml(&description.replace("NEW", field))));
+        let [old, new] = [old, new].map(|value| widget(SPOKE, &json!({"b": yaml(value)})));
+
+        let plan = plan_for_live(&pair.rules, &pair.schemas, &live.schemas).unwrap();
+        let refusal = plan.convert_value(&new, HUB).expect_err(&description).to_string();
+        assert!(refusal.contains("namespace: the field was added"), "{description}: {refusal}");
+        assert_eq!(plan.convert_value(&old, HUB).unwrap(), pair.plan().convert_value(&old, HUB).unwrap());
+
+        let plan = plan_for_live(&pair.clone().preserving().rules, &pair.schemas, &live.schemas).unwrap();
+        assert_eq!(plan.convert_value(&plan.convert_value(&new, HUB).unwrap(), SPOKE).unwrap(), new, "{description}");
+    }
+}
+
+#[test]
+fn a_wrapped_value_is_copied_to_the_byte() {
+    let rule = "{strategy: ScalarToObject, scalarToObject: {hubPath: spec.a, spokePath: spec.b, key: k}}";
+    let description = format!("{{hub: {{a: any}}, spoke: {{b: {{k: any}}}}, rules: [{rule}]}}");
+    let odd = "[1.10, 123456789012345678901234567890]";
+    let object = |version: &str, spec: String| format!(r#"{{"apiVersion":"{version}","metadata":{{}},"spec":{spec}}}"#);
+    let (bare, wrapped) =
+        (object(HUB, format!(r#"{{"a":{odd}}}"#)), object(SPOKE, format!(r#"{{"b":{{"k":{odd}}}}}"#)));
+    assert_eq!(convert(&description, &bare, SPOKE).unwrap(), wrapped);
+    assert_eq!(convert(&description, &wrapped, HUB).unwrap(), bare);
+}
+
+#[test]
 fn rules_that_no_longer_fit_keep_their_old_plan() {
     let pair = Pair::of(&yaml(RENAME));
     let live = Pair::of(&yaml(&RENAME.replace("spoke: {b:", "spoke: {renamed:"))).schemas;

@@ -191,3 +191,11 @@
   spoke: {}
   rules: [{strategy: FieldRename, fieldRename: {hubPath: spec.team, spokePath: 'metadata.labels["bad key"]'}}]
   errors: [UnknownPath]
+
+- name: Fill takes a value from a field of a narrower type
+  hub: {port: integer}
+  spoke: {port: integer, target: intOrString}
+  rules:
+    - {strategy: Delete, delete: {path: spec.target, existsOn: Spoke}, acknowledgeLossy: true}
+    - {strategy: Fill, fill: {paths: [spec.target], existsOn: Spoke, from: spec.port}, acknowledgeLossy: true}
+  down: [[{port: 80}, {port: 80, target: 80}]]
