@@ -69,7 +69,16 @@ fn only_object(documents: Vec<Document>, source: &Source, target: &TargetFile) -
     let (file, kind) = (&source.name, target.object_kind());
     match objects.len() {
         0 => bail!("{file} holds no {kind}"),
-        1 => Ok(objects.remove(0)),
+        1 => {
+            // Pipelines written for the TeraSky `convctl` may pass an object with any kind, or none.
+            if objects[0].value["kind"].is_string() && !target.defines(&objects[0].value) {
+                let (place, group) = (objects[0].place(), target.group());
+                output::warn(format_args!(
+                    "{place}: this is not a {kind} of the group {group}, but is converted as one"
+                ));
+            }
+            Ok(objects.remove(0))
+        }
         count => bail!("{file} holds {count} objects of kind {kind}; pass --all to convert each"),
     }
 }
@@ -95,6 +104,10 @@ impl Converter<'_> {
             let mut converted = self.items(objects)?;
             if is_list {
                 value["items"] = converted.into();
+                // A typed list, unlike a `List`, has the version of its items.
+                if value["kind"] != "List" {
+                    value["apiVersion"] = self.to.api_version.as_str().into();
+                }
             } else {
                 value = converted.remove(0);
             }

@@ -46,7 +46,7 @@ pub struct Kyverno {
 pub fn run(Generator::Kyverno(flags): &Generator) -> Result<Verdict> {
     let mut found = input::objects_of_kind(&flags.xrd, &[TargetKind::Xrd.kind()])?;
     if found.len() > 1 {
-        output::warn(format_args!("{} holds {} XRDs, and only the first is read", flags.xrd.display(), found.len()));
+        output::warn(format_args!("{} holds {} XRDs, and only the first is read", found[0].source.name, found.len()));
     }
     let xrd = TargetFile::new(found.swap_remove(0))?;
     let versions = Versions::of(&xrd);

@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use conversion_api::Target;
 use conversion_engine::{Path, Rules, analyze};
 use serde_json::{Value, json};
 
 use crate::Verdict;
-use crate::inference::yaml::{Document, scalar};
-use crate::inference::{self, Proposal, SharedRules, SpokeDraft, Versions};
+use crate::inference::yaml::{Printer, scalar};
+use crate::inference::{self, Definition, SharedRules, SpokeDraft};
 use crate::input::{self, TargetFile, TargetFlags};
-use crate::output;
+use crate::versions::Versions;
+use crate::{output, yaml};
 
 #[derive(Debug, Args)]
 pub struct Flags {
@@ -43,9 +44,9 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
     );
     let hub = flags.hub.as_ref().unwrap_or(&schemas.storage_version);
     ensure!(!hub.is_empty(), "{} has no storage version; mark one, or pass --hub", target.name);
-    crate::versions::Versions::of(&file).get(hub)?;
+    Versions::of(&file).get(hub)?;
 
-    let mut spokes = inference::draft_spokes(&Versions::new(schemas, &file.document.value), hub);
+    let mut spokes = inference::draft_spokes(&Definition::of(&file), hub);
     let mut lists: Vec<_> = spokes.iter_mut().map(|spoke| &mut spoke.inferred.rules).collect();
     let sets = inference::share_repeated_rules(&mut lists);
     let draft = Draft { target, hub, spokes, sets };
@@ -62,21 +63,17 @@ impl Flags {
     fn read_target(&self) -> Result<TargetFile> {
         let (kind, path) = self.file.given().context("pass --crd FILE or --xrd FILE")?;
         let mut found = input::objects_of_kind(path, &[kind.kind()])?;
-        let name = |object: &Value| object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
-        let names = found.iter().map(|object| name(&object.value)).collect::<Vec<_>>().join(", ");
-        found.retain(|object| self.target.as_ref().is_none_or(|wanted| name(&object.value) == *wanted));
-        if found.len() != 1 {
-            bail!("{} holds {names}; choose one of them with --target", path.display());
-        }
+        let names = found.iter().map(yaml::Document::name).collect::<Vec<_>>().join(", ");
+        found.retain(|object| self.target.as_ref().is_none_or(|wanted| object.name() == wanted));
+        ensure!(found.len() == 1, "{} holds {names}; choose one of them with --target", yaml::file_name(path));
         TargetFile::new(found.swap_remove(0))
     }
 }
 
 impl Draft<'_> {
     fn rules(&self) -> Result<Rules> {
-        let list = |rules: &[Proposal]| rules.iter().map(Proposal::to_json).collect::<Value>();
-        let spoke = |spoke: &SpokeDraft<'_>| json!({"version": spoke.version, "against": spoke.against, "rules": list(&spoke.inferred.rules)});
-        let set = |set: &SharedRules| json!({"name": set.name, "rules": list(&set.rules)});
+        let spoke = |SpokeDraft { version, against, inferred }: &SpokeDraft<'_>| json!({"version": version, "against": against, "rules": inferred.rules});
+        let set = |set: &SharedRules| json!({"name": set.name, "rules": set.rules});
         Ok(serde_json::from_value(json!({
             "hubVersion": self.hub,
             "preservation": "Annotations",
@@ -87,7 +84,7 @@ impl Draft<'_> {
 
     fn to_yaml(&self) -> String {
         let (kind, name) = (self.target.kind, scalar(&self.target.name));
-        let mut yaml = Document::default();
+        let mut yaml = Printer::default();
         yaml.comment(0, 0, "Inferred from the schemas alone. Check each GUESS, then run `convctl test --fuzz 1000`.");
         yaml.line(0, &format!("apiVersion: {}", kind.config_resource().api_version));
         yaml.line(0, &format!("kind: {}", kind.config_kind()));
@@ -122,7 +119,7 @@ impl Draft<'_> {
 }
 
 /// A rename that inference missed shows as one field in each of a spoke's two lists.
-fn list_unmatched(yaml: &mut Document, version: &str, paths: &[Path]) {
+fn list_unmatched(yaml: &mut Printer, version: &str, paths: &[Path]) {
     let mut by_parent = BTreeMap::<Path, Vec<String>>::new();
     for (name, parent) in paths.iter().filter_map(|path| path.split_last()) {
         by_parent.entry(parent.iter().collect()).or_default().push(Path::from_iter([name]).to_string());

@@ -42,12 +42,15 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
     if !checked.is_valid() {
         return Err(checked.refusal());
     }
-    let config = checked.config()?;
+    let (config, ca_bundle) = (checked.config()?, decode(&flags.ca_bundle));
+    if !String::from_utf8_lossy(&ca_bundle).contains("-----BEGIN CERTIFICATE-----") {
+        output::warn("--ca-bundle holds no certificate; pass the text itself, as in \"$(cat ca.crt)\"");
+    }
     let (name, namespace) = (flags.service_name.clone(), flags.service_namespace.clone());
     let wiring = Wiring {
         service: ServiceRef { name, namespace, port: flags.port.into() },
         route: Route::Newest,
-        ca_bundle: decode(&flags.ca_bundle),
+        ca_bundle,
         review_versions: config.review_versions(),
     };
     let mut conversion = wiring.to_conversion(&config.target.name);

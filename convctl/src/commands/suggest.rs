@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 use clap::Args;
-use conversion_engine::{Analysis, Code, Path, Rules, Schemas, SpokeReport, Strategy, analyze};
+use conversion_engine::{Analysis, Code, Path, Rules, SpokeReport, Strategy, analyze};
 use serde_json::{Value, json};
 
 use crate::Verdict;
-use crate::inference::yaml::{Document, scalar};
-use crate::inference::{self, Both, Proposal, Versions};
-use crate::input::Inputs;
+use crate::inference::yaml::{Printer, scalar};
+use crate::inference::{self, Both, Definition, Proposal};
+use crate::input::{Inputs, TargetFile};
 use crate::output::{self, ObjectFormat};
 
 #[derive(Debug, Args)]
@@ -26,7 +26,7 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
     let (config, file) = flags.inputs.load()?;
     let checked = config.check(Some(&file.target), false)?;
     let (rules, analysis) = checked.analysed()?;
-    let suggestions = suggest(rules, analysis, &file.target.schemas, &file.document.value)?;
+    let suggestions = suggest(rules, analysis, &file)?;
     output::print(&match flags.output {
         ObjectFormat::Yaml => to_yaml(&suggestions),
         ObjectFormat::Json => output::json(&to_json(&suggestions))?,
@@ -34,24 +34,19 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
     Ok(Verdict::Passed)
 }
 
-fn suggest<'r>(
-    rules: &'r Rules,
-    analysis: &Analysis,
-    schemas: &Schemas,
-    definition: &Value,
-) -> Result<Suggestions<'r>> {
-    let versions = Versions::new(schemas, definition);
+fn suggest<'r>(rules: &'r Rules, analysis: &Analysis, file: &TargetFile) -> Result<Suggestions<'r>> {
+    let definition = Definition::of(file);
     let (mut suggestions, mut extended) = (Vec::new(), rules.clone());
     for ((spoke, report), extended) in rules.spokes.iter().zip(&analysis.spokes).zip(&mut extended.spokes) {
-        let proposals = inference::infer(&versions, [rules.counterpart(spoke), &spoke.version], &taken(report)).rules;
+        let proposals = inference::infer(&definition, [rules.counterpart(spoke), &spoke.version], &taken(report)).rules;
         for proposal in &proposals {
-            extended.rules.push(serde_json::from_value(proposal.to_json())?);
+            extended.rules.push(serde_json::from_value(json!(proposal))?);
         }
         suggestions.push((spoke.version.as_str(), proposals));
     }
 
     // A JSONPatch lists no paths, so only analysis can tell that it already deals with a field.
-    let mut clashes = analyze(&extended, schemas).findings;
+    let mut clashes = analyze(&extended, &file.target.schemas).findings;
     clashes.retain(|finding| matches!(finding.code, Code::ConflictingRules | Code::OverlappingRules));
     for (spoke, (version, proposals)) in rules.spokes.iter().zip(&mut suggestions) {
         let is_clear = |index: usize| {
@@ -76,12 +71,12 @@ fn taken(report: &SpokeReport) -> Both<Vec<Path>> {
 }
 
 fn to_json(suggestions: &Suggestions<'_>) -> Value {
-    let spoke = |(version, proposals): &(&str, Vec<Proposal>)| json!({"version": version, "rules": proposals.iter().map(Proposal::to_json).collect::<Value>()});
+    let spoke = |(version, rules): &(&str, Vec<Proposal>)| json!({"version": version, "rules": rules});
     json!({"spokes": (!suggestions.is_empty()).then(|| suggestions.iter().map(spoke).collect::<Value>())})
 }
 
 fn to_yaml(suggestions: &Suggestions<'_>) -> String {
-    let mut yaml = Document::default();
+    let mut yaml = Printer::default();
     if suggestions.is_empty() {
         yaml.comment(0, 0, "There is no rule to suggest.");
     } else {

@@ -3,7 +3,7 @@
 use conversion_engine::Path;
 
 use super::proposal::count;
-use super::{Both, Inferred, Versions, infer};
+use super::{Both, Definition, Inferred, infer};
 
 pub struct SpokeDraft<'d> {
     pub version: &'d str,
@@ -13,8 +13,8 @@ pub struct SpokeDraft<'d> {
 }
 
 /// Every version but the hub, nearest first. One is written against its neighbour where that takes fewer rules.
-pub fn draft_spokes<'d>(versions: &Versions<'d>, hub: &'d str) -> Vec<SpokeDraft<'d>> {
-    let mut by_age: Vec<&str> = versions.names().collect();
+pub fn draft_spokes<'d>(definition: &Definition<'d>, hub: &'d str) -> Vec<SpokeDraft<'d>> {
+    let mut by_age: Vec<&str> = definition.names().collect();
     by_age.sort_by_key(|name| age(name));
     let (older, newer) = by_age.split_at(by_age.iter().position(|name| *name == hub).unwrap_or_default());
     let older: Vec<&str> = [hub].into_iter().chain(older.iter().rev().copied()).collect();
@@ -22,7 +22,7 @@ pub fn draft_spokes<'d>(versions: &Versions<'d>, hub: &'d str) -> Vec<SpokeDraft
     let draft = |version, against| SpokeDraft {
         version,
         against,
-        inferred: infer(versions, [against, version], &Both::default()),
+        inferred: infer(definition, [against, version], &Both::default()),
     };
     let links = older.windows(2).chain(newer.windows(2)).map(|link| {
         let direct = draft(link[1], hub);

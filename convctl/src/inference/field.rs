@@ -1,17 +1,18 @@
 //! A place in a version's schema, with the description that the engine's typed schema leaves out.
 
+use conversion_engine::Path;
 use conversion_engine::schema::{Kind, Schema};
-use conversion_engine::{Path, Schemas};
 use serde_json::Value;
 
-/// The schemas of all of a target's versions.
-pub struct Versions<'d>(Vec<(&'d str, Schema, &'d Value)>);
+use crate::input::TargetFile;
 
-impl<'d> Versions<'d> {
-    /// `definition` is the CRD or XRD that `schemas` came from.
-    pub fn new(schemas: &'d Schemas, definition: &'d Value) -> Self {
-        let versions = schemas.versions.iter().enumerate().map(|(index, version)| {
-            let source = &definition["spec"]["versions"][index]["schema"]["openAPIV3Schema"];
+/// The schemas of all of a target's versions, each beside its text in the file.
+pub struct Definition<'d>(Vec<(&'d str, Schema, &'d Value)>);
+
+impl<'d> Definition<'d> {
+    pub fn of(file: &'d TargetFile) -> Self {
+        let versions = file.target.schemas.versions.iter().enumerate().map(|(index, version)| {
+            let source = &file.document.value["spec"]["versions"][index]["schema"]["openAPIV3Schema"];
             (version.name.as_str(), Schema::parse_root(&version.schema), source)
         });
         Self(versions.collect())

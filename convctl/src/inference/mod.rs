@@ -18,8 +18,8 @@ pub mod yaml;
 use bridge::Bridge;
 pub use chain::{SpokeDraft, draft_spokes};
 use conversion_engine::{Path, Strategy};
+pub use field::Definition;
 use field::Field;
-pub use field::Versions;
 pub use proposal::Proposal;
 pub use sharing::{SharedRules, share_repeated_rules};
 
@@ -34,8 +34,8 @@ pub struct Inferred {
 }
 
 /// The rules between two versions, leaving alone the paths that other rules have `taken`.
-pub fn infer(versions: &Versions<'_>, names: Both<&str>, taken: &Both<Vec<Path>>) -> Inferred {
-    let [Some(hub), Some(spoke)] = names.map(|name| versions.root(name)) else { return Inferred::default() };
+pub fn infer(definition: &Definition<'_>, names: Both<&str>, taken: &Both<Vec<Path>>) -> Inferred {
+    let [Some(hub), Some(spoke)] = names.map(|name| definition.root(name)) else { return Inferred::default() };
     Scope::infer([hub, spoke], taken)
 }
 

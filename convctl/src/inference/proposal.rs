@@ -1,6 +1,7 @@
 //! A rule that inference proposes.
 
 use conversion_engine::{Path, Strategy};
+use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
 use super::Both;
@@ -29,13 +30,16 @@ impl Proposal {
         block.extend(self.parameters.iter().cloned());
         block
     }
+}
 
-    pub fn to_json(&self) -> Value {
+/// As the rule that it proposes.
+impl Serialize for Proposal {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut block: Map<_, _> = self.block().into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
         if !self.rules.is_empty() {
-            block.insert("rules".to_owned(), self.rules.iter().map(Self::to_json).collect());
+            block.insert("rules".to_owned(), json!(self.rules));
         }
-        json!({"strategy": self.strategy, self.strategy.block_key(): block})
+        json!({"strategy": self.strategy, self.strategy.block_key(): block}).serialize(serializer)
     }
 }
 

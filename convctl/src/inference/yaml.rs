@@ -8,9 +8,9 @@ use super::Proposal;
 const WIDTH: usize = 120;
 
 #[derive(Default)]
-pub struct Document(String);
+pub struct Printer(String);
 
-impl Document {
+impl Printer {
     pub fn line(&mut self, indent: usize, text: &str) {
         self.0.extend([&" ".repeat(indent), text, "\n"]);
     }

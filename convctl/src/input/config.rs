@@ -8,8 +8,8 @@ use conversion_api::validation::{Problem, validate_config};
 use conversion_api::{Config, Target, TargetKind};
 use conversion_engine::{Analysis, Code, Finding, Plan, Rules, Severity};
 
+use super::objects_of_kind;
 use super::shape::{self, Flaw, Gravity};
-use super::{name_of, objects_of_kind};
 use crate::diagnostic::{self, Diagnostic};
 use crate::output;
 use crate::yaml::Document;
@@ -42,7 +42,7 @@ impl ConfigFile {
             configs.retain(is_wanted);
         }
         if let [first, _, ..] = configs.as_slice() {
-            let (file, count, name) = (path.display(), configs.len(), name_of(first));
+            let (file, count, name) = (&first.source.name, configs.len(), first.name());
             output::warn(format_args!(
                 "{file} holds {count} configs, and only the first, `{name}`, is read; to choose another, pass a file \
                  with only its target"
@@ -62,7 +62,7 @@ impl ConfigFile {
     }
 
     pub fn name(&self) -> &str {
-        name_of(&self.document)
+        self.document.name()
     }
 
     pub fn target_name(&self) -> &str {
@@ -76,11 +76,12 @@ impl ConfigFile {
         let diagnostics = own.map(|flaw| flaw.diagnostic.clone()).collect();
         let mut checked = Checked { file: self, diagnostics, analysis: None };
         match &self.config {
-            Ok(config) if config.rules.is_ok() => checked.validate(config.clone(), target, strict),
-            // The flaws say why, and better than a decoder does.
-            _ if !checked.is_valid() => {}
-            Ok(config) => checked.validate(config.clone(), target, strict),
-            Err(error) => checked.diagnostics.push(self.invalid("", error.clone(), "")),
+            Ok(config) if config.rules.is_ok() || checked.is_valid() => {
+                checked.validate(config.clone(), target, strict);
+            }
+            Err(error) if checked.is_valid() => checked.diagnostics.push(self.invalid("", error.clone(), "")),
+            // The flaws say why it cannot be read, and better than a decoder does.
+            _ => {}
         }
         checked.diagnostics.extend(self.identity_faults(target));
         checked.diagnostics.sort_by_key(|diagnostic| (diagnostic.line, diagnostic.column));

@@ -14,7 +14,7 @@ pub use target::TargetFile;
 
 use crate::yaml::{self, Document};
 
-const NO_TARGET: &str = "the schemas are needed; pass --crd FILE or --xrd FILE";
+pub const NO_TARGET: &str = "the schemas are needed; pass --crd FILE or --xrd FILE";
 
 #[derive(Debug, Args)]
 #[group(multiple = false)]
@@ -37,7 +37,7 @@ impl TargetFlags {
     pub fn load_with(&self, config: &Path) -> Result<(ConfigFile, Option<TargetFile>)> {
         let Some((kind, path)) = self.given() else { return Ok((ConfigFile::read(config, &[])?, None)) };
         let mut targets = objects_of_kind(path, &[kind.kind()])?;
-        let names: Vec<&str> = targets.iter().map(name_of).collect();
+        let names: Vec<&str> = targets.iter().map(Document::name).collect();
         let config = ConfigFile::read(config, &names)?;
         ensure!(
             config.kind == kind,
@@ -80,10 +80,6 @@ pub fn objects_of_kind(path: &Path, kinds: &[&str]) -> Result<Vec<Document>> {
         Some(kind) => format!("its first object's kind is {kind}"),
         None => "its first document has no `kind`".to_owned(),
     });
-    ensure!(!wanted.is_empty(), "{} holds no {}: {instead}", path.display(), kinds.join(" or "));
+    ensure!(!wanted.is_empty(), "{} holds no {}: {instead}", yaml::file_name(path), kinds.join(" or "));
     Ok(wanted)
-}
-
-fn name_of(object: &Document) -> &str {
-    object.value["metadata"]["name"].as_str().unwrap_or_default()
 }

@@ -1,9 +1,12 @@
 //! A CRD or an XRD, read from a file.
 
-use anyhow::{Context, Result, ensure};
-use conversion_api::Target;
+use std::collections::HashSet;
+
+use anyhow::{Context, Result, bail, ensure};
+use conversion_api::{Target, TargetKind};
 use serde_json::Value;
 
+use crate::output;
 use crate::yaml::Document;
 
 #[derive(Debug)]
@@ -23,11 +26,33 @@ impl TargetFile {
             ensure!(!target.schemas.versions.is_empty(), "spec.versions is missing or empty");
             ensure!(document.value["spec"]["group"].is_string(), "spec.group is missing");
             ensure!(document.value["spec"]["names"]["kind"].is_string(), "spec.names.kind is missing");
+            let mut names = HashSet::new();
+            if let Some(twin) = target.schemas.versions.iter().find(|version| !names.insert(&version.name)) {
+                bail!("spec.versions lists {} twice; rename or remove one", twin.name);
+            }
             Ok(target)
         };
         let target = read().with_context(|| document.place())?;
         document.warn_of_repeated_keys();
-        Ok(Self { document, target })
+        let file = Self { document, target };
+        file.warn_of_versions();
+        Ok(file)
+    }
+
+    /// Slips in adding a version that the cluster would refuse, and that make a check of the rules say little.
+    fn warn_of_versions(&self) {
+        let warn = |message: String| output::warn(format_args!("{}: {message}", self.document.place()));
+        let listed = self.document.value["spec"]["versions"].as_array().map_or(&[][..], Vec::as_slice);
+        let flag = if self.target.kind == TargetKind::Crd { "storage" } else { "referenceable" };
+        let stored = listed.iter().filter(|version| version[flag] == true).count();
+        if stored != 1 {
+            warn(format!("{stored} versions have `{flag}: true`; set it on exactly one"));
+        }
+        for (text, version) in listed.iter().zip(&self.target.schemas.versions) {
+            if !text["schema"]["openAPIV3Schema"].is_object() {
+                warn(format!("{} has no schema.openAPIV3Schema; check the spelling and the indentation", version.name));
+            }
+        }
     }
 
     pub fn group(&self) -> &str {

@@ -33,10 +33,11 @@ pub struct Source {
 impl Source {
     /// `-` is standard input, which several flags may name.
     pub fn read(path: &Path) -> Result<Rc<Self>> {
-        let (name, text) = if path == Path::new("-") {
-            ("standard input".to_owned(), STDIN.as_ref().cloned().map_err(|error| anyhow!("{error}")))
+        let name = file_name(path);
+        let text = if path == Path::new("-") {
+            STDIN.as_ref().cloned().map_err(|error| anyhow!("{error}"))
         } else {
-            (path.display().to_string(), File::open(path).map_err(Into::into).and_then(decode))
+            File::open(path).map_err(Into::into).and_then(decode)
         };
         let text = text.with_context(|| format!("cannot read {name}"))?.replace("\r\n", "\n");
         let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
@@ -78,6 +79,11 @@ impl Source {
     }
 }
 
+/// What messages call a file.
+pub fn file_name(path: &Path) -> String {
+    if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() }
+}
+
 fn decode(bytes: impl Read) -> Result<String> {
     let (mut text, limit) = (String::new(), MAX_FILE_MIB << 20);
     let decoder = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
@@ -98,6 +104,10 @@ pub struct Document {
 }
 
 impl Document {
+    pub fn name(&self) -> &str {
+        self.value["metadata"]["name"].as_str().unwrap_or_default()
+    }
+
     /// Whether this is a `List`, or a typed list such as the apiserver returns.
     pub fn is_list(&self) -> bool {
         self.value["kind"].as_str().is_some_and(|kind| kind.ends_with("List")) && self.value["items"].is_array()

@@ -11,6 +11,7 @@ use super::scalar;
 
 const MAX_DEPTH: usize = 200;
 const MAX_ALIASED_MIB: usize = 8;
+const NO_SEPARATOR: &str = "a second object seems to start here; put a line `---` before it";
 
 /// A range of bytes in the file.
 pub type Span = Range<usize>;
@@ -119,6 +120,7 @@ impl<'t> Builder<'t> {
                 let at = error.marker().byte_offset().unwrap_or_default();
                 match error.kind() {
                     granit_parser::ErrorKind::RecursionLimitExceeded => too_deep(&(at..at)),
+                    granit_parser::ErrorKind::ExpectedDocumentStart => refuse(&(at..at), NO_SEPARATOR),
                     _ => refuse(&(at..at), error.info()),
                 }
             }
@@ -129,6 +131,11 @@ impl<'t> Builder<'t> {
     fn document(&mut self) -> Parsed<Tree> {
         let (event, span) = self.next()?;
         let root = self.node(event, span, 0)?;
+        // `cat a.yaml b.yaml` gives one document, in which the last object would hide the others.
+        let repeat = |key: &str| self.repeated_keys.iter().find(|(_, at)| Some(at.start) == root.child(key).unzip().0);
+        if let (Some((_, one)), Some((_, other))) = (repeat("apiVersion"), repeat("kind")) {
+            return refuse(if one.start < other.start { one } else { other }, NO_SEPARATOR);
+        }
         let end = self.next()?.1.start.max(root.span.end);
         Ok(Tree { span: root.span.start..end, root, repeated_keys: std::mem::take(&mut self.repeated_keys) })
     }

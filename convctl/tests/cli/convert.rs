@@ -48,6 +48,23 @@ fn an_undeclared_field_is_dropped_and_named() {
 }
 
 #[test]
+fn an_object_of_another_kind_is_named() {
+    for (old, new) in [("Loom", "Reed"), ("weaving.test", "apps")] {
+        let run = Project::looms().pipe(&LOOM.replace(old, new), "convert --to v2");
+        run.exits(0).tells("this is not a Loom of the group weaving.test");
+    }
+}
+
+#[test]
+fn a_typed_list_takes_the_version_of_its_items() {
+    for (kind, before, after) in [("LoomList", "weaving.test/v1", "weaving.test/v2"), ("List", "v1", "v1")] {
+        let list = json!({"apiVersion": before, "kind": kind, "items": [loom("v1", &json!({}))]});
+        let run = Project::looms().pipe(&list.to_string(), "convert --all --to v2");
+        assert_eq!(run.stdout.lines().next(), Some(format!("apiVersion: {after}").as_str()));
+    }
+}
+
+#[test]
 fn a_value_of_the_wrong_type_is_named() {
     let run = Project::looms().pipe(&LOOM.replace("90", "wide"), "convert --to v2");
     run.exits(0).tells("in v2, spec.widthCm must be an integer, but is \"wide\"");

@@ -94,6 +94,28 @@ fn yaml_means_what_it_means_to_kubectl() {
 }
 
 #[test]
+fn objects_that_lack_a_separator_are_refused_and_not_merged() {
+    let (project, line) = (Project::looms(), loom("v1", &json!({})).to_string() + "\n");
+    for (input, place) in [(format!("{LOOM}{OTHER}"), "9:1"), (line.repeat(2), "2:1")] {
+        for command in ["convert --all --to v2", "test --samples -"] {
+            project.pipe(&input, command).exits(2).tells(&format!("standard input:{place}: a second object"));
+        }
+    }
+}
+
+#[test]
+fn slips_in_a_targets_versions_are_named() {
+    for (old, new, code, said) in [
+        ("storage: false", "storage: true", 0, "2 versions have `storage: true`"),
+        ("storage: true", "storage: false", 0, "0 versions have `storage: true`"),
+        ("openAPIV3Schema", "openApiV3Schema", 1, "v1 has no schema.openAPIV3Schema"),
+        ("name: v2", "name: v1", 2, "lists v1 twice"),
+    ] {
+        Project::looms().edit("crd.yaml", old, new).run("validate").exits(code).tells(said);
+    }
+}
+
+#[test]
 fn a_no_break_space_is_named() {
     Project::looms().edit("config.yaml", ": ", ":\u{a0}").run("validate").exits(2).tells("line 1 has a no-break space");
 }

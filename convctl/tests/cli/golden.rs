@@ -28,7 +28,7 @@ fn a_sample_without_a_recording_fails_and_a_recording_without_a_sample_is_remove
     project.write("samples/loom.yaml", "").write("samples/renamed.yaml", LOOM);
     let run = project.run(COMPARE);
     assert_eq!(run.exits(1).tells("no sample gives").listed("issues"), ["golden-mismatch (recording)"]);
-    project.run(RECORD).exits(0);
+    project.run(RECORD).exits(0).tells("removed samples/golden/v2/loom.yaml");
     assert!(!project.path("samples/golden/v2/loom.yaml").exists());
 }
 

@@ -27,7 +27,7 @@ fn the_preview_is_the_object_that_wires_the_target() {
     assert_eq!(yaml(&project.convctl(&format!("{PREVIEW} -c config.yaml --ca-bundle --PEM--")).stdout), yaml(expected));
     assert_eq!(yaml(&project.run(&format!("{PREVIEW} --ca-bundle LS1QRU0tLQ==")).stdout), yaml(expected));
     let run = project.run(&format!("{PREVIEW} --ca-bundle x --path /other --port 8443 --plan-hash sha256:0a"));
-    run.exits(0).prints("path: /other").prints("port: 8443").prints("sha256:0a");
+    run.exits(0).prints("path: /other").prints("port: 8443").prints("sha256:0a").tells("holds no certificate");
 }
 
 #[test]

@@ -60,6 +60,14 @@ fn version_pairs_have_a_direction() {
 }
 
 #[test]
+fn samples_may_be_piped_in_and_an_unserved_version_is_named() {
+    let project = Project::looms();
+    assert_eq!(project.pipe(LOOM, "test -s - -o json").exits(0).json()["summary"]["pass"], 2);
+    project.edit("crd.yaml", "served: true", "served: false");
+    project.run("test --fuzz 1").exits(2).tells("v1 is not served, so it is not tested");
+}
+
+#[test]
 fn unusable_samples_are_named() {
     let project = Project::looms();
     assert_eq!(project.sample("v7", &json!({})).run(TEST).exits(1).listed("issues"), ["error (sample)"]);

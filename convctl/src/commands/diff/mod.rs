@@ -10,13 +10,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use clap::{Args, ValueHint};
 use conversion_api::{Config, Target};
-use conversion_engine::{Analysis, Rules, analyze};
+use conversion_engine::{Analysis, Rules};
 use delta::Delta;
 use serde::Serialize;
 
 use crate::Verdict;
 use crate::cluster::LiveFlags;
-use crate::input::{ConfigFile, TargetFlags};
+use crate::input::{ConfigFile, NO_TARGET, TargetFlags};
 use crate::output::{self, ReportFormat};
 
 #[derive(Debug, Args)]
@@ -94,7 +94,7 @@ impl Flags {
 
     fn load(&self, path: &Path) -> Result<(Operand, Target)> {
         let (file, target) = self.target.load_with(path)?;
-        let target = target.context("the schemas are needed; pass --crd FILE or --xrd FILE")?.target;
+        let target = target.context(NO_TARGET)?.target;
         Ok((Operand::of_file(&file, &target)?, target))
     }
 
@@ -110,9 +110,9 @@ impl Flags {
 impl Operand {
     fn of_file(file: &ConfigFile, target: &Target) -> Result<Self> {
         let checked = file.check(Some(target), false)?;
-        let rules = checked.analysed()?.0.clone();
-        let analysis = analyze(&rules, &target.schemas);
-        Ok(Self { label: file.document.source.name.clone(), config: checked.config()?.clone(), rules, analysis })
+        let (rules, config) = (checked.analysed()?.0.clone(), checked.config()?.clone());
+        let analysis = checked.analysis.context(NO_TARGET)?;
+        Ok(Self { label: file.document.source.name.clone(), config, rules, analysis })
     }
 }
 

@@ -38,6 +38,7 @@ pub fn record(directory: &Path, samples: &[SampleReport]) -> Result<()> {
     }
     for stale in recordings_except(directory, |file| files.contains_key(file))? {
         fs::remove_file(&stale).with_context(|| format!("cannot remove {}", stale.display()))?;
+        output::tell(format_args!("removed {}, which no sample gives any more", stale.display()));
     }
     output::tell(format_args!("recorded {} in {}", output::count(files.len(), "file"), directory.display()));
     Ok(())

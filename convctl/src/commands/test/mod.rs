@@ -36,7 +36,7 @@ const MAX_FUZZ: i64 = 1_000_000;
 pub struct Flags {
     #[command(flatten)]
     inputs: Inputs,
-    /// Test the objects in this directory's .yaml, .yml and .json files
+    /// Test the objects in this directory's .yaml, .yml and .json files, or in one file
     #[arg(short, long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     samples: Option<PathBuf>,
     /// Test the objects in the cluster
@@ -175,7 +175,10 @@ impl Run<'_> {
     }
 
     fn report(&self, started: Instant, samples: Vec<SampleReport>) -> Result<Report> {
-        ensure!(samples.iter().any(|sample| !sample.paths.is_empty()), "the flags leave no conversion to test");
+        ensure!(
+            samples.iter().any(|sample| !sample.paths.is_empty()),
+            "the served versions and the flags leave no conversion to test"
+        );
         let meta = Meta {
             resource_kind: self.config.kind.to_string(),
             resource: self.target.target.name.clone(),

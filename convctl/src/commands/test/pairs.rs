@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use conversion_engine::Plan;
 
+use crate::output;
 use crate::versions::{Version, Versions};
 
 pub struct Pairs<'v> {
@@ -17,6 +18,12 @@ impl<'v> Pairs<'v> {
     pub fn select(flags: &'v [String], skip_identity: bool, versions: &'v Versions, plan: &Plan) -> Result<Self> {
         let has_rules = |version: &Version| plan.route(plan.hub(), &version.name).is_some();
         let served: Vec<&Version> = versions.iter().filter(|version| version.served && has_rules(version)).collect();
+        for version in versions.iter().filter(|version| !version.served && has_rules(version)) {
+            output::warn(format_args!(
+                "{} is not served, so it is not tested; to test it, serve it in the file",
+                version.name
+            ));
+        }
         let mut pairs = Self { served, wanted: Vec::new(), skip_identity };
         for flag in flags {
             let (from, to) =

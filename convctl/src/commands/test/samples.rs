@@ -20,12 +20,12 @@ pub struct Sample {
     object: Value,
 }
 
-/// Every object of the target's kind under `root`, apart from the `recordings`.
+/// Every object of the target's kind in a file, or under a directory apart from the `recordings`.
 pub fn read(root: &Path, recordings: Option<&Path>, target: &TargetFile) -> Result<Vec<Sample>> {
     let canonical = |path: &Path| fs::canonicalize(path).ok();
     let recordings = recordings.and_then(canonical);
     ensure!(recordings.is_none() || recordings != canonical(root), "keep the recordings in a directory of their own");
-    let (base, files) = match root.parent().filter(|_| root.is_file()) {
+    let (base, files) = match root.parent().filter(|_| !root.is_dir()) {
         Some(parent) => (parent, vec![root.to_owned()]),
         None => (root, manifests_under(root, &|directory| recordings.is_none() || canonical(directory) != recordings)?),
     };
@@ -40,7 +40,7 @@ pub fn read(root: &Path, recordings: Option<&Path>, target: &TargetFile) -> Resu
         }
     }
     let (kind, group) = (target.object_kind(), target.group());
-    ensure!(!samples.is_empty(), "{} holds no {kind} of the group {group}", root.display());
+    ensure!(!samples.is_empty(), "{} holds no {kind} of the group {group}", yaml::file_name(root));
     Ok(samples)
 }
 
