@@ -2,10 +2,9 @@
 
 use std::hint::black_box;
 
-use conversion_engine::{Plan, Rules as Config, Schemas, VersionSchema, analyze};
+use conversion_engine::{Plan, RawJson, Rules as Config, Schemas, VersionSchema, analyze};
 use conversion_workloads::{ITEMS_IN_4_KB, ITEMS_IN_100_KB, Rules, Version, Workload};
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use serde_json::value::RawValue;
 
 fn inputs(workload: &Workload) -> (Config, Schemas) {
     let crd = workload.crd();
@@ -41,10 +40,10 @@ fn convert(criterion: &mut Criterion) {
         let (plan, mut text) = (plan(&workload), workload.object(Version::V2, items).to_string());
         for to in [Version::V1, Version::V2] {
             let (api_version, mut out) = (workload.api_version(to), Vec::new());
-            let object = RawValue::from_string(text.clone()).expect("the object is JSON");
+            let object: RawJson<&str> = serde_json::from_str(&text).expect("the object is JSON");
             let run = |out: &mut Vec<u8>| {
                 out.clear();
-                plan.convert_raw(black_box(&object), &api_version, out).expect("the object converts");
+                plan.convert_raw(black_box(object), &api_version, out).expect("the object converts");
             };
             group.throughput(Throughput::Bytes(text.len() as u64));
             group.bench_function(format!("{name}/to-{}", to.name()), |bencher| bencher.iter(|| run(&mut out)));

@@ -4,11 +4,11 @@
 
 use std::{borrow::Cow, fmt};
 
+use conversion_engine::RawJson;
 use serde::{
     Deserialize, Deserializer,
     de::{Error as _, SeqAccess, Visitor},
 };
-use serde_json::value::RawValue;
 
 const MAX_OBJECTS: usize = 200_000;
 /// A reply may be twice its request, and this much more. Rules that add fields could otherwise blow it up.
@@ -42,7 +42,7 @@ impl<'b> Review<'b> {
         serde_json::from_slice(body).map(|review| Self { size: body.len(), ..review })
     }
 
-    pub fn objects(&self) -> &[&'b RawValue] {
+    pub fn objects(&self) -> &[RawJson<&'b str>] {
         self.request.objects.as_ref().map_or(&[], |objects| &objects.0)
     }
 
@@ -53,7 +53,7 @@ impl<'b> Review<'b> {
     /// A `Success`, for which `convert` appends each object. The first error is the message for [`Self::refusal`].
     pub fn reply(
         &self,
-        mut convert: impl FnMut(usize, &RawValue, &mut Vec<u8>) -> Result<(), String>,
+        mut convert: impl FnMut(usize, RawJson<&str>, &mut Vec<u8>) -> Result<(), String>,
     ) -> Result<Vec<u8>, String> {
         let mut json = self.open_reply(self.size + self.size / 8 + 256);
         json.extend_from_slice(br#""result":{"status":"Success"},"convertedObjects":["#);
@@ -61,7 +61,7 @@ impl<'b> Review<'b> {
             if index > 0 {
                 json.push(b',');
             }
-            convert(index, object, &mut json)?;
+            convert(index, *object, &mut json)?;
             if json.len() > 2 * self.size + REPLY_ALLOWANCE {
                 return Err("the converted objects are too large for one reply; list in pages".to_owned());
             }
@@ -96,7 +96,7 @@ fn push_string(json: &mut Vec<u8>, text: &str) {
 }
 
 /// A bounded list: a body of nothing but `{},` would take several times its own size to index.
-struct Objects<'b>(Vec<&'b RawValue>);
+struct Objects<'b>(Vec<RawJson<&'b str>>);
 
 impl<'de: 'b, 'b> Deserialize<'de> for Objects<'b> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

@@ -133,6 +133,16 @@ pub mod tests {
     }
 
     #[test]
+    fn no_key_of_an_object_fails_the_review() {
+        let spec = json!({"$serde_json::private::RawValue": "1"});
+        let objects = [widget("v1", "a", &spec)];
+        let plan = conversion_engine::analyze(&config("spec.size").rules.unwrap(), &target().schemas).plan.unwrap();
+        let body = json!({"request": {"desiredAPIVersion": "example.test/v2", "objects": objects}}).to_string();
+        let answer = Review::parse(body.as_bytes()).unwrap().convert("widgets", &plan, &TargetMetrics::default(), None);
+        assert!(String::from_utf8(answer.json).unwrap().contains(&widget("v2", "a", &spec).to_string()));
+    }
+
+    #[test]
     fn no_objects_convert_to_no_objects() {
         assert_eq!(respond(&json!([]))["convertedObjects"], json!([]));
         assert_eq!(respond(&Value::Null)["convertedObjects"], json!([]));

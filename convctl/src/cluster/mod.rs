@@ -11,6 +11,7 @@ use anyhow::{Context, Result, bail};
 use clap::Args;
 use conversion_api::validation::is_object_name;
 use conversion_api::{Config, Target, TargetKind, TargetRef};
+use conversion_engine::RawJson;
 pub use failure::Failure;
 use failure::Right;
 pub use fleet::{Fleet, LiveFlags, Member};
@@ -19,7 +20,6 @@ use kube::api::{ApiResource, DynamicObject, GetParams, ListParams, Resource};
 use kube::core::{ObjectList, Request};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use serde_json::value::RawValue;
 
 const PAGE_SIZE: u32 = 200;
 
@@ -206,17 +206,17 @@ impl Cluster {
     }
 
     pub async fn find_config(&self, kind: TargetKind, name: &str) -> Result<Option<Config>, Failure> {
-        let json: Option<Box<RawValue>> = self.find(&Collection::of(kind.config_resource()), name).await?;
+        let json: Option<RawJson> = self.find(&Collection::of(kind.config_resource()), name).await?;
         json.map(|json| read_config(kind, &json)).transpose()
     }
 
     /// There are none if their kind is not installed.
     pub async fn configs(&self, kind: TargetKind) -> Result<Vec<Config>, Failure> {
-        let listed = self.list::<Box<RawValue>>(Collection::of(kind.config_resource())).await;
+        let listed = self.list::<RawJson>(Collection::of(kind.config_resource())).await;
         Failure::absent_as_none(listed)?.iter().flatten().map(|json| read_config(kind, json)).collect()
     }
 }
 
-fn read_config(kind: TargetKind, json: &RawValue) -> Result<Config, Failure> {
+fn read_config(kind: TargetKind, json: &RawJson) -> Result<Config, Failure> {
     Config::from_json(kind, json.get()).map_err(|error| Failure::unreadable(format!("a {}", kind.config_kind()), error))
 }

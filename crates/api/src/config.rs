@@ -1,11 +1,10 @@
 //! The two config kinds as users write them, and [`Config`], which is either one as the programs use it.
 
-use conversion_engine::Rules;
+use conversion_engine::{RawJson, Rules};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
 use crate::status::ConfigStatus;
 use crate::{TargetKind, TargetRef, names};
@@ -116,8 +115,9 @@ impl Config {
             #[serde(default)]
             metadata: ObjectMeta,
             #[serde(borrow)]
-            spec: &'a RawValue,
-            status: Option<&'a RawValue>,
+            spec: RawJson<&'a str>,
+            #[serde(borrow)]
+            status: Option<RawJson<&'a str>>,
         }
         #[derive(Deserialize)]
         struct Targets {

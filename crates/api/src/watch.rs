@@ -10,6 +10,7 @@ use std::fmt::Debug;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use conversion_engine::RawJson;
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -18,7 +19,6 @@ use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, Resource};
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
 use tokio::sync::watch;
 
 use crate::config::ConfigError;
@@ -195,7 +195,7 @@ pub async fn fetch_server(client: &Client, name: &str) -> Result<Option<Conversi
     server.map_err(|error| FetchError::Json(format!("ConversionWebhookServer {name}"), error))
 }
 
-async fn fetch(client: &Client, resource: &ApiResource, name: &str) -> Result<Option<Box<RawValue>>, FetchError> {
+async fn fetch(client: &Client, resource: &ApiResource, name: &str) -> Result<Option<RawJson>, FetchError> {
     // The name is a user's text, and becomes part of the request's path.
     if !is_object_name(name) {
         return Ok(None);
@@ -344,7 +344,7 @@ where
 #[derive(Clone, Debug)]
 struct Undecoded {
     metadata: ObjectMeta,
-    json: Box<RawValue>,
+    json: RawJson,
 }
 
 impl<'de> Deserialize<'de> for Undecoded {
@@ -353,7 +353,7 @@ impl<'de> Deserialize<'de> for Undecoded {
         struct Outline {
             metadata: ObjectMeta,
         }
-        let json = Box::<RawValue>::deserialize(deserializer)?;
+        let json: RawJson = RawJson::deserialize(deserializer)?;
         let Outline { metadata } = serde_json::from_str(json.get()).map_err(D::Error::custom)?;
         Ok(Self { metadata, json })
     }

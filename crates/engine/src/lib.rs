@@ -18,6 +18,7 @@ mod strategies;
 mod values;
 
 pub use analysis::{Analysis, Lossless, RuleReport, SpokeReport, analyze, check_structure, plan_for_live};
+pub use document::RawJson;
 pub use finding::{Code, Finding, Severity, closest_match};
 pub use language::{Preservation, Rule, RuleSet, Rules, Spoke, Strategy, UnmappedFieldPolicy};
 pub use path::{Path, PathError};

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use conversion_api::{Config, ConversionWebhookServer, StorageMigration, Target, TargetKind, TargetRef, names};
+use conversion_engine::RawJson;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod as ApiPod;
 use kube::ResourceExt;
 use kube::api::ApiResource;
 use serde::Deserialize;
-use serde_json::value::RawValue;
 
 use super::report::Pod;
 use crate::cluster::{Cluster, Collection, Failure};
@@ -66,8 +66,7 @@ pub async fn observe(cluster: &Cluster, only: Option<&str>) -> Result<Observed> 
 }
 
 async fn servers(cluster: &Cluster, only: Option<&str>) -> Result<Vec<ConversionWebhookServer>> {
-    let listed =
-        cluster.list::<Box<RawValue>>(Collection::of(ApiResource::erase::<ConversionWebhookServer>(&()))).await;
+    let listed = cluster.list::<RawJson>(Collection::of(ApiResource::erase::<ConversionWebhookServer>(&()))).await;
     let listed = Failure::absent_as_none(listed)?
         .context("the cluster has no kind ConversionWebhookServer; check the context, or install the operator")?;
     let servers: Result<Vec<_>, _> = listed.iter().map(|json| ConversionWebhookServer::from_json(json.get())).collect();

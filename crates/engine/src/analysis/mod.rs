@@ -87,12 +87,18 @@ fn compile(rules: &Rules, schemas: &Schemas) -> (Analysis, Option<Plan>) {
         }
     }
     let plan = versions.into_iter().collect::<Option<_>>();
-    let plan = plan.map(|versions: Vec<Version>| {
+    let plan = plan.map(|mut versions: Vec<Version>| {
         let preserving = rules.preservation.is_on().then(|| Preserving {
             declared: schemas.versions.iter().map(|version| version.name.clone()).collect(),
             stamps: stamps(rules, schemas),
             defaults: KnownDefaults::of(versions.iter().map(|version| &*version.schema)),
         });
+        if preserving.is_none() {
+            // Only preservation looks at them again, and they are most of a plan's memory.
+            for version in &mut versions {
+                version.schema = Arc::clone(Schema::anything());
+            }
+        }
         Plan { versions, storage: schemas.storage_version.clone(), preserving }
     });
     if let Some(plan) = &plan {

@@ -3,14 +3,21 @@
 //! The parser opens what a [`Shape`] names, in one pass. Anything else opens on demand, so a shape
 //! affects speed and never the result.
 
+mod keyed;
 mod parse;
+mod raw;
 mod shape;
+mod text;
 
 use std::borrow::Cow;
 
+pub(crate) use keyed::Keyed;
 pub(crate) use parse::parse_resource;
+pub use raw::RawJson;
 use serde_json::Value;
 pub(crate) use shape::Shape;
+pub(crate) use text::is_same_text;
+use text::{quote, unquote};
 
 use crate::plan::Fault;
 use crate::schema::Kind;
@@ -55,10 +62,16 @@ pub(crate) enum Identity {
 
 /// Past this many fields, a search by halves is tried first.
 const FEW_FIELDS: usize = 24;
+/// A `Value` is walked and dropped by recursion.
+const MAX_VALUE_DEPTH: usize = 128;
 
 impl<'a> Object<'a> {
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Node<'a>> {
         self.position(key).map(|position| &mut self.fields[position].1)
+    }
+
+    fn field(&self, key: &str) -> Option<&(Cow<'a, str>, Node<'a>)> {
+        self.position(key).map(|position| &self.fields[position])
     }
 
     fn position(&self, key: &str) -> Option<usize> {
@@ -73,11 +86,13 @@ impl<'a> Object<'a> {
 
     /// A quick, sufficient test of equality: both have the same few fields, unopened and spelled alike.
     pub fn is_spelled_like(&self, other: &Object<'_>) -> bool {
-        let has_twin = |(key, node): &(Cow<'a, str>, Node<'a>)| {
-            let twin = other.position(key).map(|position| &other.fields[position].1);
-            matches!((node, twin), (Node::Json(own), Some(Node::Json(twin))) if is_same_text(own, twin))
-        };
-        self.fields.len() == other.fields.len() && self.fields.len() <= FEW_FIELDS && self.fields.iter().all(has_twin)
+        let count = self.fields.len();
+        count == other.fields.len()
+            && count <= FEW_FIELDS
+            && self.fields.iter().zip(&other.fields).all(|((key, node), opposite)| {
+                let twin = if is_same_text(key, &opposite.0) { Some(opposite) } else { other.field(key) };
+                matches!((node, twin), (Node::Json(own), Some((_, Node::Json(twin)))) if is_same_text(own, twin))
+            })
     }
 
     /// Sorts the fields, so that many can be looked up quickly with [`Self::get_sorted`].
@@ -106,29 +121,29 @@ impl<'a> Object<'a> {
     }
 }
 
-/// `==`, without a call to compare memory in the usual cases: one is a copy of the other, or they end differently.
-pub(crate) fn is_same_text(a: &str, b: &str) -> bool {
-    std::ptr::eq(a, b) || (a.len() == b.len() && a.as_bytes().last() == b.as_bytes().last() && a == b)
+/// Faster than `to_string`, which goes through a formatter.
+fn print(value: &Value) -> String {
+    serde_json::to_string(value).expect("a value always serialises")
 }
 
-fn write_string(text: &str, out: &mut Vec<u8>) {
-    if text.bytes().any(|byte| matches!(byte, ..b' ' | b'"' | b'\\')) {
-        return serde_json::to_writer(out, text).expect("a string always serialises");
-    }
-    out.push(b'"');
-    out.extend_from_slice(text.as_bytes());
-    out.push(b'"');
+/// The value of some text, which may not be JSON.
+pub(crate) fn parse_value(text: &str) -> Result<Value, Fault> {
+    let json: RawJson<&str> =
+        serde_json::from_str(text).map_err(|error| Fault::new("the text is not JSON").showing(error))?;
+    Node::Json(json.text().into()).to_value()
 }
 
 impl<'a> Node<'a> {
     pub const NULL: Self = Self::Json(Cow::Borrowed("null"));
 
     pub fn from_value(value: &Value) -> Self {
-        Self::Json(value.to_string().into())
+        Self::Json(print(value).into())
     }
 
     pub fn string(text: &str) -> Self {
-        Self::Json(serde_json::to_string(text).expect("a string always serialises").into())
+        let mut json = Vec::with_capacity(text.len() + text.len() / 4 + 2);
+        quote(text, &mut json);
+        Self::Json(String::from_utf8(json).expect("JSON is text").into())
     }
 
     pub fn implied_object() -> Self {
@@ -156,6 +171,7 @@ impl<'a> Node<'a> {
                 Some(b'{') => Some(Kind::Object),
                 Some(b'[') => Some(Kind::Array),
                 Some(b'"') => Some(Kind::String),
+                Some(b't' | b'f') => Some(Kind::Boolean),
                 _ => self.to_value().map_or(Some(Kind::Number), |value| Kind::of(&value)),
             },
         }
@@ -164,7 +180,7 @@ impl<'a> Node<'a> {
     pub fn as_str(&self) -> Option<Cow<'_, str>> {
         let Self::Json(text) = self else { return None };
         let inner = text.strip_prefix('"')?.strip_suffix('"')?;
-        if inner.contains('\\') { serde_json::from_str(text).ok().map(Cow::Owned) } else { Some(inner.into()) }
+        if inner.contains('\\') { unquote(text).map(Cow::Owned) } else { Some(inner.into()) }
     }
 
     pub fn expect_str(&self) -> Result<Cow<'_, str>, Fault> {
@@ -239,14 +255,25 @@ impl<'a> Node<'a> {
     }
 
     pub fn to_value(&self) -> Result<Value, Fault> {
-        Ok(match self {
-            Self::Json(text) => serde_json::from_str(text)
-                .map_err(|_| Fault::new("the value is nested over 128 levels deep, or is not representable"))?,
-            Self::Object(object) => {
-                let fields = object.fields.iter().map(|(key, node)| Ok((key.to_string(), node.to_value()?)));
-                Value::Object(fields.collect::<Result<_, Fault>>()?)
+        self.to_value_within(MAX_VALUE_DEPTH)
+            .ok_or_else(|| Fault::new("the value is nested over 128 levels deep, or is not representable"))
+    }
+
+    /// Containers are opened here, because serde_json takes one with a certain key for a [`RawJson`].
+    fn to_value_within(&self, levels: usize) -> Option<Value> {
+        Some(match self {
+            Self::Json(text) if text.starts_with(['{', '[']) => {
+                parse::open(text)?.to_value_within(levels.checked_sub(1)?)?
             }
-            Self::List(list) => Value::Array(list.items.iter().map(Self::to_value).collect::<Result<_, _>>()?),
+            Self::Json(text) => serde_json::from_str(text).ok()?,
+            Self::Object(object) => {
+                let mut fields = serde_json::Map::new();
+                for (key, node) in &object.fields {
+                    fields.insert(String::from(&**key), node.to_value_within(levels)?);
+                }
+                Value::Object(fields)
+            }
+            Self::List(list) => list.items.iter().map(|item| item.to_value_within(levels)).collect::<Option<_>>()?,
         })
     }
 
@@ -276,9 +303,9 @@ impl<'a> Node<'a> {
         }
         let mut projected = serde_json::Map::new();
         for (key, node) in self.as_object().into_iter().flat_map(|object| &mut object.fields) {
-            let inside: Vec<&[String]> = paths.iter().filter(|path| path[0] == *key).map(|path| &path[1..]).collect();
-            if !inside.is_empty() {
-                projected.insert(key.to_string(), node.project(&inside)?);
+            let mut inside = paths.iter().filter(|path| is_same_text(&path[0], key)).map(|path| &path[1..]).peekable();
+            if inside.peek().is_some() {
+                projected.insert(String::from(&**key), node.project(&inside.collect::<Vec<_>>())?);
             }
         }
         Ok(projected.into())
@@ -301,9 +328,12 @@ impl<'a> Node<'a> {
                     if position > 0 {
                         out.push(b',');
                     }
-                    write_string(key, out);
+                    quote(key, out);
                     out.push(b':');
-                    node.write(out);
+                    match node {
+                        Self::Json(text) => out.extend_from_slice(text.as_bytes()),
+                        container => container.write(out),
+                    }
                 }
                 out.push(b'}');
             }

@@ -5,20 +5,18 @@
 
 use std::borrow::Cow;
 
-use serde_json::value::RawValue;
-
-use super::{List, Node, Object, Shape};
+use super::{List, Node, Object, RawJson, Shape, unquote};
 
 /// Parses a whole resource, if it is an object. `shape_for` is given the `apiVersion`, which the apiserver writes first.
 pub(crate) fn parse_resource<'a, 's>(
-    json: &'a RawValue,
+    json: RawJson<&'a str>,
     shape_for: impl Fn(&str) -> Option<&'s Shape>,
 ) -> Option<Node<'a>> {
     let mut shape: Option<&Shape> = None;
-    let mut scanner = Scanner { text: json.get(), at: 0 };
+    let mut scanner = Scanner { text: json.text(), at: 0 };
     (scanner.peek()? == b'{').then_some(())?;
     scanner.object(|scanner, key| {
-        let node = scanner.value(shape.and_then(|shape| shape.field(key)))?;
+        let node = scanner.value(|| shape?.field(key))?;
         if key == "apiVersion" {
             shape = node.as_str().and_then(|api_version| shape_for(&api_version));
         }
@@ -28,7 +26,8 @@ pub(crate) fn parse_resource<'a, 's>(
 
 /// Opens one level of text that is known to be JSON.
 pub(super) fn open(text: &str) -> Option<Node<'_>> {
-    Scanner { text, at: 0 }.value(Some(&Shape::default()))
+    let shape = Shape::default();
+    Scanner { text, at: 0 }.value(|| Some(&shape))
 }
 
 struct Scanner<'a> {
@@ -38,16 +37,23 @@ struct Scanner<'a> {
 
 impl<'a> Scanner<'a> {
     /// Opens a container if there is a shape for it, and otherwise borrows the value's text.
-    fn value(&mut self, shape: Option<&Shape>) -> Option<Node<'a>> {
+    #[inline]
+    fn value<'s>(&mut self, shape: impl FnOnce() -> Option<&'s Shape>) -> Option<Node<'a>> {
         let (first, start) = (self.peek()?, self.at);
-        match (first, shape) {
-            (b'{', Some(shape)) => return self.object(|scanner, key| scanner.value(shape.field(key))),
-            (b'[', Some(shape)) => return self.list(shape.each()),
-            (b'{' | b'[', None) => self.pass_container()?,
-            (b'"', _) => drop(self.pass_string()?),
+        match first {
+            b'"' => drop(self.pass_string()?),
+            b'{' | b'[' => match shape() {
+                Some(shape) if first == b'{' => return self.shaped_object(shape),
+                Some(shape) => return self.list(shape.each()),
+                None => self.pass_container()?,
+            },
             _ => self.pass_literal(),
         }
         Some(Node::Json(self.text.get(start..self.at)?.into()))
+    }
+
+    fn shaped_object(&mut self, shape: &Shape) -> Option<Node<'a>> {
+        self.object(|scanner, key| scanner.value(|| shape.field(key)))
     }
 
     fn object(&mut self, mut value: impl FnMut(&mut Self, &str) -> Option<Node<'a>>) -> Option<Node<'a>> {
@@ -66,7 +72,7 @@ impl<'a> Scanner<'a> {
         self.at += 1;
         let mut items = Vec::new();
         while self.peek()? != b']' {
-            let mut item = self.value(each)?;
+            let mut item = self.value(|| each)?;
             if let Node::Object(object) = &mut item {
                 object.origin = u32::try_from(items.len()).ok();
             }
@@ -76,11 +82,11 @@ impl<'a> Scanner<'a> {
         Some(Node::List(List { items, ..List::default() }))
     }
 
-    /// `None` for half a surrogate pair, which JSON allows and no string can hold.
+    #[inline]
     fn key(&mut self) -> Option<Cow<'a, str>> {
         let start = self.at;
         if self.pass_string()? {
-            serde_json::from_str(self.text.get(start..self.at)?).ok().map(Cow::Owned)
+            unquote(self.text.get(start..self.at)?).map(Cow::Owned)
         } else {
             self.text.get(start + 1..self.at - 1).map(Cow::Borrowed)
         }
@@ -97,6 +103,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Returns whether the string has an escape.
+    #[inline]
     fn pass_string(&mut self) -> Option<bool> {
         let (bytes, mut has_escape) = (self.text.as_bytes(), false);
         let mut at = next_quote_or_backslash(bytes, self.at + 1)?;
@@ -179,7 +186,7 @@ mod tests {
             shape.open(&vec![EACH.to_owned(); rng.usize(..5)]);
             for text in [format!("{value}"), format!("{value:#}").replace('\n', " \t\r\n")] {
                 let expected: Value = serde_json::from_str(&text).unwrap();
-                let (node, mut written) = (Scanner { text: &text, at: 0 }.value(Some(&shape)).unwrap(), Vec::new());
+                let (node, mut written) = (Scanner { text: &text, at: 0 }.value(|| Some(&shape)).unwrap(), Vec::new());
                 node.write(&mut written);
                 assert_eq!(node.to_value().ok().as_ref(), Some(&expected), "{text}");
                 assert_eq!(serde_json::from_slice::<Value>(&written).unwrap(), expected, "{text}");

@@ -1,10 +1,11 @@
 //! A trie of the containers that a conversion will look into.
 
+use super::Keyed;
 use crate::path::EACH;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Shape {
-    fields: Vec<(String, Shape)>,
+    fields: Keyed<Shape>,
     /// For list items, and for fields that are not named.
     each: Option<Box<Shape>>,
 }
@@ -19,18 +20,11 @@ impl Shape {
         if key == EACH {
             return self.each.get_or_insert_default();
         }
-        let position = self.fields.binary_search_by(|(name, _)| name.as_str().cmp(key)).unwrap_or_else(|position| {
-            self.fields.insert(position, (key.to_owned(), Self::default()));
-            position
-        });
-        &mut self.fields[position].1
+        self.fields.get_or_default(key)
     }
 
     pub(super) fn field(&self, key: &str) -> Option<&Self> {
-        match self.fields.binary_search_by(|(name, _)| name.as_str().cmp(key)) {
-            Ok(position) => Some(&self.fields[position].1),
-            Err(_) => self.each(),
-        }
+        self.fields.get(key).or_else(|| self.each())
     }
 
     pub(super) fn each(&self) -> Option<&Self> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::condition::Test;
 use super::scope::{Run, ScopeId};
 use super::{Failure, Fault};
-use crate::document::{List, Node, Object};
+use crate::document::{Keyed, List, Node, Object};
 use crate::path::Path;
 use crate::schema::Kind;
 
@@ -31,7 +31,7 @@ pub(crate) enum Carry {
 
 #[derive(Debug)]
 pub(crate) struct Fields {
-    pub named: BTreeMap<String, Carry>,
+    pub named: Keyed<Carry>,
     pub others: Carry,
     pub when_empty: WhenEmpty,
 }
@@ -71,7 +71,7 @@ impl Carry {
                 return Self::Copy;
             }
         }
-        Self::Fields(Box::new(Fields { named, others, when_empty }))
+        Self::Fields(Box::new(Fields { named: named.into_iter().collect(), others, when_empty }))
     }
 
     pub fn items(each: Self) -> Self {
@@ -95,7 +95,7 @@ impl Carry {
         match self {
             Self::DropUnlessStoring => true,
             Self::IfKind(_, inner) => inner.may_refuse(),
-            Self::Fields(fields) => fields.named.values().any(Self::may_refuse),
+            Self::Fields(fields) => fields.named.iter().any(|(_, carry)| carry.may_refuse()),
             _ => false,
         }
     }
@@ -154,7 +154,10 @@ impl Fields {
     fn apply<'a>(&'a self, object: &mut Object<'a>, run: &mut Run<'a, '_>) -> Result<Fate, Box<Failure>> {
         let (came_empty, mut moved_out) = (object.fields.is_empty(), false);
         try_retain(&mut object.fields, |_, (key, node)| {
-            let carry = self.named.get(&**key).unwrap_or(&self.others);
+            let carry = self.named.get(key).unwrap_or(&self.others);
+            if carry.is_copy() {
+                return Ok(true);
+            }
             let fate = carry.apply(node, run).map_err(|failure| failure.under(&Path::from_iter([&key])))?;
             moved_out |= matches!(fate, Fate::Moved);
             Ok(matches!(fate, Fate::Kept))

@@ -4,9 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
-use serde_json::value::RawValue;
-
-use crate::document::{Node, parse_resource};
+use crate::document::{Node, RawJson, parse_resource};
 use crate::path::Path;
 
 const MAX_QUOTED_CHARS: usize = 200;
@@ -93,7 +91,7 @@ pub struct ConvertError {
 }
 
 impl ConvertError {
-    pub(super) fn new(object: &RawValue, to: &str, failure: Box<Failure>) -> Self {
+    pub(super) fn new(object: RawJson<&str>, to: &str, failure: Box<Failure>) -> Self {
         let mut object = parse_resource(object, |_| None).unwrap_or(Node::NULL);
         let mut text = |path: &[&str]| Some(object.find(path)?.as_str()?.chars().take(253).collect::<String>());
         let from = text(&["apiVersion"]).map(|api_version| super::version_of(&api_version).to_owned());

@@ -74,6 +74,11 @@ impl<'p> Journey<'p, '_> {
 
     /// Deals with an object whose preserved data does not fit: it may be read, but never stored.
     pub fn give_up_preserving(&mut self, object: &mut Node<'_>) -> Result<(), Fault> {
+        let is_no_map = |found: &mut Node<'_>| !found.is_null() && found.as_object().is_none();
+        if [&["metadata"][..], &["metadata", "annotations"]].iter().any(|path| object.find(path).is_some_and(is_no_map))
+        {
+            return Err(Fault::new("metadata.annotations cannot take preserved fields; make it a map of strings"));
+        }
         self.outcome.incomplete = true;
         let may_be_incomplete = self.outcome.to != Some(&self.plan.storage);
         may_be_incomplete.then(|| Stash::mark_incomplete(object)).flatten().map(drop).ok_or_else(|| {

@@ -75,7 +75,7 @@ impl Opener<'_> {
             Carry::Items(inner) => self.carry(inner, &each, shape.open(path)),
             Carry::Fields(fields) => {
                 let shape = shape.open(path);
-                for (key, inner) in &fields.named {
+                for (key, inner) in fields.named.iter() {
                     self.carry(inner, std::slice::from_ref(key), shape);
                 }
                 self.carry(&fields.others, &each, shape);

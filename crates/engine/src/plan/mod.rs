@@ -16,9 +16,8 @@ pub(crate) use error::{Failure, Fault};
 use journey::{Arrival, Journey};
 pub(crate) use leg::{Leg, Pass};
 use serde_json::Value;
-use serde_json::value::{RawValue, to_raw_value};
 
-use crate::document::{Node, parse_resource};
+use crate::document::{Node, RawJson, parse_resource, parse_value};
 use crate::preservation::{Grain, KnownDefaults};
 use crate::schema::Schema;
 use crate::side::{Pair, Side};
@@ -47,6 +46,7 @@ pub(crate) struct Preserving {
 #[derive(Debug)]
 pub(crate) struct Version {
     pub name: String,
+    /// In a finished plan without preservation, the schema of anything.
     pub schema: Arc<Schema>,
     /// For a spoke: the version that its rules are written against, and both directions of those rules.
     pub link: Option<(usize, Pair<Leg>)>,
@@ -116,9 +116,9 @@ impl Plan {
         desired_api_version: &str,
         out: &mut Vec<u8>,
     ) -> Result<Outcome<'_>, ConvertError> {
-        let object = serde_json::from_str(object).map_err(|error| {
+        let object: RawJson<&str> = serde_json::from_str(object).map_err(|error| {
             ConvertError::new(
-                RawValue::NULL,
+                RawJson::NULL,
                 version_of(desired_api_version),
                 Fault::new(NOT_AN_OBJECT).showing(error).into(),
             )
@@ -127,13 +127,13 @@ impl Plan {
     }
 
     /// [`Self::convert`] for text that is known to be JSON, which is not checked a second time.
-    pub fn convert_raw(
+    pub fn convert_raw<'a>(
         &self,
-        object: &RawValue,
+        object: impl Into<RawJson<&'a str>>,
         desired_api_version: &str,
         out: &mut Vec<u8>,
     ) -> Result<Outcome<'_>, ConvertError> {
-        self.convert_text(object, desired_api_version, out, None)
+        self.convert_text(object.into(), desired_api_version, out, None)
     }
 
     pub fn convert_value(&self, object: &Value, desired_api_version: &str) -> Result<Value, ConvertError> {
@@ -141,19 +141,18 @@ impl Plan {
     }
 
     pub fn trace(&self, object: &Value, desired_api_version: &str) -> Result<Trace, ConvertError> {
-        let (text, mut out, mut acted) =
-            (to_raw_value(object).expect("a value always serialises"), Vec::new(), Acted::new());
-        let outcome = self.convert_text(&text, desired_api_version, &mut out, Some(&mut acted))?;
-        let object = serde_json::from_slice(&out).map_err(|_| {
+        let (text, mut out, mut acted) = (RawJson::of_value(object), Vec::new(), Acted::new());
+        let outcome = self.convert_text(text.borrowed(), desired_api_version, &mut out, Some(&mut acted))?;
+        let object = parse_value(&String::from_utf8_lossy(&out)).map_err(|_| {
             let fault = Fault::new("the result is nested over 128 levels deep");
-            ConvertError::new(&text, version_of(desired_api_version), fault.into())
+            ConvertError::new(text.borrowed(), version_of(desired_api_version), fault.into())
         })?;
         Ok(Trace { object, acted, unconvertible: outcome.unconvertible })
     }
 
     fn convert_text(
         &self,
-        text: &RawValue,
+        text: RawJson<&str>,
         desired_api_version: &str,
         out: &mut Vec<u8>,
         mut acted: Option<&mut Acted>,
@@ -190,7 +189,7 @@ impl Plan {
     /// Parses an object, and finds the two ends of its route unless it is already at `to`.
     fn read<'p, 'a>(
         &'p self,
-        text: &'a RawValue,
+        text: RawJson<&'a str>,
         to: &str,
         outcome: &mut Outcome<'p>,
     ) -> Result<(Node<'a>, Option<(usize, usize)>), Fault> {

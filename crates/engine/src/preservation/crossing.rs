@@ -67,8 +67,8 @@ impl<'a> Crossing<'a, '_> {
         earlier.retain(|entry| !entry.is_status() || entry.over.is_none());
         if !earlier.is_empty() {
             let mut start = self.start(view, object.take());
-            (*object, returned) = (self.apply(&mut start, earlier.iter().collect()), None);
-            view = start.view;
+            let delta = self.resolve(&mut start, earlier.iter().collect());
+            (*object, returned, view) = (restored(start.converted, delta), None, start.view);
         }
 
         let mut returned = returned.unwrap_or_else(|| self.rehearse(self.back, object.clone()));
@@ -102,17 +102,19 @@ impl<'a> Crossing<'a, '_> {
         Some(addresser.entries)
     }
 
-    /// The converted object, with those of the entries whose place is as it was.
-    pub(super) fn apply(&self, start: &mut Start<'a>, entries: Vec<&Entry>) -> Node<'a> {
+    /// What those of the entries whose place is as it was would change in the converted object.
+    pub(super) fn resolve(&self, start: &mut Start<'a>, entries: Vec<&Entry>) -> Option<Delta> {
         let guide = start.defaulted.as_mut().unwrap_or(&mut start.converted);
         let resolver = Resolver { defaults: self.defaults, stamp: self.stamp, depth: 0 };
-        let Some(delta) = resolver.resolve(entries, Some(guide), Some(&mut start.view)) else {
-            return start.converted.clone();
-        };
-        let mut restored = delta.apply(Some(start.converted.clone())).unwrap_or_else(Node::implied_object);
-        drop_empty_maps(&mut restored);
-        restored
+        resolver.resolve(entries, Some(guide), Some(&mut start.view))
     }
+}
+
+pub(super) fn restored(converted: Node<'_>, delta: Option<Delta>) -> Node<'_> {
+    let Some(delta) = delta else { return converted };
+    let mut restored = delta.apply(Some(converted)).unwrap_or_else(Node::implied_object);
+    drop_empty_maps(&mut restored);
+    restored
 }
 
 /// The object as the apiserver would default it, if that changes it.

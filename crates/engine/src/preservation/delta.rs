@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-use serde_json::value::RawValue;
 
 use super::entry::Selector;
-use crate::document::{List, Node, Object};
+use crate::document::{List, Node, Object, RawJson};
 
 #[derive(Debug)]
 pub(super) enum Delta {
-    Set(Box<RawValue>),
+    Set(RawJson),
     Unset,
     Fields(Vec<(String, Delta)>),
     Items(Items),
@@ -29,7 +28,7 @@ pub(super) struct Items {
 pub(super) struct Insertion {
     pub selector: Selector,
     pub at: usize,
-    pub item: Box<RawValue>,
+    pub item: RawJson,
     /// The rest of an item that was inserted with only its keys.
     pub inside: Option<Delta>,
 }
@@ -116,8 +115,9 @@ fn any_overlap<K: Ord>(own: &[(K, Delta)], other: &[(K, Delta)]) -> bool {
 }
 
 /// Opened throughout, since items that open later take their position to be their origin, and these have none.
-fn node(value: Box<RawValue>) -> Node<'static> {
-    serde_json::from_str(value.get()).map_or_else(|_| Node::Json(String::from(Box::<str>::from(value)).into()), opened)
+fn node(value: RawJson) -> Node<'static> {
+    let container = value.get().starts_with(['{', '[']).then(|| value.to_value()).flatten();
+    container.map_or_else(|| value.into_node(), opened)
 }
 
 fn opened(value: Value) -> Node<'static> {

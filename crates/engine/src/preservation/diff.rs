@@ -8,7 +8,7 @@ use super::address::keys_of;
 use super::delta::{Delta, Insertion, Items};
 use super::entry::{MAX_PATH_LENGTH, Occurrence, Selector};
 use super::fingerprint::{canonical, digest};
-use crate::document::{Node, Object, is_same_text};
+use crate::document::{Node, Object, RawJson, is_same_text};
 use crate::path::{EACH, Path};
 use crate::schema::{Kind, ListType, Schema};
 use crate::values::same_value;
@@ -63,12 +63,7 @@ impl<'d> Diff<'d> {
     /// The delta that turns `result` into `original`. Both may be opened and their fields reordered, and the
     /// original may lose what is not to be recorded.
     pub fn between(&self, mut original: Option<&mut Node<'_>>, mut result: Option<&mut Node<'_>>) -> Option<Delta> {
-        let same_text = match (&original, &result) {
-            (Some(Node::Json(a)), Some(Node::Json(b))) => is_same_text(a, b),
-            (Some(Node::Object(a)), Some(Node::Object(b))) => a.is_spelled_like(b),
-            _ => false,
-        };
-        if same_text || self.ignored.iter().any(|path| path.is_empty()) {
+        if is_spelled_alike(original.as_deref(), result.as_deref()) || self.ignored.iter().any(|path| path.is_empty()) {
             return None;
         }
         let kinds = (original.as_ref().map(|node| node.kind()), result.as_ref().map(|node| node.kind()));
@@ -110,6 +105,9 @@ impl<'d> Diff<'d> {
             [ours.peek().map(|field| field.0), theirs.peek().map(|field| field.0)].into_iter().flatten().min()
         {
             let (original, result) = (ours.next_if(|field| field.0 == key), theirs.next_if(|field| field.0 == key));
+            if is_spelled_alike(original.as_ref().map(|field| &*field.1), result.as_ref().map(|field| &*field.1)) {
+                continue;
+            }
             let below = self.below(key, self.schema.field(key).unwrap_or(Schema::anything()));
             if let Some(delta) = below.between(original.map(|field| field.1), result.map(|field| field.1)) {
                 changes.push((key.to_owned(), delta));
@@ -130,8 +128,8 @@ impl<'d> Diff<'d> {
             items.order = (0..partners.len()).filter(|position| partners[*position].is_some()).collect();
             items.order.sort_by_key(|position| partners[*position]);
         }
-        let paired: HashSet<usize> = partners.into_iter().flatten().collect();
-        if paired.len() < ours.len() && !below.ignored.iter().any(|path| path.is_empty()) {
+        if partners.iter().flatten().count() < ours.len() && !below.ignored.iter().any(|path| path.is_empty()) {
+            let paired: HashSet<usize> = partners.into_iter().flatten().collect();
             // An item's identity is recorded too, so it may hold nothing that is not to be.
             for item in ours.iter_mut() {
                 below.ignored.iter().for_each(|path| remove(item, path));
@@ -224,13 +222,22 @@ impl<'d> Diff<'d> {
     }
 
     /// The value as it goes into an entry, without the parts that are not to be recorded.
-    fn recorded(&self, node: &Node<'_>) -> Box<serde_json::value::RawValue> {
+    fn recorded(&self, node: &Node<'_>) -> RawJson {
         if self.ignored.is_empty() {
             return canonical(node);
         }
         let mut node = node.clone();
         self.ignored.iter().for_each(|path| remove(&mut node, path));
         canonical(&node)
+    }
+}
+
+/// A quick, sufficient test of equality.
+fn is_spelled_alike(a: Option<&Node<'_>>, b: Option<&Node<'_>>) -> bool {
+    match (a, b) {
+        (Some(Node::Json(a)), Some(Node::Json(b))) => is_same_text(a, b),
+        (Some(Node::Object(a)), Some(Node::Object(b))) => a.is_spelled_like(b),
+        _ => false,
     }
 }
 

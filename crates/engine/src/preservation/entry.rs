@@ -2,10 +2,10 @@
 //! without a new [`FORMAT`].
 
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::fingerprint::{Fingerprint, digest};
+use crate::document::RawJson;
 use crate::language::is_default;
 use crate::path::Path;
 use crate::schema::{Kind, Schema};
@@ -78,12 +78,12 @@ impl Stamp {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) enum Change {
-    Set(Box<RawValue>),
+    Set(RawJson),
     Unset,
     /// The path names a list item that conversion does not give.
     Insert {
         at: usize,
-        item: Box<RawValue>,
+        item: RawJson,
     },
     Order(Vec<Selector>),
 }
@@ -142,14 +142,14 @@ impl Entry {
         });
         let schema = schema.filter(|_| self.path.len() <= MAX_PATH_LENGTH && self.may_be_written())?;
         let (Change::Set(text) | Change::Insert { item: text, .. }) = &mut self.change else { return Some(false) };
-        match serde_json::from_str(text.get()) {
-            Ok(value) if schema.fits(&value) => Some(false),
-            Ok(mut value) => {
-                *text = schema.keep_fitting(&mut value).then(|| serde_json::value::to_raw_value(&value).ok())??;
+        match text.to_value() {
+            Some(value) if schema.fits(&value) => Some(false),
+            Some(mut value) => {
+                *text = schema.keep_fitting(&mut value).then(|| RawJson::of_value(&value))?;
                 Some(true)
             }
             // Only a part without a schema can be nested too deep to parse.
-            Err(_) => matches!(schema.kind, Kind::Object | Kind::Array | Kind::Any).then_some(false),
+            None => matches!(schema.kind, Kind::Object | Kind::Array | Kind::Any).then_some(false),
         }
     }
 

@@ -4,10 +4,9 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
-use crate::document::Node;
+use crate::document::{Node, RawJson};
 use crate::schema::Schema;
 use crate::values::{normalize_numbers, same_value};
 
@@ -24,12 +23,8 @@ fn normalized(node: &Node<'_>) -> Option<Value> {
 }
 
 /// The value's JSON, with sorted keys and one spelling of each number and string.
-pub(super) fn canonical(node: &Node<'_>) -> Box<RawValue> {
-    normalized(node).and_then(|value| serde_json::value::to_raw_value(&value).ok()).unwrap_or_else(|| {
-        let mut text = Vec::new();
-        node.write(&mut text);
-        serde_json::from_slice(&text).expect("a node is valid JSON")
-    })
+pub(super) fn canonical(node: &Node<'_>) -> RawJson {
+    normalized(node).map_or_else(|| RawJson::of_node(node), |value| RawJson::of_value(&value))
 }
 
 /// The digest of a value and then, if it differs, the digest of that value without default values.

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::crossing::{Crossing, Start, defaulted};
+use super::crossing::{Crossing, Start, defaulted, restored};
 use super::diff::{Diff, Grain};
 use super::entry::{Entry, Segment};
 use crate::document::Node;
@@ -33,10 +33,15 @@ pub(super) struct Judge<'c, 'a, 't> {
 
 impl<'a> Judge<'_, 'a, '_> {
     pub fn restore(mut self, entries: &[Entry]) -> Ruling<'a> {
-        let mut all = self.try_with(entries.iter().collect());
+        // The first try nearly always holds, so it takes the converted object itself, which the others make again.
+        let delta = self.crossing.resolve(self.start, entries.iter().collect());
+        let converted = self.start.converted.take();
+        let mut all = self.trial(restored(converted, delta));
         if self.view_diff().between(Some(&mut self.start.view), Some(&mut all.returned)).is_none() {
             return Ruling { best: all, untried: 0, is_exact: true };
         }
+        self.start.view.number_items();
+        self.start.converted = self.crossing.rehearse(self.crossing.there, self.start.view.clone());
         let none = self.try_with(Vec::new());
         let (best, untried) = if self.is_faithful(&all, &none) { (all, 0) } else { self.bisect(entries, &none) };
         Ruling { best, untried, is_exact: false }
@@ -70,7 +75,11 @@ impl<'a> Judge<'_, 'a, '_> {
     }
 
     fn try_with(&mut self, entries: Vec<&Entry>) -> Trial<'a> {
-        let restored = self.crossing.apply(self.start, entries);
+        let delta = self.crossing.resolve(self.start, entries);
+        self.trial(restored(self.start.converted.clone(), delta))
+    }
+
+    fn trial(&self, restored: Node<'a>) -> Trial<'a> {
         Trial { returned: self.crossing.rehearse(self.crossing.back, restored.clone()), restored }
     }
 

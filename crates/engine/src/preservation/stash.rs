@@ -138,7 +138,7 @@ impl Stash {
 }
 
 fn encode(name: &str, value: &impl serde::Serialize) -> (String, String) {
-    (format!("{PRESERVED_PREFIX}{name}"), serde_json::to_string(value).expect("an annotation always serialises"))
+    ([PRESERVED_PREFIX, name].concat(), serde_json::to_string(value).expect("an annotation always serialises"))
 }
 
 fn text_at(object: &mut Node<'_>, path: &[&str]) -> Option<String> {

@@ -129,6 +129,10 @@ pub struct Schema {
 static ANYTHING: LazyLock<Arc<Schema>> =
     LazyLock::new(|| Arc::new(Schema { open: true, nullable: true, ..Schema::default() }));
 
+/// Most fields of a real schema are one of these.
+static BARE_SCALARS: LazyLock<[Arc<Schema>; 3]> =
+    LazyLock::new(|| [Kind::String, Kind::Integer, Kind::Boolean].map(Schema::of_kind));
+
 static RESOURCE_FIELDS: LazyLock<BTreeMap<String, Arc<Schema>>> = LazyLock::new(|| {
     let text = json!({"type": "string"});
     let map = json!({"type": "object", "additionalProperties": text});
@@ -179,12 +183,12 @@ impl Schema {
                 _ => Kind::Any,
             },
             nullable: flag("nullable"),
-            properties: properties.map(|(name, field)| (name.clone(), Arc::new(Self::parse(field)))).collect(),
+            properties: properties.map(|(name, field)| (name.clone(), Self::parse(field).shared())).collect(),
             required: texts("required"),
             values: child("additionalProperties")
-                .map(Arc::new)
+                .map(Self::shared)
                 .or_else(|| flag("additionalProperties").then(|| Arc::clone(&ANYTHING))),
-            items: child("items").map(Arc::new),
+            items: child("items").map(Self::shared),
             open: flag("x-kubernetes-preserve-unknown-fields"),
             atomic: schema["x-kubernetes-map-type"] == "atomic",
             list_type: match schema["x-kubernetes-list-type"].as_str() {
@@ -211,6 +215,10 @@ impl Schema {
         let has_defaults = node.inner().any(|inner| inner.default.is_some() || inner.has_defaults_inside);
         node.has_defaults_inside = has_defaults;
         if flag("x-kubernetes-embedded-resource") { node.into_resource() } else { node }
+    }
+
+    fn shared(self) -> Arc<Self> {
+        BARE_SCALARS.iter().find(|bare| ***bare == self).map_or_else(|| Arc::new(self), Arc::clone)
     }
 
     /// The schema of whatever lies inside a value that keeps unknown fields.

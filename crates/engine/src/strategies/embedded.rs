@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{Fitting, Lens, on_value};
 use crate::analysis::Lowering;
+use crate::document::parse_value;
 use crate::language::is_default;
 use crate::plan::Fault;
 use crate::schema::Kind;
@@ -59,7 +60,7 @@ impl Lens for EmbeddedDocument {
 impl Format {
     fn parse(self, text: &str) -> Result<Value, Fault> {
         match self {
-            Self::Json => serde_json::from_str(text).map_err(|error| Fault::new("the text is not JSON").showing(error)),
+            Self::Json => parse_value(text),
             Self::Yaml => {
                 // Programs read their own configuration as YAML 1.2, in which `on` and `no` are text.
                 let options = serde_saphyr::options! {

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{Fitting, Lens, invalid, on_value};
 use crate::analysis::{Lowering, Use};
+use crate::document::parse_value;
 use crate::finding::{Code, Note};
 use crate::language::{Rules, is_default};
 use crate::path::Path;
@@ -168,9 +169,7 @@ impl Slot<'_> {
         if loads {
             let fitting = Fitting::new(cx, &field);
             let load = on_value(move |text| match (serialization, text.as_str()) {
-                (Serialization::Json, Some(json)) => fitting.fit(
-                    serde_json::from_str(json).map_err(|error| Fault::new("the text is not JSON").showing(error))?,
-                ),
+                (Serialization::Json, Some(json)) => fitting.fit(parse_value(json)?),
                 _ => Ok(Some(text)),
             });
             let action = cx.moving(&slot, &field, Carry::Copy, Some(load));

@@ -25,6 +25,23 @@ fn discarded(plan: &Plan, view: &Value) -> u32 {
 const NEWER: &str = "{hub: {a: string, new: any, n: integer}, spoke: {a: string}, hubStatus: {ready: boolean}}";
 
 #[test]
+fn a_key_that_the_json_library_reserves_is_kept_like_any_other() {
+    let plan = preserving(NEWER);
+    for inner in [json!("1"), json!({"b": 2})] {
+        let object = widget(HUB, &json!({"new": {"$serde_json::private::RawValue": inner}}));
+        let view = plan.convert_value(&object, SPOKE).unwrap();
+        assert_eq!((&view["spec"], up(&plan, &view)), (&json!({}), object));
+    }
+}
+
+#[test]
+fn annotations_that_are_no_map_are_named_as_the_fault() {
+    let object = widget(HUB, &json!({"n": 1, "$annotations": 5}));
+    let error = preserving(NEWER).convert_value(&object, SPOKE).unwrap_err().to_string();
+    assert!(error.contains("metadata.annotations cannot take preserved fields"), "{error}");
+}
+
+#[test]
 fn an_object_with_nothing_to_keep_gets_no_annotation() {
     assert_eq!(down(&preserving(NEWER), "{a: x}"), widget(SPOKE, &json!({"a": "x"})));
 }

@@ -104,7 +104,7 @@ impl Expression {
         let mut context = self.context.new_inner_scope();
         for variable in &self.variables {
             let schema = (*variable == TYPED).then_some(&*self.schema);
-            context.add_variable_from_value(*variable, translate::from_json(&visible, schema));
+            context.add_variable_as_val(*variable, translate::from_json(&visible, schema));
         }
         meter::metered(|| context.resolve(&self.tree))
     }

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 
 use base64::Engine;
+use cel::common::types::{CelBool, CelDouble, CelInt, CelList, CelMap, CelMapKey, CelNull, CelString};
+use cel::common::value::Val;
 use cel::objects::{Key, OptionalValue};
 use serde_json::{Number, Value};
 
@@ -11,26 +13,27 @@ use crate::schema::{Kind, Schema};
 use crate::values::normalize_numbers;
 
 /// Without a schema every number is a double. With one, a whole number is an integer unless declared a `number`.
-pub(super) fn from_json(value: &Value, schema: Option<&Schema>) -> cel::Value {
+pub(super) fn from_json<'v>(value: &'v Value, schema: Option<&Schema>) -> Box<dyn Val + 'v> {
     match value {
-        Value::Null => cel::Value::Null,
-        Value::Bool(flag) => (*flag).into(),
-        Value::String(text) => text.as_str().into(),
+        Value::Null => Box::new(CelNull),
+        Value::Bool(flag) => Box::new(CelBool::from(*flag)),
+        Value::String(text) => Box::new(CelString::from(text.as_str())),
         Value::Number(number) => {
             match number.as_i64().filter(|_| schema.is_some_and(|schema| schema.kind != Kind::Number)) {
-                Some(integer) => integer.into(),
-                None => number.as_f64().unwrap_or_default().into(),
+                Some(integer) => Box::new(CelInt::from(integer)),
+                None => Box::new(CelDouble::from(number.as_f64().unwrap_or_default())),
             }
         }
         Value::Array(items) => {
             let schema = schema.map(|schema| &**schema.item());
-            cel::Value::List(items.iter().map(|item| from_json(item, schema)).collect::<Vec<_>>().into())
+            Box::new(CelList::from(items.iter().map(|item| from_json(item, schema)).collect::<Vec<_>>()))
         }
         Value::Object(fields) => {
-            let field = |(key, value): (&String, &Value)| {
-                (key.clone(), from_json(value, schema.map(|schema| &**schema.field(key).unwrap_or(Schema::anything()))))
+            let field = |(key, value): (&'v String, &'v Value)| {
+                let schema = schema.map(|schema| &**schema.field(key).unwrap_or(Schema::anything()));
+                (CelMapKey::from(key.as_str()), from_json(value, schema))
             };
-            fields.iter().map(field).collect::<HashMap<_, _>>().into()
+            Box::new(CelMap::from(fields.iter().map(field).collect::<HashMap<_, _>>()))
         }
     }
 }
@@ -58,7 +61,7 @@ pub(super) fn to_json(value: &cel::Value) -> Result<Value, Fault> {
                 let Key::String(key) = key else { return Err(unwritable()) };
                 // An empty optional means that the field is absent.
                 if let Some(value) = <&OptionalValue>::try_from(value).map_or(Some(value), OptionalValue::value) {
-                    fields.insert(key.to_string(), to_json(value)?);
+                    fields.insert(String::clone(key), to_json(value)?);
                 }
             }
             fields.into()
