@@ -21,9 +21,6 @@ use crate::{
     traces::{ReviewTrace, Traces},
 };
 
-/// A larger review is converted on a thread of its own, so that it holds up no other request.
-const INLINE_BYTES: usize = 128 << 10;
-
 type Reply = Response<Full<Bytes>>;
 
 pub struct Endpoint {
@@ -59,12 +56,19 @@ impl Endpoint {
                 return refusal.reply();
             }
         };
-        if body.len() <= INLINE_BYTES {
-            return self.answer(target, &call, &body, reservation);
+        let (pace, size) = (call.entry.as_ref().map(|entry| Arc::clone(&entry.pace)).unwrap_or_default(), body.len());
+        let needs_own_thread = pace.needs_own_thread(size);
+        let answer = move |target: &str| {
+            let began = Instant::now();
+            let reply = self.answer(target, &call, &body, reservation);
+            pace.record(size, began.elapsed());
+            reply
+        };
+        if !needs_own_thread {
+            return answer(target);
         }
         let target = target.to_owned();
-        let answer = move || self.answer(&target, &call, &body, reservation);
-        let answered = tokio::task::spawn_blocking(answer).await;
+        let answered = tokio::task::spawn_blocking(move || answer(&target)).await;
         answered.unwrap_or_else(|_| text(StatusCode::INTERNAL_SERVER_ERROR, "the review was abandoned"))
     }
 

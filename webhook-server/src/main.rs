@@ -7,6 +7,7 @@ mod flags;
 mod guard;
 mod loader;
 mod metrics;
+mod pace;
 mod protocol;
 mod registry;
 mod review;

@@ -8,7 +8,7 @@ use conversion_engine::{Finding, Plan};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use crate::metrics::TargetMetrics;
+use crate::{metrics::TargetMetrics, pace::Pace};
 
 type Entries = BTreeMap<Arc<str>, Arc<Entry>>;
 
@@ -57,6 +57,7 @@ pub struct Entry {
     /// Whether the target pointed at this server when it was last read.
     pub is_wired_here: bool,
     pub metrics: Arc<TargetMetrics>,
+    pub pace: Arc<Pace>,
 }
 
 impl Entry {

@@ -92,7 +92,10 @@ impl Budget {
         }
         // Room that nothing has been written to takes no memory.
         let mut bytes = Vec::with_capacity(declared);
-        while let Some(frame) = body.frame().await {
+        // Waiting to be told of the end would take another poll, and with it a timer.
+        while !body.is_end_stream()
+            && let Some(frame) = body.frame().await
+        {
             if let Some(data) = frame.map_err(|_| Refusal::Broken)?.data_ref() {
                 self.grow(&mut reservation, bytes.len() + data.len())?;
                 bytes.extend_from_slice(data);

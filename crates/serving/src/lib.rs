@@ -11,6 +11,7 @@ mod logs;
 mod metrics;
 mod probes;
 mod process;
+mod repoll;
 mod runtime;
 mod shutdown;
 mod tls;

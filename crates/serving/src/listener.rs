@@ -17,7 +17,7 @@ use hyper_util::{
 };
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
-    io::{AsyncRead, AsyncWrite},
+    io::{AsyncRead, AsyncWrite, BufReader},
     net::TcpListener,
     time::timeout,
 };
@@ -26,11 +26,14 @@ use tokio_util::task::TaskTracker;
 use crate::{
     ServingCertificate, Shutdown,
     connections::{Activity, Connections},
+    repoll::repolling,
 };
 
 const MAX_CONNECTIONS: usize = 2048;
 const MAX_STREAMS_PER_CONNECTION: u32 = 100;
 const MAX_READ_BUFFER: usize = 64 * 1024;
+/// rustls by itself reads 4 KiB with each system call.
+const TLS_READ_BUFFER: usize = 16 * 1024;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than the apiserver's 90 s, so that it closes first: it does not retry a POST on a closed connection.
 const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
@@ -135,12 +138,13 @@ impl Listener {
             let acceptor = acceptor.clone();
             tasks.spawn(async move {
                 let Some(acceptor) = acceptor else { return connection.serve(stream).await };
+                let stream = BufReader::with_capacity(TLS_READ_BUFFER, stream);
                 let handshake = tokio::select! {
                     handshake = timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)) => handshake,
                     () = connection.activity.should_close() => return,
                 };
                 match handshake.unwrap_or_else(|elapsed| Err(elapsed.into())) {
-                    Ok(stream) => connection.serve(stream).await,
+                    Ok(stream) => repolling(connection.serve(stream)).await,
                     Err(error) => tracing::debug!(%error, "TLS handshake failed"),
                 }
             });

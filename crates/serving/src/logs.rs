@@ -44,6 +44,10 @@ impl LogFlags {
             if self.devel { (Encoder::Console, Verbosity::DEBUG) } else { (Encoder::Json, Verbosity::INFO) };
         let Verbosity { own, libraries } = self.verbosity.unwrap_or(verbosity);
         let filter = Targets::new().with_default(libraries).with_targets(OWN_TARGETS.map(|target| (target, own)));
+        // At debug level the client logs the apiserver's refusals, which quote objects. Its builder logs requests.
+        let filter = filter
+            .with_target("kube_client::client", libraries.min(LevelFilter::WARN))
+            .with_target("kube_client::client::builder", libraries);
         let lines = tracing_subscriber::fmt::layer()
             .with_writer(std::io::stderr)
             .with_ansi(false)
