@@ -14,7 +14,7 @@ use crate::queue::{self, Queue};
 use crate::servers::{SecretWatches, Usage};
 use crate::targets::Revisions;
 
-/// Every config and target concerns the servers, so their changes are gathered for this long.
+/// A server can have hundreds of configs and targets, so their changes are gathered for this long.
 const SERVER_BATCH: Duration = Duration::from_secs(1);
 
 pub struct Context {
@@ -68,8 +68,12 @@ impl Context {
     }
 
     pub fn queue_all_servers(&self) {
-        for server in self.caches.servers.all() {
-            self.server_queue.add_after(server.name().to_owned(), SERVER_BATCH);
+        self.queue_servers(self.caches.servers.all().iter().map(|server| server.name().to_owned()));
+    }
+
+    pub fn queue_servers(&self, servers: impl IntoIterator<Item = String>) {
+        for server in servers {
+            self.server_queue.add_after(server, SERVER_BATCH);
         }
     }
 }
@@ -97,6 +101,10 @@ impl Caches {
 
     pub fn all_configs(&self) -> Vec<Arc<Config>> {
         [self.crd_configs.all(), self.xrd_configs.all()].concat()
+    }
+
+    pub fn claimants(&self, target: &TargetRef) -> Vec<Arc<Config>> {
+        self.configs(target.kind).filter(|config| config.target == *target)
     }
 
     pub fn targets(&self, kind: TargetKind) -> &Cache<ObjectMeta> {

@@ -11,6 +11,7 @@ mod install;
 mod leadership;
 mod metrics;
 mod migrations;
+mod named_watch;
 mod pki;
 mod queue;
 mod servers;

@@ -1,28 +1,22 @@
 //! Starts the watches, and turns each change into the keys that it may affect.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use conversion_api::assignment::assign;
 use conversion_api::watch::{self, Change, MigrationRef};
 use conversion_api::{Config, ConversionRevision, ConversionWebhookServer, TargetKind, TargetRef, names, revision};
+use futures::StreamExt;
 use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use kube::api::{DynamicObject, WatchEvent, WatchParams};
+use kube::Client;
 use kube::core::{ApiResource, Selector};
-use kube::{Api, Client};
 
 use crate::admission::preservation;
 use crate::context::{Caches, Context};
 use crate::servers::{self, OwnedKind};
 use crate::targets;
-
-const RECONNECT_PAUSE: Duration = Duration::from_secs(2);
-/// How many reads stand in for a watch before it is tried again.
-const POLLS: u32 = 15;
 
 pub enum Trigger {
     Server(Change<ConversionWebhookServer>),
@@ -73,11 +67,7 @@ pub async fn run(context: &Context, mut triggers: BoxStream<'static, Trigger>) {
     while let Some(trigger) = triggers.next().await {
         match trigger {
             Trigger::Server(change) => server_changed(context, &change),
-            Trigger::Config(change) => {
-                context.queue_targets(change.both().map(|config| config.target.clone()));
-                context.queue_all_servers();
-                change.both().for_each(|config| context.queue_migrations(&config.target));
-            }
+            Trigger::Config(change) => config_changed(context, &change),
             Trigger::Target(kind, change) => target_changed(context, kind, &change),
             Trigger::Revision(change) => context.queue_targets(change.both().filter_map(revision::target_of)),
             Trigger::Guard(change) => {
@@ -91,60 +81,6 @@ pub async fn run(context: &Context, mut triggers: BoxStream<'static, Trigger>) {
                 let servers = change.both().filter_map(|metadata| metadata.labels.as_ref()?.get(names::INSTANCE_LABEL));
                 servers.for_each(|server| context.server_queue.add(server.clone()));
             }
-        }
-    }
-}
-
-/// Calls `changed` whenever one object may have changed, for ever. It needs no right to list the object's kind.
-pub async fn watch_by_name(
-    client: Client,
-    resource: ApiResource,
-    namespace: Option<String>,
-    name: String,
-    changed: impl Fn() + Sync,
-) {
-    let api: Api<DynamicObject> = match &namespace {
-        Some(namespace) => Api::namespaced_with(client, namespace, &resource),
-        None => Api::all_with(client, &resource),
-    };
-    watch::count_failures(&resource.kind, 0);
-    let by_name = WatchParams::default().fields(&format!("metadata.name={name}"));
-    loop {
-        let follow = async {
-            let mut events = api.watch_metadata(&by_name, "0").await?.boxed();
-            // A deletion while there was no watch leaves no event.
-            changed();
-            while let Some(event) = events.try_next().await? {
-                match event {
-                    WatchEvent::Bookmark(_) => {}
-                    WatchEvent::Error(_) => {
-                        poll(&api, &name, &changed).await;
-                        break;
-                    }
-                    _ => changed(),
-                }
-            }
-            Ok::<_, kube::Error>(())
-        };
-        if let Err(error) = follow.await {
-            tracing::warn!(kind = resource.kind, namespace, name, %error, "a watch failed and will be retried");
-            watch::count_failures(&resource.kind, 1);
-        }
-        tokio::time::sleep(RECONNECT_PAUSE).await;
-    }
-}
-
-/// Stands in for a while for a watch that the apiserver accepts and then cannot serve, as with an old etcd.
-async fn poll(api: &Api<DynamicObject>, name: &str, changed: &impl Fn()) {
-    let mut seen = None;
-    for round in 0..POLLS {
-        if round > 0 {
-            tokio::time::sleep(RECONNECT_PAUSE).await;
-        }
-        let version = api.get_metadata_opt(name).await.ok().map(|found| found?.metadata.resource_version);
-        if seen.as_ref() != Some(&version) {
-            seen = Some(version);
-            changed();
         }
     }
 }
@@ -169,19 +105,43 @@ fn server_changed(context: &Context, change: &Change<ConversionWebhookServer>) {
     context.queue_targets(affected.map(|config| config.target.clone()));
 }
 
-fn target_changed(context: &Context, kind: TargetKind, change: &Change<ObjectMeta>) {
-    let generator = change.both().find_map(servers::generating_xrd);
-    let mut affected: Vec<_> = [TargetRef { kind, name: change.key.clone() }].into_iter().chain(generator).collect();
-    for target in &affected {
-        context.queue_migrations(target);
-    }
-    affected.retain(|target| {
-        let claimed = !context.caches.configs(target.kind).filter(|config| config.target == *target).is_empty();
-        let cached = context.caches.targets(target.kind).get(&target.name);
-        claimed || change.both().chain(cached.as_deref()).any(servers::is_marked_wired)
-    });
-    if !affected.is_empty() {
-        context.queue_targets(affected);
+fn config_changed(context: &Context, change: &Change<Config>) {
+    context.queue_targets(change.both().map(|config| config.target.clone()));
+    change.both().for_each(|config| context.queue_migrations(&config.target));
+    if change.old.as_ref().map(|old| &old.target) == change.new.as_ref().map(|new| &new.target) {
+        queue_servers_of(context, change.both());
+    } else {
+        // A target counts as a caller once a config names it, and it may point at any server.
         context.queue_all_servers();
     }
+}
+
+fn target_changed(context: &Context, kind: TargetKind, change: &Change<ObjectMeta>) {
+    let changed = TargetRef { kind, name: change.key.clone() };
+    let left = change.old.as_ref().and_then(|old| context.usage.servers_of(&changed, old));
+    let mut affected: Vec<_> = [changed].into_iter().chain(change.both().find_map(servers::generating_xrd)).collect();
+    let mut claimants = Vec::new();
+    affected.retain(|target| {
+        context.queue_migrations(target);
+        let (own, cached) = (context.caches.claimants(target), context.caches.targets(target.kind).get(&target.name));
+        let is_ours = !own.is_empty() || change.both().chain(cached.as_deref()).any(servers::is_marked_wired);
+        claimants.extend(own);
+        is_ours
+    });
+    match left {
+        _ if affected.is_empty() => {}
+        // Where it points now is not in its metadata, but the operator sends it only to its config's server.
+        Some(left) if !claimants.is_empty() => {
+            context.queue_servers(left);
+            queue_servers_of(context, claimants.iter().map(Arc::as_ref));
+        }
+        _ => context.queue_all_servers(),
+    }
+    context.queue_targets(affected);
+}
+
+fn queue_servers_of<'c>(context: &Context, configs: impl Iterator<Item = &'c Config>) {
+    let servers = context.caches.servers.all();
+    let assigned = configs.filter_map(|config| assign(config, servers.iter().map(Arc::as_ref)).ok());
+    context.queue_servers(assigned.map(|server| server.name().to_owned()));
 }

@@ -30,8 +30,8 @@ pub use flags::AdmissionFlags;
 pub use removal::remove;
 
 use crate::context::Context;
+use crate::named_watch::watch_by_name;
 use crate::queue::RESYNC;
-use crate::triggers::watch_by_name;
 
 /// For what cannot be watched, and after a failure.
 const POLL: Duration = Duration::from_secs(2);

@@ -15,7 +15,7 @@ pub fn conversion_ready(context: &Context, target: &TargetRef) -> Result<(), Cau
     let Some(cached) = context.caches.targets(target.kind).get(&target.name) else {
         return Err(cause_of(&Error::TargetNotFound(target.clone())));
     };
-    let configs = context.caches.configs(target.kind).filter(|config| config.target == *target);
+    let configs = context.caches.claimants(target);
     let is_ready = configs.iter().any(|config| {
         let status = &config.status;
         status.phase == Some(Phase::Applied)

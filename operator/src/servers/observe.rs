@@ -8,7 +8,6 @@ use conversion_api::validation::{Problem, validate_server};
 use conversion_api::{Config, ConversionWebhookServer, ServiceRef, assignment, names};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
-use kube::Api;
 use kube::api::DynamicObject;
 
 use super::adoption;
@@ -17,6 +16,7 @@ use super::owned::{OwnedKind, Slot, is_owned_by};
 use super::usage::Callers;
 use crate::context::Context;
 use crate::endpoints::ready_slices;
+use crate::pki;
 use crate::writes::RequestError;
 
 pub struct Observed {
@@ -151,8 +151,7 @@ async fn secrets(context: &Context, observed: &Observed) -> Result<BTreeMap<Slot
     }
     let mut secrets = BTreeMap::new();
     for slot in slots {
-        let api = Api::<Secret>::namespaced(context.client.clone(), slot.namespace.as_deref().unwrap_or_default());
-        let secret = api.get_opt(&slot.name).await.map_err(RequestError::during(format!("get {slot}")))?;
+        let secret = pki::load(&context.client, slot.namespace.as_deref().unwrap_or_default(), &slot.name).await?;
         secrets.insert(slot, secret);
     }
     Ok(secrets)

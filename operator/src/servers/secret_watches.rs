@@ -10,8 +10,8 @@ use tokio::task::JoinSet;
 
 use super::owned::Slot;
 use crate::context::lock;
+use crate::named_watch::watch_by_name;
 use crate::queue::Queue;
-use crate::triggers::watch_by_name;
 
 pub struct SecretWatches {
     client: Client,

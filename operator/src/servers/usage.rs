@@ -55,6 +55,10 @@ pub fn still_needed(assigned: &[Arc<Config>], callers: &Callers) -> Option<Strin
 /// A target's UID and generation, which between them fix its wiring.
 type Edition = (Option<String>, Option<i64>);
 
+fn edition_of(target: &ObjectMeta) -> Edition {
+    (target.uid.clone(), target.generation)
+}
+
 #[derive(Default)]
 pub struct Usage {
     wirings: Mutex<BTreeMap<TargetRef, (Edition, Option<Wiring>)>>,
@@ -90,6 +94,13 @@ impl Usage {
         })
     }
 
+    /// The one server or none that a target pointed at when it had this metadata, if that has been read.
+    pub fn servers_of(&self, target: &TargetRef, metadata: &ObjectMeta) -> Option<Vec<String>> {
+        let wirings = lock(&self.wirings);
+        let (_, wiring) = wirings.get(target).filter(|(read, _)| *read == edition_of(metadata))?;
+        Some(wiring.iter().map(|wiring| wiring.service.server().to_owned()).collect())
+    }
+
     async fn wiring(
         &self,
         context: &Context,
@@ -99,13 +110,13 @@ impl Usage {
         if let Some((_, wiring)) = lock(&self.wirings).get(target).filter(|(read, _)| read == edition) {
             return Ok(wiring.clone());
         }
-        let wiring = match watch::fetch_target(&context.client, target).await {
-            Ok(fetched) => fetched.and_then(|fetched| fetched.wiring().cloned()),
+        let (read, wiring) = match watch::fetch_target(&context.client, target).await {
+            Ok(Some(fetched)) => (edition_of(&fetched.metadata), fetched.wiring().cloned()),
             Err(error @ FetchError::Get(..)) => return Err(error),
             // Its own controller reports a target that cannot be read. It must not hold up every server.
-            Err(_) => None,
+            Ok(None) | Err(_) => (edition.clone(), None),
         };
-        lock(&self.wirings).insert(target.clone(), (edition.clone(), wiring.clone()));
+        lock(&self.wirings).insert(target.clone(), (read, wiring.clone()));
         Ok(wiring)
     }
 }
@@ -120,7 +131,7 @@ fn candidates(context: &Context) -> BTreeMap<TargetRef, (Edition, TargetKind)> {
             let generated = generating_xrd(&metadata).is_some_and(|xrd| candidates.contains_key(&xrd));
             if generated || claimed.contains(&target) || is_marked_wired(&metadata) {
                 let config_kind = if generated { TargetKind::Xrd } else { kind };
-                candidates.insert(target, ((metadata.uid.clone(), metadata.generation), config_kind));
+                candidates.insert(target, (edition_of(&metadata), config_kind));
             }
         }
     }

@@ -84,7 +84,7 @@ pub async fn reconcile(context: Arc<Context>, target: TargetRef) -> anyhow::Resu
 }
 
 async fn report_failed_read(context: &Context, target: &TargetRef, error: &anyhow::Error) -> anyhow::Result<()> {
-    for config in context.caches.configs(target.kind).filter(|config| config.target == *target) {
+    for config in context.caches.claimants(target) {
         let (previous, generation) = (&config.status, config.metadata.generation);
         let conditions =
             conditions::after_failed_read(&previous.conditions, generation, error.to_string(), Timestamp::now());

@@ -84,7 +84,7 @@ async fn wired_revision(context: &Context, observed: &Observed) -> Result<Option
 
 async fn claimants(context: &Context, target: &TargetRef) -> Result<Vec<Config>, FetchError> {
     let mut claimants = Vec::new();
-    for cached in context.caches.configs(target.kind).filter(|config| config.target == *target) {
+    for cached in context.caches.claimants(target) {
         claimants.extend(watch::fetch_config(&context.client, target.kind, cached.name()).await?);
     }
     let is_held = |config: &Config| !config.is_deleting() || has_finalizer(&config.metadata, target.kind.finalizer());
