@@ -59,24 +59,22 @@ async fn observe(
 
 /// Returns how many reviews got each HTTP status.
 async fn flood(server: &Server, review: &Review, clients: usize) -> Result<String> {
-    let mut tasks = Vec::new();
-    for _ in 0..clients {
-        let (mut connection, review) = (server.connect().await?, review.clone());
-        // On tasks of their own, or moving these bytes would count as the small reviews' latency.
-        tasks.push(tokio::spawn(async move {
-            let mut statuses = Vec::new();
-            for _ in 0..3 {
-                let reply = connection.post(&review.path, review.body.clone()).await?;
-                let is_success = reply.body.get(..200).is_some_and(|head| head.contains(r#""status":"Success""#));
-                ensure!(is_success || matches!(reply.status, 413 | 429), "HTTP {}: {:.200}", reply.status, reply.body);
-                statuses.push(reply.status);
-            }
-            Ok(statuses)
-        }));
-    }
+    let client = async || {
+        let mut statuses = Vec::new();
+        for _ in 0..3 {
+            // A connection each: hyper's client can stall on one where a refusal overtook its request.
+            let (mut connection, review) = (server.connect().await?, review.clone());
+            // On a task of its own, or moving these bytes would count as the small reviews' latency.
+            let reply = tokio::spawn(async move { connection.post(&review.path, review.body).await }).await??;
+            let is_success = reply.body.get(..200).is_some_and(|head| head.contains(r#""status":"Success""#));
+            ensure!(is_success || matches!(reply.status, 413 | 429), "HTTP {}: {:.200}", reply.status, reply.body);
+            statuses.push(reply.status);
+        }
+        Ok(statuses)
+    };
     let mut counts = BTreeMap::<u16, u32>::new();
-    for statuses in try_join_all(tasks).await? {
-        statuses?.into_iter().for_each(|status| *counts.entry(status).or_default() += 1);
+    for status in try_join_all((0..clients).map(|_| client())).await?.concat() {
+        *counts.entry(status).or_default() += 1;
     }
     Ok(counts.iter().map(|(status, count)| format!("{count} × {status}")).collect::<Vec<_>>().join(", "))
 }

@@ -69,14 +69,7 @@ async fn main() -> Result<()> {
         options.parts = Part::value_variants().iter().copied().filter(|part| *part != Part::Scale).collect();
     }
     options.peer = options.peer.map(std::fs::canonicalize).transpose()?;
-    let product = match options.binaries.as_deref().map(std::fs::canonicalize).transpose()? {
-        Some(dir) => Product {
-            operator: dir.join("conversion-operator"),
-            webhook_server: dir.join("webhook-server"),
-            convctl: dir.join("convctl"),
-        },
-        None => Product::build(&[])?,
-    };
+    let product = options.binaries.as_deref().map_or_else(|| Product::build(&[]), Product::in_directory)?;
     for part in &options.parts {
         // What one part leaves in a cluster would weigh on the next.
         let cluster = Cluster::start("bench", product.clone()).await?;
