@@ -130,7 +130,7 @@ fn target_changed(context: &Context, kind: TargetKind, change: &Change<ObjectMet
     });
     match left {
         _ if affected.is_empty() => {}
-        // Where it points now is not in its metadata, but the operator sends it only to its config's server.
+        // Where it points now is not in its metadata. A server that it arrives at has nothing to hurry over.
         Some(left) if !claimants.is_empty() => {
             context.queue_servers(left);
             queue_servers_of(context, claimants.iter().map(Arc::as_ref));

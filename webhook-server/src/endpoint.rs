@@ -56,19 +56,9 @@ impl Endpoint {
                 return refusal.reply();
             }
         };
-        let (pace, size) = (call.entry.as_ref().map(|entry| Arc::clone(&entry.pace)).unwrap_or_default(), body.len());
-        let needs_own_thread = pace.needs_own_thread(size);
-        let answer = move |target: &str| {
-            let began = Instant::now();
-            let reply = self.answer(target, &call, &body, reservation);
-            pace.record(size, began.elapsed());
-            reply
-        };
-        if !needs_own_thread {
-            return answer(target);
-        }
+        let pace = call.entry.as_ref().map(|entry| Arc::clone(&entry.pace)).unwrap_or_default();
         let target = target.to_owned();
-        let answered = tokio::task::spawn_blocking(move || answer(&target)).await;
+        let answered = pace.run(body.len(), move || self.answer(&target, &call, &body, reservation)).await;
         answered.unwrap_or_else(|_| text(StatusCode::INTERNAL_SERVER_ERROR, "the review was abandoned"))
     }
 

@@ -2,47 +2,97 @@
 //! without one a review holds up other connections for as long as it takes.
 
 use std::{
-    sync::atomic::{AtomicU32, Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
+use rustix::time::{ClockId, clock_gettime};
+use tokio::{
+    sync::Semaphore,
+    task::{JoinError, spawn_blocking},
+};
+
 const LARGE_BYTES: usize = 128 << 10;
-/// Far more than a review below that size takes, unless its rules are costly.
-const SLOW: Duration = Duration::from_millis(20);
-/// How many of a target's reviews are set apart after a slow one.
+/// Far more CPU than a review below that size takes, unless its rules are costly.
+const COSTLY: Duration = Duration::from_millis(20);
+/// How many of a target's small reviews are set apart after a costly one.
 const WARY_REVIEWS: u32 = 1000;
+/// How many of those run at once. The memory budget bounds the large ones.
+const WARY_THREADS: usize = 4;
 
 /// What is known of one target's reviews.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Pace {
     wary_for: AtomicU32,
+    threads: Arc<Semaphore>,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self { wary_for: AtomicU32::new(0), threads: Arc::new(Semaphore::new(WARY_THREADS)) }
+    }
 }
 
 impl Pace {
-    pub fn needs_own_thread(&self, bytes: usize) -> bool {
-        bytes > LARGE_BYTES || self.wary_for.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok()
+    /// Runs the conversion of a review of this size.
+    pub async fn run<T: Send + 'static>(
+        self: Arc<Self>,
+        bytes: usize,
+        convert: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, JoinError> {
+        if bytes > LARGE_BYTES {
+            return spawn_blocking(convert).await;
+        }
+        if self.wary_for.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err() {
+            return Ok(self.measure(convert));
+        }
+        let permit = Arc::clone(&self.threads).acquire_owned().await;
+        spawn_blocking(move || {
+            let _permit = permit;
+            self.measure(convert)
+        })
+        .await
     }
 
-    pub fn record(&self, bytes: usize, took: Duration) {
-        if bytes <= LARGE_BYTES && took > SLOW {
+    fn measure<T>(&self, convert: impl FnOnce() -> T) -> T {
+        let (before, result) = (thread_cpu(), convert());
+        if thread_cpu().saturating_sub(before) > COSTLY {
             self.wary_for.store(WARY_REVIEWS, Relaxed);
         }
+        result
     }
+}
+
+/// Unlike the time of day, it stands still while the pod is throttled.
+fn thread_cpu() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
 #[cfg(test)]
 mod tests {
+    use std::thread;
+
     use super::*;
 
-    #[test]
-    fn large_reviews_are_set_apart_and_so_are_those_after_a_small_slow_one() {
-        let pace = Pace::default();
-        pace.record(LARGE_BYTES + 1, SLOW * 100);
-        pace.record(LARGE_BYTES, SLOW);
-        assert!(pace.needs_own_thread(LARGE_BYTES + 1) && !pace.needs_own_thread(LARGE_BYTES));
+    #[tokio::test]
+    async fn large_reviews_are_set_apart_and_so_are_those_after_a_small_costly_one() {
+        let pace = Arc::new(Pace::default());
+        let is_set_apart = async |bytes: usize, cost: Duration| {
+            let work = move || {
+                let end = thread_cpu() + cost;
+                while thread_cpu() < end {}
+                thread::current().id()
+            };
+            Arc::clone(&pace).run(bytes, work).await.unwrap() != thread::current().id()
+        };
+        assert!(is_set_apart(LARGE_BYTES + 1, COSTLY * 2).await);
+        assert!(!is_set_apart(LARGE_BYTES, COSTLY * 2).await);
+        assert!(is_set_apart(1, Duration::ZERO).await);
 
-        pace.record(1, SLOW * 2);
-        assert!((0..WARY_REVIEWS).all(|_| pace.needs_own_thread(1)));
-        assert!(!pace.needs_own_thread(1));
+        pace.wary_for.store(0, Relaxed);
+        assert!(!is_set_apart(1, Duration::ZERO).await);
     }
 }

@@ -3,7 +3,7 @@
 use std::{
     sync::{
         Arc, Weak,
-        atomic::{AtomicU32, Ordering},
+        atomic::{AtomicU64, Ordering},
     },
     time::Duration,
 };
@@ -36,7 +36,7 @@ impl Connections {
         }
         let activity = Arc::new(Activity {
             opened: Instant::now(),
-            last_request_second: AtomicU32::new(0),
+            last_request_micros: AtomicU64::new(0),
             idle_timeout: self.idle_timeout,
             closing: self.closing.child_token(),
         });
@@ -52,19 +52,19 @@ impl Connections {
 /// When one connection was last used. A request costs one store, and no timer of its own.
 pub(crate) struct Activity {
     opened: Instant,
-    last_request_second: AtomicU32,
+    last_request_micros: AtomicU64,
     idle_timeout: Duration,
     closing: CancellationToken,
 }
 
 impl Activity {
     pub fn record_request(&self) {
-        let second = u32::try_from(self.opened.elapsed().as_secs()).unwrap_or(u32::MAX);
-        self.last_request_second.store(second, Ordering::Relaxed);
+        let micros = u64::try_from(self.opened.elapsed().as_micros()).unwrap_or(u64::MAX);
+        self.last_request_micros.store(micros, Ordering::Relaxed);
     }
 
     fn last_used(&self) -> Instant {
-        self.opened + Duration::from_secs(self.last_request_second.load(Ordering::Relaxed).into())
+        self.opened + Duration::from_micros(self.last_request_micros.load(Ordering::Relaxed))
     }
 
     /// Resolves when the connection is idle for too long, has to make room, or the listener stops.
@@ -86,7 +86,8 @@ mod tests {
     fn at_the_limit_the_longest_unused_connection_makes_room() {
         let mut connections = Connections::new(2, Duration::MAX);
         let (busy, idle) = (connections.admit(), connections.admit());
-        busy.last_request_second.store(60, Ordering::Relaxed);
+        while idle.opened.elapsed() < Duration::from_micros(10) {}
+        busy.record_request();
         let newcomer = connections.admit();
         assert_eq!([&busy, &idle, &newcomer].map(|open| open.closing.is_cancelled()), [false, true, false]);
 
@@ -98,8 +99,8 @@ mod tests {
     #[tokio::test]
     async fn a_request_puts_off_the_idle_timeout() {
         let activity = Connections::new(1, Duration::from_millis(10)).admit();
-        activity.last_request_second.store(1, Ordering::Relaxed);
+        activity.last_request_micros.store(100_000, Ordering::Relaxed);
         activity.should_close().await;
-        assert!(activity.opened.elapsed() > Duration::from_secs(1));
+        assert!(activity.opened.elapsed() > Duration::from_millis(100));
     }
 }

@@ -19,7 +19,7 @@ mod tls;
 pub use budget::{Budget, Refusal, Reservation};
 pub use credentials::{ConnectError, connect};
 pub use flags::CommonFlags;
-pub use listener::{BindAddress, BindError, Handler, Listener};
+pub use listener::{BindAddress, BindError, Handler, Listener, raise_open_file_limit};
 pub use logs::{Chain, LogFlags};
 pub use metrics::{metrics_registry, metrics_routes};
 pub use probes::{Readiness, probe_routes};

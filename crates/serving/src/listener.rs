@@ -1,8 +1,6 @@
 //! The accept loop: HTTP or HTTPS, bounded in connections and time, ending without a dropped request.
 
-use std::{
-    convert::Infallible, error::Error, fmt, io, net::SocketAddr, pin::pin, str::FromStr, sync::Arc, time::Duration,
-};
+use std::{error::Error, fmt, io, net::SocketAddr, pin::pin, str::FromStr, sync::Arc, time::Duration};
 
 use axum::Router;
 use http::{HeaderValue, Request, Response, Version, header::CONNECTION};
@@ -19,6 +17,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     io::{AsyncRead, AsyncWrite, BufReader},
     net::TcpListener,
+    sync::{Semaphore, TryAcquireError},
     time::timeout,
 };
 use tokio_util::task::TaskTracker;
@@ -31,9 +30,12 @@ use crate::{
 
 const MAX_CONNECTIONS: usize = 2048;
 const MAX_STREAMS_PER_CONNECTION: u32 = 100;
-const MAX_READ_BUFFER: usize = 64 * 1024;
+/// Over all connections. The apiserver speaks HTTP/1.1, where the connections bound the requests.
+const MAX_HTTP2_REQUESTS: usize = 256;
+/// Also the limit on a request's headers.
+const MAX_READ_BUFFER: usize = 16 * 1024;
 /// rustls by itself reads 4 KiB with each system call.
-const TLS_READ_BUFFER: usize = 16 * 1024;
+const TLS_READ_BUFFER: usize = 8 * 1024;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than the apiserver's 90 s, so that it closes first: it does not retry a POST on a closed connection.
 const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
@@ -118,7 +120,7 @@ impl Listener {
         let Some(socket) = self.socket else { return shutdown.stopping().await };
         let acceptor = self.certificate.as_ref().map(ServingCertificate::acceptor);
         let mut connections = Connections::new(MAX_CONNECTIONS, IDLE_TIMEOUT);
-        let tasks = TaskTracker::new();
+        let (tasks, http2_requests) = (TaskTracker::new(), Arc::new(Semaphore::new(MAX_HTTP2_REQUESTS)));
         loop {
             let stream = tokio::select! {
                 () = shutdown.stopping() => break,
@@ -133,8 +135,12 @@ impl Listener {
             };
             // This fails only on a connection that is already dead, which the first read reports.
             stream.set_nodelay(true).ok();
-            let connection =
-                Connection { handler: handler.clone(), activity: connections.admit(), shutdown: shutdown.clone() };
+            let connection = Connection {
+                handler: handler.clone(),
+                activity: connections.admit(),
+                http2_requests: Arc::clone(&http2_requests),
+                shutdown: shutdown.clone(),
+            };
             let acceptor = acceptor.clone();
             tasks.spawn(async move {
                 let Some(acceptor) = acceptor else { return connection.serve(stream).await };
@@ -175,23 +181,28 @@ where
 struct Connection<H> {
     handler: H,
     activity: Arc<Activity>,
+    http2_requests: Arc<Semaphore>,
     shutdown: Shutdown,
 }
 
 impl<H: Handler> Connection<H> {
     async fn serve(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
-        let Self { handler, activity, shutdown } = self;
+        let Self { handler, activity, http2_requests, shutdown } = self;
         let service = service_fn(|request: Request<Incoming>| {
             activity.record_request();
             // Telling the client to hang up moves it to another pod. Closing on it would race with its next request.
             let is_last = request.version() == Version::HTTP_11 && shutdown.is_draining();
+            let permit =
+                (request.version() == Version::HTTP_2).then(|| Arc::clone(&http2_requests).try_acquire_owned());
             let response = handler(request);
             async move {
+                // An error resets the stream.
+                let _permit = permit.transpose()?;
                 let mut response = response.await;
                 if is_last {
                     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
                 }
-                Ok::<_, Infallible>(response)
+                Ok::<_, TryAcquireError>(response)
             }
         });
         let mut builder = auto::Builder::new(TokioExecutor::new());
@@ -212,8 +223,8 @@ impl<H: Handler> Connection<H> {
     }
 }
 
-/// Some container runtimes start a process with a soft limit of 1,024, which is below [`MAX_CONNECTIONS`].
-fn raise_open_file_limit() {
+/// Some container runtimes start a process with a soft limit of 1,024, fewer than a listener may have connections.
+pub fn raise_open_file_limit() {
     let limit = getrlimit(Resource::Nofile);
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
         tracing::debug!(%error, "cannot raise the limit on open files");
@@ -222,6 +233,7 @@ fn raise_open_file_limit() {
 
 #[cfg(test)]
 mod tests {
+    use hyper::client::conn::http2;
     use tokio::{
         io::{AsyncReadExt, AsyncWriteExt},
         net::TcpStream,
@@ -236,6 +248,35 @@ mod tests {
             assert_eq!(text.parse::<BindAddress>().unwrap().to_string(), text);
         }
         assert!("9443".parse::<BindAddress>().is_err() && ":https".parse::<BindAddress>().is_err());
+    }
+
+    #[tokio::test]
+    async fn http2_requests_past_the_limit_are_reset() {
+        let listener = Listener::bind(&"127.0.0.1:0".parse().unwrap()).await.unwrap();
+        let address = listener.socket.as_ref().unwrap().local_addr().unwrap();
+        let (arrival, mut arrivals) = tokio::sync::mpsc::unbounded_channel();
+        let stall = move |_| {
+            let arrival = arrival.clone();
+            async move {
+                arrival.send(()).unwrap();
+                std::future::pending::<Response<String>>().await
+            }
+        };
+        tokio::spawn(listener.serve(stall, Shutdown::default()));
+        let send = || async move {
+            let stream = TokioIo::new(TcpStream::connect(address).await.unwrap());
+            let (mut sender, connection) = http2::handshake(TokioExecutor::new(), stream).await.unwrap();
+            tokio::spawn(connection);
+            sender.send_request(Request::get("http://test/").body(String::new()).unwrap()).await
+        };
+        for _ in 0..MAX_HTTP2_REQUESTS {
+            tokio::spawn(send());
+            arrivals.recv().await;
+        }
+        tokio::select! {
+            reply = send() => assert!(reply.is_err()),
+            _ = arrivals.recv() => panic!("one request too many was handled"),
+        }
     }
 
     #[tokio::test]

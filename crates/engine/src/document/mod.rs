@@ -62,8 +62,8 @@ pub(crate) enum Identity {
 
 /// Past this many fields, a search by halves is tried first.
 const FEW_FIELDS: usize = 24;
-/// A `Value` is walked and dropped by recursion.
-const MAX_VALUE_DEPTH: usize = 128;
+/// A `Value` is walked and dropped by recursion. This is serde_json's limit too.
+const MAX_VALUE_DEPTH: usize = 127;
 
 impl<'a> Object<'a> {
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Node<'a>> {
