@@ -17,6 +17,10 @@ use crate::{
 const ITEMS_IN_20_KB: usize = 170;
 /// More than a listener keeps open.
 const HOARDED_CONNECTIONS: usize = 3000;
+/// The most of a body that the server holds without counting it.
+const STALLED_BYTES: usize = 32 << 10;
+/// The chart's limit for a replica.
+const MEMORY_LIMIT_MIB: f64 = 256.0;
 
 pub async fn run(bench: &Bench<'_>) -> Result<()> {
     let workload = Workload::new("flood", Rules::Preserving);
@@ -53,7 +57,9 @@ async fn observe(
         outcome
     };
     let (cost, outcome) = tokio::try_join!(load.run(|_| !is_over.get()), abuse)?;
-    table::row(&format!("{label} | {outcome}"), [cost.p50, cost.p99, server.usage.peak_mib()?].map(Some));
+    let peak = server.usage.peak_mib()?;
+    table::row(&format!("{label} | {outcome}"), [cost.p50, cost.p99, peak].map(Some));
+    ensure!(peak < MEMORY_LIMIT_MIB, "a pod would have been killed");
     Ok(())
 }
 
@@ -65,28 +71,37 @@ async fn flood(server: &Server, review: &Review, clients: usize) -> Result<Strin
             // A connection each: hyper's client can stall on one where a refusal overtook its request.
             let (mut connection, review) = (server.connect().await?, review.clone());
             // On a task of its own, or moving these bytes would count as the small reviews' latency.
-            let reply = tokio::spawn(async move { connection.post(&review.path, review.body).await }).await??;
-            let is_success = reply.body.get(..200).is_some_and(|head| head.contains(r#""status":"Success""#));
-            ensure!(is_success || matches!(reply.status, 413 | 429), "HTTP {}: {:.200}", reply.status, reply.body);
-            statuses.push(reply.status);
+            let exchange = tokio::spawn(async move {
+                let reply = connection.post(&review.path, review.body.clone()).await?;
+                let status = reply.status;
+                if !matches!(status, 413 | 429) {
+                    tokio::task::block_in_place(|| review.check(&reply.ok()?))?;
+                }
+                anyhow::Ok(status)
+            });
+            statuses.push(exchange.await??);
         }
-        Ok(statuses)
+        anyhow::Ok(statuses)
     };
     let mut counts = BTreeMap::<u16, u32>::new();
     for status in try_join_all((0..clients).map(|_| client())).await?.concat() {
         *counts.entry(status).or_default() += 1;
     }
+    ensure!(counts.keys().any(|status| *status != 429), "every review was told to try again");
     Ok(counts.iter().map(|(status, count)| format!("{count} × {status}")).collect::<Vec<_>>().join(", "))
 }
 
-/// Opens connections that say nothing, or announce a body and stall. A newcomer must still be answered.
+/// Opens connections that say nothing, and then ones that stall in a body. A newcomer must still be answered.
 async fn hoard(server: &Server, small: &Review) -> Result<String> {
-    let head = format!("POST {} HTTP/1.1\r\nHost: bench\r\nContent-Length: 3000000\r\n\r\n{{", small.path);
+    let (path, body) = (&small.path, " ".repeat(STALLED_BYTES));
+    let request = format!("POST {path} HTTP/1.1\r\nHost: bench\r\nContent-Length: 3000000\r\n\r\n{body}");
     let (mut silent, mut stalled) = (Vec::new(), Vec::new());
-    for _ in 0..HOARDED_CONNECTIONS / 2 {
+    for _ in 0..HOARDED_CONNECTIONS {
         silent.push(TcpStream::connect(server.address).await?);
+    }
+    for _ in 0..HOARDED_CONNECTIONS {
         let mut stream = server.handshake().await?;
-        stream.write_all(head.as_bytes()).await?;
+        stream.write_all(request.as_bytes()).await?;
         stream.flush().await?;
         stalled.push(stream);
     }

@@ -9,6 +9,7 @@ mod reviews;
 mod scale;
 mod server;
 mod table;
+mod wait;
 
 use std::{path::PathBuf, time::Duration};
 
@@ -65,6 +66,7 @@ enum Part {
 #[tokio::main]
 async fn main() -> Result<()> {
     let mut options = Options::parse();
+    conversion_serving::raise_open_file_limit();
     if options.parts.is_empty() {
         options.parts = Part::value_variants().iter().copied().filter(|part| *part != Part::Scale).collect();
     }

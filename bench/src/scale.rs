@@ -12,13 +12,13 @@ use kube::{
 };
 use serde_json::json;
 
-use crate::{Bench, server::Usage, server_manifest, table};
+use crate::{Bench, server::Usage, server_manifest, table, wait::promptly};
 
 const SERVERS: usize = 10;
 const CONFIGS: [usize; 2] = [10, 1000];
 const EDITS: u32 = 10;
 /// The operator counts as settled once it has made no pass for this long.
-const QUIET: Duration = Duration::from_secs(3);
+const QUIET: Duration = Duration::from_secs(2);
 const DEADLINE: Duration = Duration::from_mins(20);
 
 pub async fn run(bench: &Bench<'_>) -> Result<()> {
@@ -100,9 +100,12 @@ async fn edits(bench: &Bench<'_>, operator: &Operator, config: &Object, processe
         }
         let started = Instant::now();
         config.patch(&json!({"spec": {"spokes": spokes}})).await?;
-        let edited = config.wait_for_condition("Ready", "True").await?;
+        let is_rewired = async || {
+            ensure!(config.get().await?["status"]["wiring"] != live["status"]["wiring"]);
+            Ok(())
+        };
+        tokio::time::timeout(DEADLINE, promptly(is_rewired)).await?;
         waited += started.elapsed();
-        ensure!(edited["status"]["wiring"] != live["status"]["wiring"], "the edit changed no wiring");
         settle(operator).await?;
     }
     let spent = totals()?.into_iter().zip(before).map(|(after, before)| after - before);

@@ -13,7 +13,7 @@ use conversion_testbed::{
     http::{self, Connection},
 };
 
-use crate::Bench;
+use crate::{Bench, wait::promptly};
 
 pub const NAMESPACE: &str = "default";
 
@@ -48,7 +48,8 @@ impl Server {
                 "--enable-xrd-support=false".to_owned(),
             ]);
         })?;
-        process.wait_until(label, async || http::get(probes, "/readyz").await?.ok()).await?;
+        let is_ready = async || http::get(probes, "/readyz").await?.ok();
+        process.wait_until(label, async || Ok(promptly(is_ready).await)).await?;
         let time_to_ready = started.elapsed();
         let registry = http::get(probes, "/debug/registry").await?.json()?;
         let (loaded, failed): (Vec<_>, Vec<_>) =
