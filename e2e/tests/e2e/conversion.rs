@@ -149,6 +149,19 @@ fn a_default_and_a_tenant_server_each_serve_only_their_own_configs() -> Result<(
 }
 
 #[test]
+fn a_replica_does_not_read_the_targets_of_other_servers() -> Result<()> {
+    shared(async |bed| {
+        let widgets = Widgets::new(bed, "not-mine");
+        widgets.install().await?;
+        bed.ready_server("aloof", &json!({})).await?;
+        let mut calls = bed.api_calls()?;
+        calls.retain(|call| call.user.ends_with(":aloof-webhook-server"));
+        assert!(!calls.is_empty() && calls.iter().all(|call| call.name != widgets.target), "{calls:?}");
+        Ok(())
+    })
+}
+
+#[test]
 fn a_replica_started_after_its_config_went_invalid_serves_the_last_good_rules() -> Result<()> {
     shared(async |bed| {
         bed.ready_server("last-good", &json!({})).await?;

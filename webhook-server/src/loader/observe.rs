@@ -41,9 +41,12 @@ pub(super) struct Inputs {
 }
 
 impl Inputs {
-    /// Metadata does not say which server a target points at, only that it is wired to one of ours.
-    pub fn may_be_served(&self) -> bool {
-        self.config.is_some() || self.target.as_ref().is_some_and(|(_, metadata)| managed_by(metadata).is_some())
+    /// Metadata does not say which server a target points at, only that it is wired to one of ours. A config's status
+    /// does say, and spares reading every other server's targets. Where it is wrong, a request brings on a look-up.
+    pub fn may_be_served(&self, server: &str) -> bool {
+        let is_managed = self.target.as_ref().is_some_and(|(_, metadata)| managed_by(metadata).is_some());
+        let reported = self.config.as_ref().and_then(|config| config.status.wiring.as_ref());
+        self.is_assigned || reported.map_or(is_managed, |wiring| wiring.service.server() == server)
     }
 }
 
