@@ -2,10 +2,12 @@
 //! without one a review holds up other connections for as long as it takes.
 
 use std::{
+    num::NonZero,
     sync::{
-        Arc,
+        Arc, LazyLock,
         atomic::{AtomicU32, Ordering::Relaxed},
     },
+    thread::available_parallelism,
     time::Duration,
 };
 
@@ -20,8 +22,12 @@ const LARGE_BYTES: usize = 128 << 10;
 const COSTLY: Duration = Duration::from_millis(20);
 /// How many of a target's small reviews are set apart after a costly one.
 const WARY_REVIEWS: u32 = 1000;
-/// How many of those run at once. The memory budget bounds the large ones.
+/// How many of those run at once.
 const WARY_THREADS: usize = 4;
+
+/// More large reviews at once than there are cores would only take memory, and CPU from small ones.
+static LARGE_THREADS: LazyLock<Arc<Semaphore>> =
+    LazyLock::new(|| Arc::new(Semaphore::new(available_parallelism().map_or(1, NonZero::get).clamp(2, 8))));
 
 /// What is known of one target's reviews.
 #[derive(Debug)]
@@ -44,17 +50,12 @@ impl Pace {
         convert: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, JoinError> {
         if bytes > LARGE_BYTES {
-            return spawn_blocking(convert).await;
+            return set_apart(Arc::clone(&LARGE_THREADS), convert).await;
         }
         if self.wary_for.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err() {
             return Ok(self.measure(convert));
         }
-        let permit = Arc::clone(&self.threads).acquire_owned().await;
-        spawn_blocking(move || {
-            let _permit = permit;
-            self.measure(convert)
-        })
-        .await
+        set_apart(Arc::clone(&self.threads), move || self.measure(convert)).await
     }
 
     fn measure<T>(&self, convert: impl FnOnce() -> T) -> T {
@@ -64,6 +65,18 @@ impl Pace {
         }
         result
     }
+}
+
+async fn set_apart<T: Send + 'static>(
+    threads: Arc<Semaphore>,
+    convert: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, JoinError> {
+    let permit = threads.acquire_owned().await;
+    spawn_blocking(move || {
+        let _permit = permit;
+        convert()
+    })
+    .await
 }
 
 /// Unlike the time of day, it stands still while the pod is throttled.

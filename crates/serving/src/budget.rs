@@ -90,14 +90,17 @@ impl Budget {
         if declared > ORDINARY_BYTES.min(self.max_request) {
             self.grow(&mut reservation, declared)?;
         }
-        // Room that nothing has been written to takes no memory.
-        let mut bytes = Vec::with_capacity(declared);
+        let mut bytes = Vec::with_capacity(declared.min(FREE_BYTES));
         // Waiting to be told of the end would take another poll, and with it a timer.
         while !body.is_end_stream()
             && let Some(frame) = body.frame().await
         {
             if let Some(data) = frame.map_err(|_| Refusal::Broken)?.data_ref() {
                 self.grow(&mut reservation, bytes.len() + data.len())?;
+                if bytes.len() + data.len() > FREE_BYTES {
+                    // Room that nothing has been written to takes no memory.
+                    bytes.reserve_exact(declared.saturating_sub(bytes.len()));
+                }
                 bytes.extend_from_slice(data);
             }
         }

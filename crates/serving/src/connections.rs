@@ -3,13 +3,15 @@
 use std::{
     sync::{
         Arc, Weak,
-        atomic::{AtomicU64, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::Duration,
 };
 
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
+
+const CLOSING_GRACE: Duration = Duration::from_secs(10);
 
 pub(crate) struct Connections {
     open: Vec<Weak<Activity>>,
@@ -32,6 +34,7 @@ impl Connections {
         if self.open.len() >= self.limit
             && let Some(idlest) = self.open.iter().filter_map(Weak::upgrade).min_by_key(|open| open.last_used())
         {
+            idlest.is_evicted.store(true, Ordering::SeqCst);
             idlest.closing.cancel();
         }
         let activity = Arc::new(Activity {
@@ -39,6 +42,7 @@ impl Connections {
             last_request_micros: AtomicU64::new(0),
             idle_timeout: self.idle_timeout,
             closing: self.closing.child_token(),
+            is_evicted: AtomicBool::new(false),
         });
         self.open.push(Arc::downgrade(&activity));
         activity
@@ -55,9 +59,16 @@ pub(crate) struct Activity {
     last_request_micros: AtomicU64,
     idle_timeout: Duration,
     closing: CancellationToken,
+    is_evicted: AtomicBool,
 }
 
 impl Activity {
+    /// How long a request in flight may go on once the connection has to close. One that makes room gets no time,
+    /// or the limit would not bound memory.
+    pub fn grace(&self) -> Duration {
+        if self.is_evicted.load(Ordering::SeqCst) { Duration::ZERO } else { CLOSING_GRACE }
+    }
+
     pub fn record_request(&self) {
         let micros = u64::try_from(self.opened.elapsed().as_micros()).unwrap_or(u64::MAX);
         self.last_request_micros.store(micros, Ordering::Relaxed);
@@ -90,6 +101,7 @@ mod tests {
         busy.record_request();
         let newcomer = connections.admit();
         assert_eq!([&busy, &idle, &newcomer].map(|open| open.closing.is_cancelled()), [false, true, false]);
+        assert_eq!([busy.grace(), idle.grace()], [CLOSING_GRACE, Duration::ZERO]);
 
         drop(busy);
         connections.admit();

@@ -39,8 +39,6 @@ const TLS_READ_BUFFER: usize = 8 * 1024;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than the apiserver's 90 s, so that it closes first: it does not retry a POST on a closed connection.
 const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
-/// How long a request in flight may go on once its connection has to close.
-const CLOSING_GRACE: Duration = Duration::from_secs(10);
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// `host:port`, `:port` for every interface, or `0` for no listener.
@@ -214,7 +212,7 @@ impl<H: Handler> Connection<H> {
             ended = connection.as_mut() => ended,
             () = activity.should_close() => {
                 connection.as_mut().graceful_shutdown();
-                timeout(CLOSING_GRACE, connection).await.unwrap_or_else(|elapsed| Err(elapsed.into()))
+                timeout(activity.grace(), connection).await.unwrap_or_else(|elapsed| Err(elapsed.into()))
             }
         };
         if let Err(error) = ended {
