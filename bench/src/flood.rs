@@ -1,11 +1,16 @@
 //! One replica with default flags under abuse, while a well-behaved client goes on sending small reviews.
 
-use std::{cell::Cell, collections::BTreeMap};
+use std::{cell::Cell, collections::BTreeMap, sync::LazyLock};
 
 use anyhow::{Result, ensure};
+use conversion_testbed::http::Connection;
 use conversion_workloads::{ITEMS_IN_4_KB, Rules, Workload};
 use futures::future::try_join_all;
-use tokio::{io::AsyncWriteExt, net::TcpStream};
+use tokio::{
+    io::AsyncWriteExt,
+    net::TcpStream,
+    runtime::{Builder, Runtime},
+};
 
 use crate::{
     Bench,
@@ -21,6 +26,10 @@ const HOARDED_CONNECTIONS: usize = 3000;
 const STALLED_BYTES: usize = 32 << 10;
 /// The chart's limit for a replica.
 const MEMORY_LIMIT_MIB: f64 = 256.0;
+
+/// Moves and checks the large reviews, or that work would count as the small ones' latency.
+static ASIDE: LazyLock<Runtime> =
+    LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).enable_all().build().expect("a thread can start"));
 
 pub async fn run(bench: &Bench<'_>) -> Result<()> {
     let workload = Workload::new("flood", Rules::Preserving);
@@ -69,13 +78,12 @@ async fn flood(server: &Server, review: &Review, clients: usize) -> Result<Strin
         let mut statuses = Vec::new();
         for _ in 0..3 {
             // A connection each: hyper's client can stall on one where a refusal overtook its request.
-            let (mut connection, review) = (server.connect().await?, review.clone());
-            // On a task of its own, or moving these bytes would count as the small reviews' latency.
-            let exchange = tokio::spawn(async move {
-                let reply = connection.post(&review.path, review.body.clone()).await?;
+            let (stream, review) = (server.handshake().await?, review.clone());
+            let exchange = ASIDE.spawn(async move {
+                let reply = Connection::over(stream).await?.post(&review.path, review.body.clone()).await?;
                 let status = reply.status;
                 if !matches!(status, 413 | 429) {
-                    tokio::task::block_in_place(|| review.check(&reply.ok()?))?;
+                    review.check(&reply.ok()?)?;
                 }
                 anyhow::Ok(status)
             });

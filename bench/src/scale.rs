@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use conversion_testbed::{Object, Operator, eventually};
 use conversion_workloads::{Rules, Workload};
 use futures::{StreamExt, TryStreamExt};
@@ -11,12 +11,15 @@ use kube::{
     runtime::{WatchStreamExt, watcher},
 };
 use serde_json::json;
+use tokio::time::{interval, timeout};
 
 use crate::{Bench, server::Usage, server_manifest, table, wait::promptly};
 
 const SERVERS: usize = 10;
 const CONFIGS: [usize; 2] = [10, 1000];
 const EDITS: u32 = 10;
+/// Long enough for all that an edit sets off. The edits together span one round of the operator's own polling.
+const EDIT_INTERVAL: Duration = Duration::from_secs(3);
 /// The operator counts as settled once it has made no pass for this long.
 const QUIET: Duration = Duration::from_secs(2);
 const DEADLINE: Duration = Duration::from_mins(20);
@@ -49,14 +52,14 @@ pub async fn run(bench: &Bench<'_>) -> Result<()> {
         bench.apply_all(new.clone().map(|number| workload(number).crd())).await?;
         let (started, cpu_before) = (Instant::now(), usage.cpu()?);
         let configs = bench.apply_all(new.map(|number| workload(number).config(&server(number))));
-        tokio::time::timeout(DEADLINE, async { tokio::try_join!(configs, all_applied(bench, count)) }).await??;
+        timeout(DEADLINE, async { tokio::try_join!(configs, all_applied(bench, count)) }).await??;
         let mut figures = vec![started.elapsed().as_secs_f64(), usage.cpu()?.saturating_sub(cpu_before).as_secs_f64()];
         settle(&operator).await?;
 
         let replica = bench.ours(&server(0), count / SERVERS).await?;
         figures.extend([usage.peak_mib()?, replica.time_to_ready.as_secs_f64(), replica.usage.resident_mib()?]);
         let config = Object::of(bench.cluster.client(), &workload(0).config(&server(0)))?;
-        figures.extend(edits(bench, &operator, &config, [&usage, &replica.usage]).await?);
+        figures.extend(edits(bench, &config, [&usage, &replica.usage]).await?);
         table::row(&count.to_string(), figures.into_iter().map(Some));
     }
     Ok(())
@@ -77,39 +80,44 @@ async fn all_applied(bench: &Bench<'_>, count: usize) -> Result<()> {
     Ok(())
 }
 
-/// The mean cost of a change to one config's rules: seconds until it is wired, each process's CPU, and requests.
-async fn edits(bench: &Bench<'_>, operator: &Operator, config: &Object, processes: [&Usage; 2]) -> Result<Vec<f64>> {
-    let requests = || -> Result<f64> {
-        let calls = bench.cluster.api_calls()?;
-        let calls = calls.iter().filter(|call| call.user == Operator::USER && call.verb != "watch");
-        Ok(u32::try_from(calls.count())?.into())
-    };
+/// The mean cost of a change to one config's rules: seconds until it is wired, each process's CPU, and requests. What
+/// is spent in as long a time without changes is taken off.
+async fn edits(bench: &Bench<'_>, config: &Object, processes: [&Usage; 2]) -> Result<Vec<f64>> {
     let totals = || {
-        Ok::<_, anyhow::Error>([
-            processes[0].cpu()?.as_secs_f64() * 1e3,
-            processes[1].cpu()?.as_secs_f64() * 1e3,
-            requests()?,
-        ])
+        let [operator, replica] = [processes[0].cpu()?, processes[1].cpu()?].map(|cpu| cpu.as_secs_f64() * 1e3);
+        let calls = bench.cluster.api_calls()?;
+        let requests = calls.iter().filter(|call| call.user == Operator::USER && call.verb != "watch").count();
+        anyhow::Ok([operator, replica, u32::try_from(requests)?.into()])
     };
-    let (before, mut waited) = (totals()?, Duration::ZERO);
+    let (mut beat, mut waited) = (interval(EDIT_INTERVAL), Duration::ZERO);
+    beat.tick().await;
+    let before = totals()?;
     for _ in 0..EDITS {
-        let mut live = config.get().await?;
-        let mut spokes = live["spec"]["spokes"].take();
-        if let Some(rules) = spokes[0]["rules"].as_array_mut() {
-            rules.rotate_left(1);
-        }
-        let started = Instant::now();
-        config.patch(&json!({"spec": {"spokes": spokes}})).await?;
-        let is_rewired = async || {
-            ensure!(config.get().await?["status"]["wiring"] != live["status"]["wiring"]);
-            Ok(())
-        };
-        tokio::time::timeout(DEADLINE, promptly(is_rewired)).await?;
-        waited += started.elapsed();
-        settle(operator).await?;
+        waited += edit(config).await?;
+        beat.tick().await;
     }
-    let spent = totals()?.into_iter().zip(before).map(|(after, before)| after - before);
+    let between = totals()?;
+    for _ in 0..EDITS {
+        beat.tick().await;
+    }
+    let after = totals()?;
+    let spent = [0, 1, 2].map(|figure| (between[figure] - before[figure]) - (after[figure] - between[figure]));
     Ok([waited.as_secs_f64()].into_iter().chain(spent).map(|total| total / f64::from(EDITS)).collect())
+}
+
+/// Reorders the rules, and returns the time until the target is wired to them.
+async fn edit(config: &Object) -> Result<Duration> {
+    let mut live = config.get().await?;
+    let mut spokes = live["spec"]["spokes"].take();
+    spokes[0]["rules"].as_array_mut().context("the config has no rules")?.rotate_left(1);
+    let started = Instant::now();
+    config.patch(&json!({"spec": {"spokes": spokes}})).await?;
+    let is_rewired = async || {
+        ensure!(config.get().await?["status"]["wiring"] != live["status"]["wiring"]);
+        Ok(())
+    };
+    timeout(DEADLINE, promptly(is_rewired)).await?;
+    Ok(started.elapsed())
 }
 
 async fn settle(operator: &Operator) -> Result<()> {
