@@ -22,12 +22,10 @@ const LARGE_BYTES: usize = 128 << 10;
 const COSTLY: Duration = Duration::from_millis(20);
 /// How many of a target's small reviews are set apart after a costly one.
 const WARY_REVIEWS: u32 = 1000;
-/// How many of those run at once.
-const WARY_THREADS: usize = 4;
 
-/// More large reviews at once than there are cores would only take memory, and CPU from small ones.
-static LARGE_THREADS: LazyLock<Arc<Semaphore>> =
-    LazyLock::new(|| Arc::new(Semaphore::new(available_parallelism().map_or(1, NonZero::get).clamp(2, 8))));
+/// For each target, so that none waits for another. More than there are cores would only take memory, and CPU from
+/// small reviews.
+static THREADS: LazyLock<usize> = LazyLock::new(|| available_parallelism().map_or(1, NonZero::get).clamp(2, 8));
 
 /// What is known of one target's reviews.
 #[derive(Debug)]
@@ -38,7 +36,7 @@ pub struct Pace {
 
 impl Default for Pace {
     fn default() -> Self {
-        Self { wary_for: AtomicU32::new(0), threads: Arc::new(Semaphore::new(WARY_THREADS)) }
+        Self { wary_for: AtomicU32::new(0), threads: Arc::new(Semaphore::new(*THREADS)) }
     }
 }
 
@@ -50,7 +48,7 @@ impl Pace {
         convert: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, JoinError> {
         if bytes > LARGE_BYTES {
-            return set_apart(Arc::clone(&LARGE_THREADS), convert).await;
+            return set_apart(Arc::clone(&self.threads), convert).await;
         }
         if self.wary_for.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err() {
             return Ok(self.measure(convert));
