@@ -4,6 +4,7 @@
 //! again. Text that is not JSON gives some node or none, and never a panic.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 
 use super::{List, Node, Object, RawJson, Shape, unquote};
 
@@ -59,10 +60,16 @@ impl<'a> Scanner<'a> {
     fn object(&mut self, mut value: impl FnMut(&mut Self, &str) -> Option<Node<'a>>) -> Option<Node<'a>> {
         self.at += 1;
         let mut fields = Vec::with_capacity(8);
+        // A bit for each key. Keys whose bits differ cannot be the same.
+        let mut bits = 0_u64;
         while self.peek()? != b'}' {
             let key = self.key()?;
             let node = value(self, &key)?;
+            bits |= 1 << ((key.len() + usize::from(key.bytes().next_back().unwrap_or_default())) % 64);
             fields.push((key, node));
+        }
+        if (bits.count_ones() as usize) < fields.len() {
+            drop_repeated_keys(&mut fields);
         }
         self.at += 1;
         Some(Node::Object(Object { fields, ..Object::default() }))
@@ -139,6 +146,16 @@ impl<'a> Scanner<'a> {
     }
 }
 
+/// The last of each stays, as with any other reader. Otherwise a rule would change one and the client see another.
+fn drop_repeated_keys(fields: &mut Vec<(Cow<'_, str>, Node<'_>)>) {
+    if !fields.is_sorted_by(|a, b| a.0 < b.0) {
+        let mut seen = HashSet::new();
+        fields.reverse();
+        fields.retain(|(key, _)| seen.insert(key.clone()));
+        fields.reverse();
+    }
+}
+
 /// Looks at eight bytes at a time, which is most of a typical string.
 fn next_quote_or_backslash(bytes: &[u8], mut at: usize) -> Option<usize> {
     const ONES: u64 = u64::from_le_bytes([1; 8]);
@@ -191,6 +208,15 @@ mod tests {
                 assert_eq!(node.to_value().ok().as_ref(), Some(&expected), "{text}");
                 assert_eq!(serde_json::from_slice::<Value>(&written).unwrap(), expected, "{text}");
             }
+        }
+    }
+
+    #[test]
+    fn of_a_repeated_key_only_the_last_is_kept() {
+        for (text, expected) in
+            [(r#"{"a":1,"a":2}"#, r#"{"a":2}"#), (r#"{"b":1,"a":2,"\u0062":3}"#, r#"{"a":2,"b":3}"#)]
+        {
+            assert_eq!(RawJson::of_node(&open(text).unwrap()).get(), expected);
         }
     }
 
