@@ -1,6 +1,6 @@
 //! Keeps a connection on its thread for the length of a request.
 //!
-//! hyper hands a body to the handler through a channel, so a connection's task counter itself during every request.
+//! hyper hands a body to the handler through a channel, so a connection's task wakes itself during every request.
 //! tokio answers that by waking another thread, which costs as much as converting a small object.
 
 use std::{
