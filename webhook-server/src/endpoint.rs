@@ -67,11 +67,11 @@ impl Endpoint {
             Ok(read) => read,
             Err(refusal) => return refusal.reply(),
         };
-        match tokio::task::block_in_place(|| guard::answer(&body)) {
+        let entry = self.registry.get(target);
+        let plan = entry.as_ref().and_then(|entry| entry.plan(&Route::Newest)).map(Arc::as_ref);
+        match tokio::task::block_in_place(|| guard::answer(&body, plan)) {
             Ok(answer) => {
-                if answer.is_repair {
-                    self.metrics(self.registry.get(target).as_deref()).record_guard_repair();
-                }
+                self.metrics(entry.as_deref()).record_guarded(answer.is_repair, answer.dropped);
                 reply(StatusCode::OK, "application/json", reservation.until_sent(answer.json))
             }
             Err(error) => text(

@@ -46,7 +46,7 @@ impl Review<'_> {
         let mut direction = Direction::UNKNOWN;
         let reply = self.reply(|index, object, json| {
             let traced = trace.map(|trace| (trace, SystemTime::now()));
-            let converted = plan.convert_raw(object, desired, json);
+            let converted = plan.convert_for_apiserver(object, desired, json);
             let known = |version: &str| plan.spokes().chain([plan.hub()]).find(|known| *known == version);
             direction = match &converted {
                 Ok(outcome) => Direction::new(outcome.from, outcome.to),

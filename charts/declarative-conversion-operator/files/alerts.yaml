@@ -81,6 +81,19 @@ groups:
           description: Objects of {{ $labels.target }} hold values that are preserved, but missing at another version.
           runbook: docs/runbooks.md#conversionwebhookunconvertiblevalues
 
+      - alert: ConversionWebhookPreservedDataDropped
+        # Controllers copy annotations from object to object all day, and no object loses anything by that.
+        expr: |
+          sum by (target, cause) (
+            increase(dco_webhook_preserved_dropped_total{cause!="other_object"}[15m]) > 0
+            or (dco_webhook_preserved_dropped_total{cause!="other_object"} > 0 unless dco_webhook_preserved_dropped_total offset 15m)
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: Preserved values are being dropped.
+          description: Objects of {{ $labels.target }} have kept values that cannot be restored ({{ $labels.cause }}).
+          runbook: docs/runbooks.md#conversionwebhookpreserveddatadropped
+
       - alert: ConversionWebhookPreservationOverflow
         expr: |
           sum by (target) (

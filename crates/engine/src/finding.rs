@@ -72,6 +72,12 @@ codes! {
     LossyStorage,
     /// A field that opts out of preservation for one spoke is still preserved for another.
     PreservedElsewhere,
+    /// A list has hidden fields in its items, and nothing identifies those items.
+    KeylessList,
+    /// One version has as one value what the other has as several, so server-side apply cannot remove just one.
+    FoldedFields,
+    /// The storage version lacks fields, so stored objects keep them in annotations.
+    KeptInStorage,
 }
 
 impl fmt::Display for Code {

@@ -25,7 +25,7 @@ pub async fn sync(
     let rules = owner.and_then(|config| config.rules.as_ref().ok());
     let is_guarded = rules.map_or(registration.exists(), |rules| rules.preservation == Preservation::Guarded);
     match wired.filter(|_| is_guarded) {
-        Some((target, wiring)) => registration.set(client, vec![webhook(target, wiring)]).await,
+        Some((target, wiring)) => registration.set(client, webhooks(target, wiring)).await,
         None => registration.remove(client).await,
     }
 }
@@ -36,35 +36,46 @@ pub fn name(target: &TargetRef) -> String {
     format!("{NAME_PREFIX}{}-{}", plural.to_ascii_lowercase(), &sha256_hex(target.to_string().as_bytes())[..10])
 }
 
-fn webhook(target: &Target, wiring: &Wiring) -> Value {
+fn webhooks(target: &Target, wiring: &Wiring) -> Vec<Value> {
     let crds = match target.kind {
         TargetKind::Crd => std::slice::from_ref(&target.name),
         TargetKind::Xrd => &target.generated_crds,
     };
-    // Not CREATE: an object restored from a backup has to keep its annotations.
-    let rules =
-        crds.iter().filter_map(|crd| crd.split_once('.')).map(|(plural, group)| rule(group, plural, &["UPDATE"]));
+    let is_ours = format!("key.startsWith('{PRESERVED_PREFIX}')");
     let lacks = |object: &str, other: &str| {
         let (own, others) = (format!("{object}.metadata.annotations"), format!("{other}.metadata.annotations"));
         format!(
-            "has({others}) && {others}.exists(key, key.startsWith('{PRESERVED_PREFIX}') \
+            "has({others}) && {others}.exists(key, {is_ours} \
              && !(has({own}) && key in {own} && {own}[key] == {others}[key]))"
         )
     };
-    let condition = format!(
-        "!has(oldObject.metadata.deletionTimestamp) && ({} || {})",
-        lacks("object", "oldObject"),
-        lacks("oldObject", "object"),
+    let changes_annotations = format!("{} || {}", lacks("object", "oldObject"), lacks("oldObject", "object"));
+    let edits_what_they_rest_on = format!(
+        "has(oldObject.metadata.annotations) && oldObject.metadata.annotations.exists(key, {is_ours}) \
+         && [object, oldObject].exists(side, side.exists(key, !(key in ['metadata', 'status']) \
+         && !(key in object && key in oldObject && object[key] == oldObject[key])))"
     );
-    let webhook = Webhook {
-        name: "preservation.conversion.terasky.com",
-        path: &format!("{GUARD_PATH_PREFIX}{}", target.name),
-        rules: rules.collect(),
-        condition: Some(&condition),
-        // The condition lets only writes that would lose or forge a field get this far.
-        failure_policy: "Fail",
-        // Under `Equivalent` the objects would be converted first, and an edit made at another version undone.
-        match_policy: "Exact",
+    let drops_mark = format!("has(oldObject.metadata.labels) && oldObject.metadata.labels.exists(key, {is_ours})");
+    let webhook = |name: &str, subresource: &str, concerns: &str, failure_policy: &str| {
+        // Not CREATE: an object restored from a backup has to keep its annotations.
+        let resources = crds.iter().filter_map(|crd| crd.split_once('.'));
+        let rules = resources.map(|(plural, group)| rule(group, &format!("{plural}{subresource}"), &["UPDATE"]));
+        let webhook = Webhook {
+            name,
+            path: &format!("{GUARD_PATH_PREFIX}{}", target.name),
+            rules: rules.collect(),
+            condition: Some(&format!("!has(oldObject.metadata.deletionTimestamp) && ({concerns})")),
+            failure_policy,
+            // Under `Equivalent` the objects would be converted first, and an edit made at another version undone.
+            match_policy: "Exact",
+        };
+        webhook.at(&wiring.service, &wiring.ca_bundle)
     };
-    webhook.at(&wiring.service, &wiring.ca_bundle)
+    // The condition lets only writes that could lose or forge a field get this far. A status write can only cost a
+    // field its owner, which is not worth refusing it for.
+    let concerns = format!("{changes_annotations} || {edits_what_they_rest_on} || {drops_mark}");
+    vec![
+        webhook("preservation.conversion.terasky.com", "", &concerns, "Fail"),
+        webhook("status.preservation.conversion.terasky.com", "/status", &changes_annotations, "Ignore"),
+    ]
 }

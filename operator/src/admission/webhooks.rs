@@ -41,7 +41,7 @@ impl Webhook<'_> {
     }
 }
 
-/// These operations on every version of a kind, without its subresources.
+/// These operations on every version of a kind, or of one of its subresources.
 pub fn rule(group: &str, plural: &str, operations: &[&str]) -> Value {
     json!({"apiGroups": [group], "apiVersions": ["*"], "resources": [plural], "operations": operations})
 }

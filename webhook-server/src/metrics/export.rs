@@ -10,6 +10,7 @@ use std::{
 };
 
 use conversion_api::{Route, validation::is_object_name, watch};
+use conversion_engine::DropCause;
 use conversion_serving::{Readiness, ServingCertificate, metrics_registry};
 use prometheus_client::{
     collector::Collector,
@@ -143,6 +144,13 @@ fn preservation(out: &mut DescriptorEncoder, targets: &Targets<'_>) -> fmt::Resu
             ("unconvertible", &metrics.unconvertible),
         ] {
             count(&mut family, &[("target", target), ("event", event)], read(fields))?;
+        }
+    }
+    let help = "Kept values that were given up, other than for a client's edit.";
+    let mut family = out.encode_descriptor("dco_webhook_preserved_dropped", help, None, Counter)?;
+    for &(target, metrics) in targets {
+        for (cause, values) in DropCause::ALL.into_iter().zip(&metrics.dropped) {
+            count(&mut family, &[("target", target), ("cause", cause.as_str())], read(values))?;
         }
     }
     let help = "Objects whose hidden fields did not fit in their annotations.";

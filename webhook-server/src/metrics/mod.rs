@@ -11,7 +11,7 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
-use conversion_engine::Outcome;
+use conversion_engine::{DropCause, Dropped, Outcome};
 use jiff::Timestamp;
 
 pub use self::export::exporter;
@@ -63,6 +63,7 @@ pub struct TargetMetrics {
     lossy_spoke_to_hub: AtomicU64,
     preserved: AtomicU64,
     discarded: AtomicU64,
+    dropped: [AtomicU64; DropCause::ALL.len()],
     unconvertible: AtomicU64,
     incomplete: AtomicU64,
     guard_repairs: AtomicU64,
@@ -113,10 +114,20 @@ impl TargetMetrics {
         for (counter, count) in events.into_iter().filter(|(_, count)| *count > 0) {
             counter.fetch_add(count.into(), Relaxed);
         }
+        self.record_dropped(outcome.dropped);
     }
 
-    pub fn record_guard_repair(&self) {
-        self.guard_repairs.fetch_add(1, Relaxed);
+    pub fn record_guarded(&self, is_repair: bool, dropped: Dropped) {
+        self.guard_repairs.fetch_add(is_repair.into(), Relaxed);
+        self.record_dropped(dropped);
+    }
+
+    fn record_dropped(&self, dropped: Dropped) {
+        for (cause, counter) in
+            DropCause::ALL.into_iter().zip(&self.dropped).filter(|(cause, _)| dropped.of(*cause) > 0)
+        {
+            counter.fetch_add(dropped.of(cause).into(), Relaxed);
+        }
     }
 
     pub fn record_load(&self) {

@@ -36,8 +36,9 @@ impl Lowering<'_> {
     pub fn choose(&mut self, cases: &[Pair<Test>], mut case: impl FnMut(&mut Self, usize)) {
         let choice = self.draft.choices.hub.len();
         for side in Side::BOTH {
-            let cases = cases.iter().map(|tests| tests[side].clone()).collect();
-            let made = Choice { cases, source: self.rule.source.clone(), within: self.draft.branch() };
+            let cases: Vec<Test> = cases.iter().map(|tests| tests[side].clone()).collect();
+            cases.iter().for_each(|test| self.note_reads(side, test.reads()));
+            let made = Choice { cases, source: self.source(side), within: self.draft.branch() };
             self.draft.choices[side].push(made);
         }
         for (index, tests) in cases.iter().enumerate() {

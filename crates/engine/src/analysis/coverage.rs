@@ -9,7 +9,7 @@ use super::ledger::{Gap, GapKind, Ledger, Requirement};
 use crate::finding::Place;
 use crate::path::Path;
 use crate::plan::carry::{Carry, Fields, WhenEmpty};
-use crate::schema::{Kind, Schema};
+use crate::schema::{Kind, ListType, Schema};
 use crate::side::{Pair, Side};
 
 /// How far down a difference lies. Configs written for the TeraSky operator may run with differences that it
@@ -76,6 +76,9 @@ impl Walk<'_> {
     fn carry_inside(&mut self, path: &Path, source: &Arc<Schema>, target: &Arc<Schema>, depth: Depth) -> Carry {
         if source.kind == target.kind {
             let paths = Pair::from_fn(|side| self.prefix[side].join(path));
+            if self.preserved {
+                self.ledger.note_containers(&paths, Pair::oriented(self.from, source, target), self.place);
+            }
             for note in constraints::compare(self.from, source, target, &paths, &self.ledger.versions) {
                 self.ledger.report(self.place, note);
             }
@@ -145,6 +148,11 @@ impl Walk<'_> {
     /// The fate of a field that has no place in the other version.
     fn leave_behind(&mut self, path: &Path, source: &Arc<Schema>, depth: Depth) -> Carry {
         let claimed_inside = !self.claims[self.from].keys_below(path).is_empty();
+        if self.preserved {
+            let reliance = self.ledger.reliance[self.from].at(&self.prefix[self.from].join(path));
+            reliance.is_hidden |= !claimed_inside;
+            reliance.is_left_behind |= source.kind == Kind::Object || source.list_type != ListType::Atomic;
+        }
         let has_fields = !source.properties.is_empty() && (source.is_plain_object() || claimed_inside);
         if !has_fields && !claimed_inside {
             let is_marker = source.is_plain_object();
@@ -164,7 +172,8 @@ impl Walk<'_> {
         if source.newly_declared && !self.preserved {
             Carry::DropUnlessStoring
         } else if is_section || claimed_inside || inside.may_refuse() {
-            Carry::IfKind(Kind::Object, Box::new(inside))
+            // Server-side apply sends null for an object that it has emptied.
+            Carry::NotNull(Box::new(Carry::IfKind(Kind::Object, Box::new(inside))))
         } else {
             Carry::Drop
         }

@@ -88,7 +88,7 @@ impl Lowering<'_> {
         self.list(side, text);
         let path = self.parse_path(parameter, text)?;
         let field = self.resolve(side, parameter, path)?;
-        self.rule.fields.insert((side, field.full.clone()));
+        self.rule.fields.insert((side, field.full.clone()), field.schema.clone());
         Some(field)
     }
 
@@ -120,7 +120,7 @@ impl Lowering<'_> {
 
     pub fn claim_field(&mut self, field: &Field, usage: Use) {
         let Field { side, path, full, parameter, .. } = field;
-        self.rule.fields.insert((*side, full.clone()));
+        self.rule.fields.insert((*side, full.clone()), field.schema.clone());
         if !self.is_preserved() && self.rules.preservation.is_on() && usage != Use::Appends {
             self.ledger.unpreserved[*side].push(full.clone());
         }
@@ -150,6 +150,12 @@ impl Lowering<'_> {
             self.loses_silently(side.other());
         }
         self.rule.claims_on[*side] = true;
+        if self.rules.preservation.is_on() {
+            self.ledger.reliance[*side].at(full).is_claimed = true;
+            if usage == Use::Drops && self.is_preserved() {
+                self.ledger.dropped[*side].push(full.clone());
+            }
+        }
         self.ledger.claimed[*side].insert(full.clone());
         self.draft.claims[*side].insert(path, claim);
     }

@@ -6,6 +6,7 @@ use super::coverage::Depth;
 use crate::finding::{Code, Finding, Level, Note, Place};
 use crate::language::UnmappedFieldPolicy;
 use crate::path::{EACH, Path};
+use crate::preservation::Reliance;
 use crate::schema::Kind;
 use crate::side::{Pair, Side};
 
@@ -52,6 +53,11 @@ pub(super) struct Ledger {
     pub losses: Pair<BTreeSet<Option<usize>>>,
     pub acknowledged: BTreeSet<Path>,
     pub unpreserved: Pair<Vec<Path>>,
+    pub reliance: Pair<Reliance>,
+    /// Lists that become one another, where neither version says what identifies an item.
+    pub keyless: Vec<(Pair<Path>, Place)>,
+    /// Fields that a rule drops.
+    pub dropped: Pair<Vec<Path>>,
 }
 
 impl Ledger {

@@ -1,6 +1,6 @@
 //! What a strategy lowers itself through: it claims fields, adds steps for each direction and states its verdict.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::coverage::Depth;
@@ -9,6 +9,7 @@ use super::fields::Field;
 use super::ledger::{Gap, GapKind, Ledger};
 use super::limits::WrittenOut;
 use super::nesting::Inclusion;
+use super::partial::retry_with_defaults;
 use super::report::{Lossless, RuleReport, SpokeReport};
 use crate::finding::{Code, Finding, Note, Place};
 use crate::language::{Rule, Rules, Spoke};
@@ -17,7 +18,8 @@ use crate::plan::carry::Carry;
 use crate::plan::scope::Scope;
 use crate::plan::step::{Action, Codec, Move, Null, Placement, Read, Source, Step};
 use crate::plan::{Leg, Version};
-use crate::schema::Schema;
+use crate::preservation::Checksum;
+use crate::schema::{Kind, Schema};
 use crate::side::{Pair, Side};
 
 /// The rule being lowered.
@@ -28,7 +30,11 @@ pub(super) struct Current {
     pub acknowledged: bool,
     pub depth: usize,
     pub listed: Pair<Vec<String>>,
-    pub fields: BTreeSet<(Side, Path)>,
+    pub fields: BTreeMap<(Side, Path), Arc<Schema>>,
+    /// What its conditions and expressions read, from the object's root.
+    pub reads: Vec<(Side, Path)>,
+    /// Of the rule and the conditions around it. Empty if it only moves fields, and without preservation.
+    pub checksum: Checksum,
     pub claims_on: Pair<bool>,
     /// Why it loses data, by the side that it converts from.
     pub loses: Pair<Option<String>>,
@@ -38,7 +44,7 @@ pub(super) struct Current {
 
 impl Current {
     fn new(place: Place, source: Source, acknowledged: bool, depth: usize) -> Self {
-        let (listed, fields, claims_on, loses) = Default::default();
+        let (listed, fields, reads, checksum, claims_on, loses) = Default::default();
         Self {
             place,
             source,
@@ -46,6 +52,8 @@ impl Current {
             depth,
             listed,
             fields,
+            reads,
+            checksum,
             claims_on,
             loses,
             holds_lossy_rule: false,
@@ -81,7 +89,12 @@ impl<'r> Lowering<'r> {
             },
             scopes: vec![None],
             draft: Draft::new(0, Pair::from_fn(|side| ends[side].schema.clone()), Pair::default()),
-            rule: Current::new(place.clone(), Source { label: "".into(), index: 0, preserved }, false, 0),
+            rule: Current::new(
+                place.clone(),
+                Source { label: "".into(), index: 0, scope: Path::default(), preserved },
+                false,
+                0,
+            ),
             inclusions: Vec::new(),
             written_out: WrittenOut::default(),
         };
@@ -90,6 +103,7 @@ impl<'r> Lowering<'r> {
 
         let Self { mut ledger, mut scopes, draft, .. } = this;
         scopes[0] = Some(draft.finish(place, preserved, &mut ledger));
+        ledger.report_keyless_lists();
         let uncovered = ledger.settle(rules.unmapped_field_policy);
         let reports = spoke.rules.iter().zip(listed).enumerate().map(|(index, (rule, paths))| {
             let lossless = |side: Side| !ledger.losses[side].contains(&Some(index));
@@ -109,8 +123,8 @@ impl<'r> Lowering<'r> {
         };
         let (from_hub, from_spoke) = scopes.into_iter().flatten().map(|scope| (scope.hub, scope.spoke)).unzip();
         let legs = Pair::new(
-            Leg::new(from_hub, !ledger.losses.hub.is_empty(), ledger.unpreserved.hub),
-            Leg::new(from_spoke, !ledger.losses.spoke.is_empty(), ledger.unpreserved.spoke),
+            Leg::new(from_hub, !ledger.losses.hub.is_empty(), ledger.unpreserved.hub, ledger.reliance.hub),
+            Leg::new(from_spoke, !ledger.losses.spoke.is_empty(), ledger.unpreserved.spoke, ledger.reliance.spoke),
         );
         (report, ledger.findings, legs)
     }
@@ -121,14 +135,17 @@ impl<'r> Lowering<'r> {
         let (index, depth) = (place.rule.unwrap_or_default(), self.rule.depth + 1);
         let nested = if depth > 1 { "a rule nested in " } else { "" };
         let label = format!("{nested}rule {index} of spoke {} ({})", self.ledger.versions.spoke, rule.strategy).into();
-        let source = Source { label, index, preserved: self.rule.source.preserved && rule.preserve != Some(false) };
-        let current = Current::new(place.below(rule.strategy.block_key()), source, rule.acknowledge_lossy, depth);
+        let preserved = self.rule.source.preserved && rule.preserve != Some(false);
+        let source = Source { label, index, scope: Path::default(), preserved };
+        let mut current = Current::new(place.below(rule.strategy.block_key()), source, rule.acknowledge_lossy, depth);
+        current.checksum = self.checksum_of(rule);
         let parent = std::mem::replace(&mut self.rule, current);
         self.under_condition(rule.when.as_ref(), &place.below("when"), |this| {
             lens.lower(this);
         });
         let lowered = std::mem::replace(&mut self.rule, parent);
         self.judge(rule, place, &lowered);
+        self.note_reliance(rule, place, &lowered);
         lowered.listed
     }
 
@@ -166,11 +183,19 @@ impl<'r> Lowering<'r> {
         None
     }
 
-    pub fn step(&mut self, from: Side, action: Action) {
+    pub fn step(&mut self, from: Side, mut action: Action) {
+        if let Action::Compute { reads, function, .. } = &mut action {
+            self.note_reads(from, reads);
+            retry_with_defaults(function, reads, self.schema(from));
+        }
         let written = action.writes().iter().map(|path| self.draft.prefix[from.other()].join(path));
         self.ledger.written[from.other()].extend(written);
-        let step = Step { source: self.rule.source.clone(), within: self.draft.branch(), action };
+        let step = Step { source: self.source(from), within: self.draft.branch(), action };
         self.draft.steps[from].push(step);
+    }
+
+    pub(super) fn source(&self, from: Side) -> Source {
+        Source { scope: self.draft.prefix[from].clone(), ..self.rule.source.clone() }
     }
 
     /// A move from one field to another that carries null across where it can. The caller may adjust it.
@@ -186,7 +211,18 @@ impl<'r> Lowering<'r> {
                 place: self.rule.place.clone(),
             });
         }
-        let null = if to.schema.nullable { Null::Write } else { Null::Omit };
+        if self.is_preserved() && codec.is_none() && from.side != to.side {
+            let fields = Pair::oriented(from.side, from, to);
+            let (paths, schemas) =
+                (Pair::from_fn(|side| fields[side].full.clone()), Pair::from_fn(|side| &fields[side].schema));
+            self.ledger.note_containers(&paths, schemas, &self.rule.place);
+        }
+        let is_container = matches!(from.schema.kind, Kind::Object | Kind::Array);
+        let null = match (from.schema.nullable, to.schema.nullable) {
+            (_, true) => Null::Write,
+            (false, false) if is_container && codec.is_none() => Null::WriteForApiserver,
+            _ => Null::Omit,
+        };
         Move {
             from: from.path.clone(),
             to: to.path.clone(),

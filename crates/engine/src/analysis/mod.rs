@@ -8,8 +8,12 @@ mod draft;
 mod fields;
 mod ledger;
 mod limits;
+mod list_keys;
 mod lowering;
 mod nesting;
+mod partial;
+mod passing;
+mod reliance;
 mod report;
 mod routes;
 mod structure;
@@ -25,11 +29,12 @@ use limits::MAX_SCHEMA_DEPTH;
 pub(crate) use limits::{MAX_KEYS, is_deeper_than};
 pub(crate) use lowering::Lowering;
 pub use report::{Analysis, Lossless, RuleReport, SpokeReport};
-use routes::{lossless_from_hub, lossy_storage, preserved_elsewhere};
+use routes::{kept_in_storage, lossless_from_hub, lossy_storage, preserved_elsewhere};
 pub use structure::check_structure;
 
 use crate::finding::{Code, Finding, Note, Place, suggest};
 use crate::language::Rules;
+use crate::path::Path;
 use crate::plan::{Plan, Preserving, Version};
 use crate::preservation::{KnownDefaults, digest};
 use crate::schema::{Schema, Schemas};
@@ -50,22 +55,70 @@ pub fn analyze(rules: &Rules, schemas: &Schemas) -> Analysis {
 pub fn plan_for_live(rules: &Rules, checked: &Schemas, live: &Schemas) -> Option<Plan> {
     analyze(rules, &live.marked_against(checked)).plan.or_else(|| {
         analyze(rules, checked).plan?;
-        compile(rules, &checked.extended_by(live)).1
+        let mut plan = compile(rules, &checked.extended_by(live)).1?;
+        note_removed_fields(&mut plan, checked, live);
+        Some(plan)
     })
+}
+
+/// The apiserver prunes what a rule writes to a field that the live schema has lost, so that must be kept too.
+fn note_removed_fields(plan: &mut Plan, checked: &Schemas, live: &Schemas) {
+    let Some(preserving) = &mut plan.preserving else { return };
+    for version in &mut plan.versions {
+        if let Some((checked, live)) = checked.version(&version.name).zip(live.version(&version.name)) {
+            let [checked, live] = [checked, live].map(|version| Schema::parse_root(&version.schema));
+            checked.find_lacking(&live, &Path::default(), &mut version.removed);
+        }
+    }
+    if plan.versions.iter().any(|version| !version.removed.is_empty()) {
+        // Mending the schema must not bring back the stamp that these entries were made under.
+        preserving.stamps.iter_mut().for_each(|stamp| *stamp = digest(stamp));
+    }
 }
 
 /// The plan is whatever could be compiled, errors notwithstanding.
 fn compile(rules: &Rules, schemas: &Schemas) -> (Analysis, Option<Plan>) {
     let mut findings = check_structure(rules);
     findings.extend(check_schemas(rules, schemas));
-    let version = |name: &str| {
-        let schema = Arc::new(Schema::parse_root(&schemas.version(name)?.schema));
-        Some(Version { name: name.to_owned(), schema, link: None })
-    };
     if findings.iter().any(Finding::is_error) {
         return (Analysis { findings, spokes: Vec::new(), plan: None }, None);
     }
+    let keyed = list_keys::marked(rules, schemas, &mut findings);
+    let (mut spokes, versions) = lower(rules, &keyed, &mut findings);
+    let mut plan =
+        versions.map(|versions| Plan { versions, storage: schemas.storage_version.clone(), preserving: None });
+    if let Some(plan) = &mut plan {
+        findings.extend(lossy_storage(plan));
+        findings.extend(kept_in_storage(plan));
+        findings.extend(preserved_elsewhere(plan, rules.strict));
+        for report in &mut spokes {
+            report.lossless = lossless_from_hub(plan, &report.version);
+        }
+        if rules.preservation.is_on() {
+            passing::let_shared_fields_pass(plan, &keyed, |widened| lower(rules, widened, &mut Vec::new()).1);
+            plan.preserving = Some(Preserving {
+                declared: schemas.versions.iter().map(|version| version.name.clone()).collect(),
+                stamps: stamps(rules, schemas),
+                defaults: KnownDefaults::of(plan.versions.iter().map(|version| &*version.schema)),
+            });
+        } else {
+            // Only preservation looks at them again, and they are most of a plan's memory.
+            for version in &mut plan.versions {
+                version.schema = Arc::clone(Schema::anything());
+            }
+        }
+    }
+    let mut seen = HashSet::new();
+    findings.retain(|finding| seen.insert(finding.clone()));
+    (Analysis { findings, spokes, plan: None }, plan)
+}
 
+/// Lowers every spoke. There are no versions if the target lacks one of them.
+fn lower(rules: &Rules, schemas: &Schemas, findings: &mut Vec<Finding>) -> (Vec<SpokeReport>, Option<Vec<Version>>) {
+    let version = |name: &str| {
+        let schema = Arc::new(Schema::parse_root(&schemas.version(name)?.schema));
+        Some(Version { name: name.to_owned(), schema, link: None, passing: Vec::new(), removed: Vec::new() })
+    };
     let names = || [&rules.hub_version].into_iter().chain(rules.spokes.iter().map(|spoke| &spoke.version));
     let mut versions: Vec<Option<Version>> = names().map(|name| version(name)).collect();
     let mut spokes = Vec::new();
@@ -86,31 +139,7 @@ fn compile(rules: &Rules, schemas: &Schemas) -> (Analysis, Option<Plan>) {
             version.link = Some((against, legs));
         }
     }
-    let plan = versions.into_iter().collect::<Option<_>>();
-    let plan = plan.map(|mut versions: Vec<Version>| {
-        let preserving = rules.preservation.is_on().then(|| Preserving {
-            declared: schemas.versions.iter().map(|version| version.name.clone()).collect(),
-            stamps: stamps(rules, schemas),
-            defaults: KnownDefaults::of(versions.iter().map(|version| &*version.schema)),
-        });
-        if preserving.is_none() {
-            // Only preservation looks at them again, and they are most of a plan's memory.
-            for version in &mut versions {
-                version.schema = Arc::clone(Schema::anything());
-            }
-        }
-        Plan { versions, storage: schemas.storage_version.clone(), preserving }
-    });
-    if let Some(plan) = &plan {
-        findings.extend(lossy_storage(plan));
-        findings.extend(preserved_elsewhere(plan, rules.strict));
-        for report in &mut spokes {
-            report.lossless = lossless_from_hub(plan, &report.version);
-        }
-    }
-    let mut seen = HashSet::new();
-    findings.retain(|finding| seen.insert(finding.clone()));
-    (Analysis { findings, spokes, plan: None }, plan)
+    (spokes, versions.into_iter().collect())
 }
 
 fn check_schemas(rules: &Rules, schemas: &Schemas) -> Vec<Finding> {

@@ -2,7 +2,7 @@
 
 use super::report::Lossless;
 use crate::finding::{Code, Finding, Note, Place};
-use crate::plan::{Hop, Plan};
+use crate::plan::Plan;
 use crate::side::Side;
 
 /// A spoke that is written against another spoke is only as lossless as the whole chain.
@@ -21,9 +21,26 @@ pub(super) fn lossy_storage(plan: &Plan) -> Option<Finding> {
     Some(Note::warning(Code::LossyStorage, message, remedy).at(&Place::of_spoke(hop.spoke - 1, to), false))
 }
 
+/// Stored annotations must fit in 256 KiB, and outlive writes that no conversion sees. Where every version has fields of
+/// its own, no choice of storage is better than the hub.
+pub(super) fn kept_in_storage(plan: &Plan) -> Option<Finding> {
+    let storage = plan.position(&plan.storage)?;
+    let hides = |from: usize, to: usize| plan.hops(from, to).into_iter().any(|hop| plan.leg(hop).reliance.hides());
+    let richer =
+        (0..plan.versions.len()).find(|other| hides(*other, storage) && (*other == 0 || !hides(storage, *other)))?;
+    let richer = &plan.versions[richer].name;
+    let message = format!(
+        "objects are stored as {0}, which keeps fields of {richer} in annotations; an object that needs over 256 KiB for \
+         those cannot be written and, if it is still stored as {richer}, fails every list at {0}",
+        plan.storage
+    );
+    let remedy = format!("store {richer}, or check the stored objects with `convctl test --live`");
+    Some(Note::warning(Code::KeptInStorage, message, remedy).at(&Place::default().below("preservation"), false))
+}
+
 /// Opting out is per spoke, so a value that one spoke keeps out of annotations may still get there by another.
 pub(super) fn preserved_elsewhere(plan: &Plan, strict: bool) -> Vec<Finding> {
-    let hops = || (1..plan.versions.len()).flat_map(|spoke| Side::BOTH.map(|from| Hop { spoke, from }));
+    let hops = || plan.all_hops();
     let mut found = Vec::new();
     for (hop, other) in hops().flat_map(|hop| hops().map(move |other| (hop, other))) {
         let (version, lacking) = (plan.end(hop, hop.from), plan.end(other, other.from.other()));

@@ -30,7 +30,7 @@ impl Lowering<'_> {
         }
         self.rule.holds_lossy_rule |= is_lossy || lowered.holds_lossy_rule;
         if lowered.acknowledged && (is_lossy || lowered.is_inexact) {
-            self.ledger.acknowledged.extend(lowered.fields.iter().map(|(_, path)| path.clone()));
+            self.ledger.acknowledged.extend(lowered.fields.keys().map(|(_, path)| path.clone()));
         }
         if !lowered.source.preserved && self.is_recursing() {
             let message = "a recursive rule set cannot opt out of preservation";

@@ -7,6 +7,7 @@ mod keyed;
 mod parse;
 mod raw;
 mod shape;
+mod tag;
 mod text;
 
 use std::borrow::Cow;
@@ -16,9 +17,11 @@ pub(crate) use parse::parse_resource;
 pub use raw::RawJson;
 use serde_json::Value;
 pub(crate) use shape::Shape;
+pub(crate) use tag::{Tag, Tags};
 pub(crate) use text::is_same_text;
 use text::{quote, unquote};
 
+use crate::path::EACH;
 use crate::plan::Fault;
 use crate::schema::Kind;
 use crate::values::same_value;
@@ -37,6 +40,8 @@ pub(crate) struct Object<'a> {
     /// The list position that this object had when the conversion began, so that preservation can
     /// pair items exactly after a rule has filtered or reordered them.
     pub origin: Option<u32>,
+    /// Which item this is, all the way from one end of a conversion to the other.
+    pub tag: Option<Tag>,
     /// It exists only as the parent of something that a rule wrote.
     pub implied: bool,
 }
@@ -224,9 +229,9 @@ impl<'a> Node<'a> {
     fn into_owned(self) -> Node<'static> {
         match self {
             Self::Json(text) => Node::Json(text.into_owned().into()),
-            Self::Object(Object { fields, origin, implied }) => {
+            Self::Object(Object { fields, origin, tag, implied }) => {
                 let fields = fields.into_iter().map(|(key, node)| (key.into_owned().into(), node.into_owned()));
-                Node::Object(Object { fields: fields.collect(), origin, implied })
+                Node::Object(Object { fields: fields.collect(), origin, tag, implied })
             }
             Self::List(List { items, implied, identity }) => {
                 Node::List(List { items: items.into_iter().map(Self::into_owned).collect(), implied, identity })
@@ -237,6 +242,16 @@ impl<'a> Node<'a> {
     /// The value at a path. A missing key, or anything but an object on the way, means absent.
     pub fn find<K: AsRef<str>>(&mut self, path: &[K]) -> Option<&mut Self> {
         path.iter().try_fold(self, |node, key| node.as_object()?.get_mut(key.as_ref()))
+    }
+
+    /// Whether anything is at a path, in which `[]` means any item or value.
+    pub fn has(&mut self, path: &[String]) -> bool {
+        let Some((first, rest)) = path.split_first() else { return true };
+        if let Some(object) = self.as_object() {
+            object.fields.iter_mut().any(|(key, field)| (key == first || first == EACH) && field.has(rest))
+        } else {
+            self.as_list().is_some_and(|list| list.items.iter_mut().any(|item| item.has(rest)))
+        }
     }
 
     /// The place at a path, creating parents. It holds null if it is new.
@@ -275,25 +290,6 @@ impl<'a> Node<'a> {
             }
             Self::List(list) => list.items.iter().map(|item| item.to_value_within(levels)).collect::<Option<_>>()?,
         })
-    }
-
-    /// Notes where each open item of each open list now stands.
-    pub fn number_items(&mut self) {
-        match self {
-            Self::Json(_) => {}
-            Self::Object(object) => {
-                object.origin = None;
-                object.fields.iter_mut().for_each(|(_, field)| field.number_items());
-            }
-            Self::List(list) => {
-                for (position, item) in (0..).zip(&mut list.items) {
-                    item.number_items();
-                    if let Self::Object(object) = item {
-                        object.origin = Some(position);
-                    }
-                }
-            }
-        }
     }
 
     /// This value with only what lies at `paths`, and the objects that lead there.

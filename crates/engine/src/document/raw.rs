@@ -30,6 +30,22 @@ impl<Text: AsRef<str>> RawJson<Text> {
         RawJson(self.get())
     }
 
+    pub(crate) fn is_deeper_than(&self, levels: usize) -> bool {
+        let (mut depth, mut in_string, mut is_escaped) = (0_usize, false, false);
+        self.get().len() > levels
+            && self.get().bytes().any(|byte| {
+                match byte {
+                    _ if std::mem::take(&mut is_escaped) => {}
+                    b'\\' => is_escaped = true,
+                    b'"' => in_string = !in_string,
+                    b'[' | b'{' if !in_string => depth += 1,
+                    b']' | b'}' if !in_string => depth -= 1,
+                    _ => {}
+                }
+                depth > levels
+            })
+    }
+
     /// `None` if it is nested too deep, or holds a number or a string that a `Value` cannot.
     pub(crate) fn to_value(&self) -> Option<Value> {
         Node::Json(self.get().into()).to_value().ok()

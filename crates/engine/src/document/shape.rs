@@ -1,6 +1,6 @@
 //! A trie of the containers that a conversion will look into.
 
-use super::Keyed;
+use super::{Keyed, Node};
 use crate::path::EACH;
 
 #[derive(Clone, Debug, Default)]
@@ -21,6 +21,17 @@ impl Shape {
             return self.each.get_or_insert_default();
         }
         self.fields.get_or_default(key)
+    }
+
+    /// Opens in a node what the parser would have.
+    pub fn open_in(&self, node: &mut Node<'_>) {
+        if let Some(object) = node.as_object() {
+            for (key, field) in &mut object.fields {
+                self.field(key).inspect(|shape| shape.open_in(field));
+            }
+        } else if let Some((list, each)) = node.as_list().zip(self.each()) {
+            list.items.iter_mut().for_each(|item| each.open_in(item));
+        }
     }
 
     pub(super) fn field(&self, key: &str) -> Option<&Self> {

@@ -26,6 +26,10 @@ pub struct Rules {
     /// Whether data that one version cannot hold is kept in annotations, and restored on the way back.
     #[serde(default, skip_serializing_if = "is_default")]
     pub preservation: Preservation,
+    /// What identifies the items of lists whose schemas do not say, so that an item keeps its hidden fields when edited.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 1000))]
+    pub list_keys: Vec<ListKeys>,
     /// What to do about a field that has no rule and no place in the other version.
     #[serde(default)]
     pub unmapped_field_policy: UnmappedFieldPolicy,
@@ -55,6 +59,18 @@ pub struct RuleSet {
     pub name: String,
     /// Their paths start wherever the set is included.
     pub rules: Vec<Rule>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ListKeys {
+    /// The list, from the object's root. `[]` enters the items of a list or the values of a map on the way.
+    pub path: String,
+    /// The fields of an item that together identify it.
+    #[schemars(length(min = 1))]
+    pub keys: Vec<String>,
+    /// The version that this is about. Left out, it is every version that has this list with these fields.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -94,7 +94,7 @@ impl Carry {
     pub fn may_refuse(&self) -> bool {
         match self {
             Self::DropUnlessStoring => true,
-            Self::IfKind(_, inner) => inner.may_refuse(),
+            Self::IfKind(_, inner) | Self::NotNull(inner) => inner.may_refuse(),
             Self::Fields(fields) => fields.named.iter().any(|(_, carry)| carry.may_refuse()),
             _ => false,
         }
@@ -139,10 +139,11 @@ impl Carry {
     fn apply_to_items<'a>(&'a self, list: &mut List<'a>, run: &mut Run<'a, '_>) -> Result<Fate, Box<Failure>> {
         list.open_items();
         try_retain(&mut list.items, |position, item| {
-            let origin = if let Node::Object(object) = item { object.origin } else { None };
+            let (origin, tag) =
+                if let Node::Object(object) = item { (object.origin, object.tag) } else { (None, None) };
             let fate = self.apply(item, run).map_err(|failure| failure.in_item(position))?;
             if let (Fate::Kept, Some(object)) = (&fate, item.as_object()) {
-                (object.origin, object.implied) = (origin, false);
+                (object.origin, object.tag, object.implied) = (origin, tag.or(object.tag), false);
             }
             Ok(matches!(fate, Fate::Kept))
         })?;

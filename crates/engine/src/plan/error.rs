@@ -68,6 +68,12 @@ impl Failure {
         self
     }
 
+    /// `scope` is where the rule's paths start.
+    pub fn excused(self: Box<Self>, scope: &Path) -> RuleFault {
+        let Self { fault, path, rule, .. } = *self.under(scope);
+        RuleFault { rule: rule.as_deref().unwrap_or_default().to_owned(), path, reason: fault.to_string() }
+    }
+
     pub fn is_excusable(&self) -> bool {
         self.excusable
     }
@@ -78,6 +84,16 @@ impl Failure {
         self.rule.get_or_insert_with(|| rule.clone());
         self
     }
+}
+
+/// A value that a rule could not convert, and that preservation kept.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RuleFault {
+    pub rule: String,
+    pub path: String,
+    /// It may quote the value.
+    pub reason: String,
 }
 
 /// A refused conversion. Its text names the object, the field and the rule, and may quote the value.

@@ -6,6 +6,7 @@ use super::scope::{Run, Scope, ScopeId, Tally};
 use super::step::{Action, Move};
 use crate::document::{Node, Shape};
 use crate::path::{EACH, Path};
+use crate::preservation::Reliance;
 use crate::schema::Kind;
 
 #[derive(Debug)]
@@ -16,6 +17,8 @@ pub(crate) struct Leg {
     pub lossy: bool,
     /// The source's fields that rules have opted out of preservation.
     pub unpreserved: Vec<Path>,
+    /// Empty without preservation.
+    pub reliance: Reliance,
 }
 
 /// What a leg needs to know beyond the object.
@@ -26,14 +29,16 @@ pub(crate) struct Pass<'a, 't> {
     pub storing: bool,
     /// The result is only compared with, so no fault need stop it.
     pub rehearsal: bool,
+    /// The apiserver is asking, so a null where the schema allows none is a container that it has emptied.
+    pub for_apiserver: bool,
 }
 
 impl Leg {
-    pub fn new(scopes: Vec<Scope>, lossy: bool, unpreserved: Vec<Path>) -> Self {
+    pub fn new(scopes: Vec<Scope>, lossy: bool, unpreserved: Vec<Path>, reliance: Reliance) -> Self {
         let mut shape = Shape::default();
         shape.open_field("metadata");
         Opener { scopes: &scopes, entered: vec![false; scopes.len()] }.scope(0, &mut shape);
-        Self { scopes, shape, lossy, unpreserved }
+        Self { scopes, shape, lossy, unpreserved, reliance }
     }
 
     pub fn run<'a>(&'a self, object: &mut Node<'a>, pass: Pass<'a, '_>, tally: &mut Tally) -> Result<(), Box<Failure>> {

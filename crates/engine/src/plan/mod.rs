@@ -11,14 +11,16 @@ pub(crate) mod step;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-pub use error::ConvertError;
+pub use error::{ConvertError, RuleFault};
 pub(crate) use error::{Failure, Fault};
-use journey::{Arrival, Journey};
+use journey::Arrival;
+pub(crate) use journey::Journey;
 pub(crate) use leg::{Leg, Pass};
 use serde_json::Value;
 
 use crate::document::{Node, RawJson, parse_resource, parse_value};
-use crate::preservation::{Grain, KnownDefaults};
+use crate::path::{EACH, Path};
+use crate::preservation::{DropCause, Dropped, KnownDefaults, Layout, Segment};
 use crate::schema::Schema;
 use crate::side::{Pair, Side};
 
@@ -50,10 +52,32 @@ pub(crate) struct Version {
     pub schema: Arc<Schema>,
     /// For a spoke: the version that its rules are written against, and both directions of those rules.
     pub link: Option<(usize, Pair<Leg>)>,
+    /// Fields that `schema` has only so that they can pass between two versions that really have them. They are sorted
+    /// by their keepers' names.
+    pub passing: Vec<Passing>,
+    /// Fields that `schema` has, and that the live one has lost since the rules were checked.
+    pub removed: Vec<Path>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Passing {
+    pub path: Path,
+    /// The neighbour whose entries hold the field while an object is at this version.
+    pub keeper: usize,
+}
+
+impl Version {
+    /// Whether a path is, or lies in, a field that only passes through this version.
+    pub fn passes(&self, path: &[Segment]) -> bool {
+        self.passing.iter().any(|field| {
+            field.path.len() <= path.len()
+                && field.path.iter().zip(path).all(|(key, segment)| key == EACH || segment.key() == Some(key))
+        })
+    }
 }
 
 /// One spoke's rules, taken in one direction.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Hop {
     pub spoke: usize,
     pub from: Side,
@@ -78,6 +102,40 @@ pub struct Outcome<'p> {
     pub discarded: u32,
     /// What the result hides did not fit in its annotations. It is marked, and cannot be converted again.
     pub incomplete: bool,
+    /// Every kept value that was given up, other than for a client's edit.
+    pub dropped: Dropped,
+}
+
+impl Outcome<'_> {
+    /// A journey lives only as long as its object's text, and the versions' names as long as the plan.
+    fn named_by(self, Outcome { from, to, .. }: Outcome<'_>) -> Outcome<'_> {
+        let Self {
+            lossy_hub_to_spoke,
+            lossy_spoke_to_hub,
+            unconvertible,
+            preserved,
+            discarded,
+            incomplete,
+            dropped,
+            ..
+        } = self;
+        Outcome {
+            from,
+            to,
+            lossy_hub_to_spoke,
+            lossy_spoke_to_hub,
+            unconvertible,
+            preserved,
+            discarded,
+            incomplete,
+            dropped,
+        }
+    }
+
+    pub(crate) fn record(&mut self, dropped: Dropped) {
+        let discarding = [DropCause::Corrupt, DropCause::OtherObject, DropCause::Schema, DropCause::Limit];
+        (self.dropped, self.discarded) = (dropped, discarding.into_iter().map(|cause| dropped.of(cause)).sum());
+    }
 }
 
 /// A conversion, with the rules that had a part in it.
@@ -89,9 +147,26 @@ pub struct Trace {
     pub acted: BTreeSet<(String, usize)>,
     /// As in [`Outcome`].
     pub unconvertible: u32,
+    /// Why each of those values could not be converted.
+    pub faults: Vec<RuleFault>,
+    /// As in [`Outcome`].
+    pub dropped: Dropped,
 }
 
-type Acted = BTreeSet<(String, usize)>;
+/// What a traced conversion notes as it goes.
+#[derive(Default)]
+pub(crate) struct Log {
+    acted: BTreeSet<(String, usize)>,
+    faults: Vec<RuleFault>,
+}
+
+/// What a conversion is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Use {
+    Conversion,
+    Apiserver,
+    Refresh,
+}
 
 impl Plan {
     pub fn hub(&self) -> &str {
@@ -133,7 +208,25 @@ impl Plan {
         desired_api_version: &str,
         out: &mut Vec<u8>,
     ) -> Result<Outcome<'_>, ConvertError> {
-        self.convert_text(object.into(), desired_api_version, out, None)
+        self.convert_text(object.into(), desired_api_version, out, Use::Conversion, None)
+    }
+
+    /// [`Self::convert_raw`] for a conversion webhook. It also recognises the objects that server-side apply sends, and
+    /// gives them what the apiserver needs to work out which fields are still applied.
+    pub fn convert_for_apiserver<'a>(
+        &self,
+        object: impl Into<RawJson<&'a str>>,
+        desired_api_version: &str,
+        out: &mut Vec<u8>,
+    ) -> Result<Outcome<'_>, ConvertError> {
+        self.convert_text(object.into(), desired_api_version, out, Use::Apiserver, None)
+    }
+
+    /// The object at its own version, with all that it keeps restored and hidden anew under these rules. A value that
+    /// the version has gained a field for moves there.
+    pub fn refresh(&self, object: &Value) -> Result<Value, ConvertError> {
+        self.trace_for(object, object["apiVersion"].as_str().unwrap_or_default(), Use::Refresh)
+            .map(|trace| trace.object)
     }
 
     pub fn convert_value(&self, object: &Value, desired_api_version: &str) -> Result<Value, ConvertError> {
@@ -141,13 +234,18 @@ impl Plan {
     }
 
     pub fn trace(&self, object: &Value, desired_api_version: &str) -> Result<Trace, ConvertError> {
-        let (text, mut out, mut acted) = (RawJson::of_value(object), Vec::new(), Acted::new());
-        let outcome = self.convert_text(text.borrowed(), desired_api_version, &mut out, Some(&mut acted))?;
+        self.trace_for(object, desired_api_version, Use::Conversion)
+    }
+
+    fn trace_for(&self, object: &Value, desired_api_version: &str, usage: Use) -> Result<Trace, ConvertError> {
+        let (text, mut out, mut log) = (RawJson::of_value(object), Vec::new(), Log::default());
+        let outcome = self.convert_text(text.borrowed(), desired_api_version, &mut out, usage, Some(&mut log))?;
         let object = parse_value(&String::from_utf8_lossy(&out)).map_err(|_| {
             let fault = Fault::new("the result is nested over 128 levels deep");
             ConvertError::new(text.borrowed(), version_of(desired_api_version), fault.into())
         })?;
-        Ok(Trace { object, acted, unconvertible: outcome.unconvertible })
+        let (Log { acted, faults }, Outcome { unconvertible, dropped, .. }) = (log, outcome);
+        Ok(Trace { object, acted, unconvertible, faults, dropped })
     }
 
     fn convert_text(
@@ -155,23 +253,28 @@ impl Plan {
         text: RawJson<&str>,
         desired_api_version: &str,
         out: &mut Vec<u8>,
-        mut acted: Option<&mut Acted>,
+        usage: Use,
+        mut log: Option<&mut Log>,
     ) -> Result<Outcome<'_>, ConvertError> {
-        let to = version_of(desired_api_version);
+        let (to, mut outcome) = (version_of(desired_api_version), Outcome::default());
         let mut convert = || -> Result<_, Box<Failure>> {
-            let mut grain = Grain::Leaves;
+            let mut layout = Layout::Leaves;
             loop {
-                let mut journey =
-                    Journey { plan: self, grain, outcome: Outcome::default(), acted: acted.as_deref_mut() };
-                let (mut object, ends) = self.read(text, to, &mut journey.outcome)?;
-                let arrival = ends.map_or(Ok(Arrival::Whole), |(from, to)| journey.travel(&mut object, from, to))?;
-                if arrival == Arrival::Overflowing {
-                    if std::mem::replace(&mut grain, Grain::Subtrees) == Grain::Leaves {
-                        continue;
+                let (mut object, ends) = self.read(text, to, &mut outcome)?;
+                let in_place = || self.position(to).filter(|_| usage == Use::Refresh).map(|own| (own, own));
+                let Some(ends) = ends.or_else(in_place) else { return Ok((object, outcome)) };
+                log.iter_mut().for_each(|log| log.faults.clear());
+                let mut journey = Journey::new(self, text.get().len(), log.as_deref_mut());
+                journey.outcome = outcome;
+                match (journey.travel(&mut object, ends, layout, usage == Use::Apiserver)?, layout) {
+                    (Arrival::Whole, _) => return Ok((object, journey.outcome.named_by(outcome))),
+                    (Arrival::Overflowing, Layout::Leaves) => layout = Layout::Subtrees,
+                    (Arrival::Overflowing, Layout::Subtrees) => layout = Layout::Bare,
+                    (Arrival::Overflowing, Layout::Bare) => {
+                        journey.give_up_preserving(&mut object)?;
+                        return Ok((object, journey.outcome.named_by(outcome)));
                     }
-                    journey.give_up_preserving(&mut object)?;
                 }
-                return Ok((object, journey.outcome));
             }
         };
         let (mut object, outcome) = convert().map_err(|failure| ConvertError::new(text, to, failure))?;
@@ -238,10 +341,19 @@ impl Plan {
 
     /// The version on one side of a hop.
     pub(crate) fn end(&self, hop: Hop, side: Side) -> &Version {
-        &self.versions[Pair::new(self.link(hop).0, hop.spoke)[side]]
+        &self.versions[self.position_of(hop, side)]
+    }
+
+    pub(crate) fn position_of(&self, hop: Hop, side: Side) -> usize {
+        Pair::new(self.link(hop).0, hop.spoke)[side]
+    }
+
+    /// Both directions of every spoke.
+    pub(crate) fn all_hops(&self) -> impl Iterator<Item = Hop> + use<> {
+        (1..self.versions.len()).flat_map(|spoke| Side::BOTH.map(|from| Hop { spoke, from }))
     }
 }
 
-fn version_of(api_version: &str) -> &str {
+pub(crate) fn version_of(api_version: &str) -> &str {
     api_version.rsplit_once('/').map_or(api_version, |(_, version)| version)
 }

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use super::carry::{Carry, Fate};
 use super::condition::{Branch, Choice};
 use super::step::{Action, Move, Null, Placement, Read, Source, Step};
-use super::{Failure, Fault, Pass};
+use super::{Failure, Fault, Pass, RuleFault};
 use crate::document::{Identity, Node};
 use crate::path::Path;
 use crate::schema::Kind;
@@ -37,6 +37,8 @@ pub(crate) struct Tally {
     pub unconvertible: u32,
     /// The top-level rules that read or wrote something, if anyone wants to know.
     pub acted: Option<BTreeSet<usize>>,
+    /// Gathered along with `acted`.
+    pub faults: Vec<RuleFault>,
 }
 
 /// The state of one pass over one object.
@@ -132,6 +134,9 @@ impl<'a> Run<'a, '_> {
             Ok(value) => Ok(Some(value)),
             Err(failure) if self.pass.rehearsal || (source.preserved && failure.is_excusable()) => {
                 self.tally.unconvertible += 1;
+                if self.tally.acted.is_some() {
+                    self.tally.faults.push(failure.in_rule(&source.label, true).excused(&source.scope));
+                }
                 Ok(None)
             }
             Err(failure) => Err(failure.in_rule(&source.label, source.preserved)),
@@ -185,7 +190,9 @@ impl<'a> Run<'a, '_> {
 
     fn convert(&mut self, action: &'a Move, mut value: Node<'a>) -> Result<Option<Node<'a>>, Box<Failure>> {
         if value.is_null() && action.null != Null::Encode {
-            return Ok((action.null == Null::Write).then_some(value));
+            let is_written =
+                action.null == Null::Write || (action.null == Null::WriteForApiserver && self.pass.for_apiserver);
+            return Ok(is_written.then_some(value));
         }
         Ok(match (action.carry.apply(&mut value, self)?, &action.codec) {
             (Fate::Kept, Some(codec)) => codec(value)?,

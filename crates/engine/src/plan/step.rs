@@ -25,6 +25,8 @@ pub(crate) struct Source {
     pub label: Arc<str>,
     /// The spoke's top-level rule.
     pub index: usize,
+    /// Where its paths start, in the version that it converts from.
+    pub scope: Path,
     /// What the rule cannot convert is preserved, so a fault need not fail the object.
     pub preserved: bool,
 }
@@ -89,6 +91,8 @@ pub(crate) enum Read {
 pub(crate) enum Null {
     Write,
     Omit,
+    /// Server-side apply writes null for a container that it has emptied, and takes one that is absent for dropped.
+    WriteForApiserver,
     /// The codec has its own spelling of null.
     Encode,
 }

@@ -1,5 +1,6 @@
 //! Turns a delta into entries whose paths still mean the same place after a client has edited the object.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 
 use serde_json::{Map, Value};
@@ -7,8 +8,8 @@ use serde_json::{Map, Value};
 use super::delta::{Delta, Items};
 use super::entry::{Change, Entry, FORMAT, Occurrence, Segment, Selector};
 use super::fingerprint::{Fingerprint, KnownDefaults};
-use crate::document::{Identity, List, Node, Object};
-use crate::schema::{ListType, Schema};
+use crate::document::{Identity, List, Node, Object, Tag};
+use crate::schema::Schema;
 use crate::values::normalize_numbers;
 
 /// The values of an item's keys, if it has them all.
@@ -27,6 +28,7 @@ type Positions<K> = HashMap<K, Vec<usize>>;
 pub(super) struct Directory<'d> {
     defaults: &'d KnownDefaults,
     by_keys: HashMap<Vec<String>, Positions<Map<String, Value>>>,
+    by_tag: Option<HashMap<Tag, usize>>,
     fingerprints: Vec<Fingerprint>,
     /// By exact digest, and by digest without defaults.
     by_content: [Positions<String>; 2],
@@ -34,7 +36,8 @@ pub(super) struct Directory<'d> {
 
 impl<'d> Directory<'d> {
     pub fn new(defaults: &'d KnownDefaults) -> Self {
-        Self { defaults, by_keys: HashMap::new(), fingerprints: Vec::new(), by_content: Default::default() }
+        let (by_keys, by_tag, fingerprints, by_content) = Default::default();
+        Self { defaults, by_keys, by_tag, fingerprints, by_content }
     }
 
     fn with_keys(&mut self, list: &mut List<'_>, keys: &Map<String, Value>) -> &[usize] {
@@ -65,8 +68,8 @@ impl<'d> Directory<'d> {
         if list.identity == Identity::Only && list.items.len() == 1 {
             return Some(Selector::Only(()));
         }
-        let keys = match (&schema.list_type, &list.identity) {
-            (ListType::Map(keys), _) => keys.clone(),
+        let keys = match (schema.item_keys(), &list.identity) {
+            (keys @ [_, ..], _) => keys.to_vec(),
             (_, Identity::Key(key)) => vec![key.clone()],
             // By convention a required name identifies an item, whether or not the list says so.
             _ if schema.item().requires("name") => vec!["name".to_owned()],
@@ -89,6 +92,11 @@ impl<'d> Directory<'d> {
         Some(Selector::Content(occurrences))
     }
 
+    pub fn find_tagged(&mut self, list: &List<'_>, tag: Tag) -> Option<usize> {
+        let tagged = list.items.iter().enumerate().filter_map(|(position, item)| Some((item.tag()?, position)));
+        self.by_tag.get_or_insert_with(|| tagged.collect()).get(&tag).copied()
+    }
+
     /// The item that a selector names, unless it is gone, has changed, or can no longer be told from another.
     pub fn find(&mut self, list: &mut List<'_>, selector: &Selector) -> Option<usize> {
         match selector {
@@ -108,15 +116,20 @@ impl<'d> Directory<'d> {
 }
 
 pub(super) struct Addresser<'d> {
-    pub of: &'d str,
-    pub hidden_in: &'d str,
-    pub under: &'d str,
-    pub defaults: &'d KnownDefaults,
-    pub path: Vec<Segment>,
+    of: &'d str,
+    hidden_in: &'d str,
+    defaults: &'d KnownDefaults,
+    path: Vec<Segment>,
+    /// The depth and the tag of each item in `path`.
+    items: Vec<(usize, Option<Tag>)>,
     pub entries: Vec<Entry>,
 }
 
-impl Addresser<'_> {
+impl<'d> Addresser<'d> {
+    pub fn new(of: &'d str, hidden_in: &'d str, defaults: &'d KnownDefaults) -> Self {
+        Self { of, hidden_in, defaults, path: Vec::new(), items: Vec::new(), entries: Vec::new() }
+    }
+
     /// `guide` is what conversion alone gives here. `None` if it lacks an item that the delta changes.
     pub fn address(
         &mut self,
@@ -154,8 +167,10 @@ impl Addresser<'_> {
         let mut directory = Directory::new(self.defaults);
         for (position, delta) in &items.changed {
             let list = list.as_deref_mut()?;
+            self.items.push((self.path.len(), list.items.get(*position).and_then(Node::tag)));
             self.path.push(Segment::Item(directory.select(list, schema, *position)?));
             self.address(delta, list.items.get_mut(*position), schema.item(), anchor)?;
+            self.items.pop();
             self.path.pop();
         }
         if !items.order.is_empty() {
@@ -176,18 +191,32 @@ impl Addresser<'_> {
     }
 
     fn push(&mut self, change: Change, over: Option<&Node<'_>>, anchor: usize) {
+        let mut tags = vec![Cell::new(None); if self.items.is_empty() { 0 } else { self.path.len() }];
+        for (depth, tag) in &self.items {
+            tags[*depth] = Cell::new(*tag);
+        }
         self.entries.push(Entry {
             format: FORMAT,
             of: self.of.to_owned(),
             hidden_in: self.hidden_in.to_owned(),
-            under: self.under.to_owned(),
             owner: None,
             uid: None,
             path: self.path.clone(),
             anchor,
             over: over.map(|node| self.defaults.fingerprint(node)),
             change,
+            tags,
+            state: Cell::default(),
         });
+    }
+}
+
+/// Whether this is an empty list or map, which a typed client leaves out of what it writes back.
+pub(super) fn is_omitted_when_empty(node: &Node<'_>, schema: &Schema) -> bool {
+    match node {
+        Node::Object(object) => object.fields.is_empty() && schema.values.is_some(),
+        Node::List(list) => list.items.is_empty(),
+        Node::Json(text) => text == "[]" || (text == "{}" && schema.values.is_some()),
     }
 }
 
@@ -195,6 +224,7 @@ impl Addresser<'_> {
 /// may come and go with the fields that rules put in it, unless it makes no sense without them.
 fn is_anchor(node: &Node<'_>, schema: &Schema) -> bool {
     match node {
+        _ if is_omitted_when_empty(node, schema) => false,
         Node::Object(object) => !object.implied || object.fields.iter().any(|(key, _)| schema.requires(key)),
         Node::List(list) => !list.implied,
         Node::Json(_) => true,

@@ -1,31 +1,46 @@
 //! One leg of a conversion, with what was hidden put back and what gets hidden taken down.
 
+use std::cell::Cell;
+
+use super::DropCause;
 use super::address::Addresser;
 use super::delta::Delta;
-use super::diff::{Diff, Grain};
-use super::entry::Entry;
+use super::diff::{Diff, Grain, remove};
+use super::entry::{Entry, State};
 use super::fingerprint::KnownDefaults;
 use super::judge::{Judge, Ruling};
+use super::owners::Owners;
 use super::restore::Resolver;
+use super::stamp::{Group, Stamp};
 use super::stash::{Stash, drop_empty_maps};
 use crate::document::Node;
+use crate::path::Path;
 use crate::plan::scope::Tally;
 use crate::plan::{Failure, Fault, Leg, Pass, Version};
 use crate::schema::Schema;
 
-pub(crate) struct Crossing<'a, 't> {
+pub(super) struct Crossing<'a, 't> {
     pub from: &'a Version,
     pub to: &'a Version,
     pub there: &'a Leg,
     pub back: &'a Leg,
     /// A digest of the rules and schemas that join the two versions.
-    pub stamp: &'a str,
+    pub under: &'a str,
     pub defaults: &'a KnownDefaults,
     pub pass: Pass<'a, 't>,
     pub grain: Grain,
+    /// The source's fields that are not to be kept.
+    pub unpreserved: &'a [Path],
+    /// Fields that the rules write, and that the destination will not keep.
+    pub unheld: &'t [&'a Path],
+    /// Whether a hidden field stays although the object around it is gone from the view.
+    pub outlives_parent: &'t dyn Fn(&Entry) -> bool,
+    pub owners: &'t Owners<'a>,
+    /// How many more times the judge may convert the object.
+    pub trials: &'t Cell<usize>,
 }
 
-/// An object as the client sent it, and as conversion alone gives it.
+/// An object as the client sent it, and as conversion gives it so far.
 pub(super) struct Start<'a> {
     pub view: Node<'a>,
     pub converted: Node<'a>,
@@ -34,57 +49,161 @@ pub(super) struct Start<'a> {
     pub defaulted: Option<Node<'a>>,
 }
 
+/// What it means if restoring an entry would show in the view.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Standing {
+    /// It cannot: the view has no place for the field, and no rule reads it.
+    Unseen,
+    /// The client has edited the view, and the edit wins.
+    Judged,
+    /// What the entry relied on has changed, and it rightly shows now.
+    Outdated,
+    /// Either, since its stamp does not say.
+    Unknown,
+}
+
 impl<'a> Crossing<'a, '_> {
-    /// Converts `object`. With `orphans_from`, it also restores what was hidden in that version, back when the
-    /// config joined it directly to the destination.
+    /// Converts `object`, and restores the groups in turn. Each entry is left marked with what became of it.
     pub fn cross(
         &self,
         object: &mut Node<'a>,
+        groups: &[Group],
         stash: &mut Stash,
-        orphans_from: Option<&str>,
         tally: &mut Tally,
     ) -> Result<(), Box<Failure>> {
-        object.number_items();
-        let mut view = object.clone();
+        let view = object.clone();
         self.there.run(object, self.pass, tally)?;
-        stash.take(&self.from.name, &self.to.name);
-        let hidden_in = [self.from.name.as_str()].into_iter().chain(orphans_from);
-        let entries = hidden_in.flat_map(|hidden_in| stash.take_fitting(self.to, hidden_in));
-        let (current, mut earlier): (Vec<Entry>, Vec<Entry>) = entries.partition(|entry| entry.under == self.stamp);
+        let defaulted = (!groups.is_empty()).then(|| with_defaults(&view, &self.from.schema)).flatten();
+        let defaulted = defaulted.map(|defaulted| self.rehearse(self.there, defaulted));
+        let mut start = Start { view, converted: object.take(), defaulted };
 
-        let mut returned = None;
-        if !current.is_empty() {
-            let mut start = self.start(view, object.take());
-            let Ruling { best, untried, is_exact } = Judge { crossing: self, start: &mut start }.restore(&current);
-            (*object, returned, view) = (best.restored, Some(best.returned), start.view);
-            stash.discarded += untried;
-            if is_exact && earlier.is_empty() {
-                return Ok(());
-            }
+        let (mut ruling, mut unjudged) = (None, Vec::new());
+        for group in groups {
+            ruling = self.restore_judged(&mut start, group, &mut unjudged);
+            start.defaulted = None;
         }
-        // What other rules hid may rightly show under these, so it is not judged against the view. That would let
-        // an edited annotation change visible status, which takes another right than editing annotations.
-        earlier.retain(|entry| !entry.is_status() || entry.over.is_none());
-        if !earlier.is_empty() {
-            let mut start = self.start(view, object.take());
-            let delta = self.resolve(&mut start, earlier.iter().collect());
-            (*object, returned, view) = (restored(start.converted, delta), None, start.view);
+        *object = start.converted.take();
+        for path in self.unheld {
+            remove(object, path);
         }
-
-        let mut returned = returned.unwrap_or_else(|| self.rehearse(self.back, object.clone()));
-        let diff = Diff::of_round_trip(&self.from.schema, &self.there.unpreserved, self.grain);
-        if let Some(delta) = diff.between(Some(&mut view), Some(&mut returned)) {
-            let defaulted = with_defaults(object, &self.to.schema).map(|defaulted| self.rehearse(self.back, defaulted));
-            let entries =
-                defaulted.into_iter().chain([returned]).find_map(|mut guide| self.address(&delta, &mut guide));
-            stash.add(entries.ok_or_else(|| Fault::new("what the conversion hides cannot be recorded"))?);
+        match ruling.filter(|_| self.unheld.is_empty()) {
+            Some(Ruling { is_exact: true, .. }) => {}
+            Some(Ruling { returned, .. }) => self.take_down(object, &mut start.view, returned, stash)?,
+            None => self.take_down(object, &mut start.view, self.rehearse(self.back, object.clone()), stash)?,
+        }
+        // These change the view, which is no loss to record.
+        for entries in unjudged {
+            self.restore_unjudged(object, &mut start.view, entries);
         }
         Ok(())
     }
 
-    fn start(&self, view: Node<'a>, converted: Node<'a>) -> Start<'a> {
-        let defaulted = with_defaults(&view, &self.from.schema).map(|defaulted| self.rehearse(self.there, defaulted));
-        Start { view, converted, defaulted }
+    fn standing(&self, entry: &Entry, stamp: &Stamp) -> Standing {
+        let basis = self.back.reliance.basis(&entry.path);
+        let standing = match &stamp.by {
+            _ if basis.is_hidden && !basis.has_rules => Standing::Unseen,
+            _ if !self.from.removed.is_empty() || self.from.passes(&entry.path) => Standing::Outdated,
+            _ if stamp.under == self.under => Standing::Judged,
+            Some(by) if by.contains(&basis.sum) => Standing::Judged,
+            Some(_) => Standing::Outdated,
+            None if basis.has_rules || entry.over.is_some() => Standing::Unknown,
+            None => Standing::Outdated,
+        };
+        // Else an edited annotation could replace visible status, which takes another right than editing annotations.
+        if standing != Standing::Unseen && entry.is_status() && entry.over.is_some() {
+            Standing::Judged
+        } else {
+            standing
+        }
+    }
+
+    /// Restores what leaves the view as it is, and adds to `unjudged` what is to be restored although it does not.
+    fn restore_judged<'g>(
+        &self,
+        start: &mut Start<'a>,
+        group: &'g Group,
+        unjudged: &mut Vec<Vec<&'g Entry>>,
+    ) -> Option<Ruling<'a>> {
+        let standings: Vec<_> = group.entries.iter().map(|entry| self.standing(entry, &group.stamp)).collect();
+        let with = |wanted: &[Standing]| -> Vec<&Entry> {
+            let standing = group.entries.iter().zip(&standings);
+            standing.filter(|(_, standing)| wanted.contains(standing)).map(|(entry, _)| entry).collect()
+        };
+        let mut later = with(&[Standing::Outdated, Standing::Unknown]);
+        if !later.is_empty() {
+            // Their items are found now, before other entries change what those look like.
+            self.resolve(start, later.clone());
+            later.iter().for_each(|entry| entry.state.set(State::Edited));
+        }
+        let (unseen, judged) = (with(&[Standing::Unseen]), with(&[Standing::Judged, Standing::Unknown]));
+        let ruling = if judged.is_empty() {
+            let delta = self.resolve(start, unseen.clone());
+            start.converted = restored(start.converted.take(), delta);
+            None
+        } else {
+            Some(Judge::restore(self, start, &unseen, &judged))
+        };
+        later.retain(|entry| entry.state.get() != State::Applied && !self.was_cleared(entry, &group.stamp));
+        if !later.is_empty() || !unjudged.is_empty() {
+            // Their parents may be among those that come later.
+            later.extend(unseen.into_iter().filter(|entry| entry.state.get() != State::Applied));
+            unjudged.push(later);
+        }
+        ruling
+    }
+
+    /// No conversion sees a write at the stored version. But one that sets a field which that version has gained takes
+    /// the field from its owner, and that tells a field that was set and cleared from one that was never touched.
+    fn was_cleared(&self, entry: &Entry, stamp: &Stamp) -> bool {
+        stamp.owned.contains(&entry.place().short())
+            && self.owners.has_manager_at(&entry.of)
+            && !self.owners.own(|version| version == entry.of, &entry.path)
+    }
+
+    fn restore_unjudged(&self, object: &mut Node<'a>, view: &mut Node<'a>, mut entries: Vec<&Entry>) {
+        let resolver =
+            Resolver { defaults: self.defaults, outlives_parent: self.outlives_parent, replaces: false, depth: 0 };
+        let delta = resolver.resolve(entries.clone(), Some(object), Some(view));
+        *object = restored(object.take(), delta);
+
+        // A default that the view's version has been given since is no edit.
+        entries.retain(|entry| entry.state.get() == State::Differs);
+        if !entries.is_empty() && self.from.schema.has_defaults_inside {
+            let mut bare = view.clone();
+            self.from.schema.remove_defaults(&mut bare);
+            resolver.resolve(entries.clone(), Some(&mut self.rehearse(self.there, bare)), Some(view));
+            let fitting = entries.extract_if(.., |entry| entry.state.get() == State::Applied).collect();
+            let delta = Resolver { replaces: true, ..resolver }.resolve(fitting, Some(object), Some(view));
+            *object = restored(object.take(), delta);
+        }
+        for entry in entries.into_iter().filter(|entry| self.back.reliance.basis(&entry.path).has_rules) {
+            entry.state.set(State::Dropped(DropCause::Rules));
+        }
+    }
+
+    /// Records how the way back differs from the view.
+    fn take_down(
+        &self,
+        object: &Node<'a>,
+        view: &mut Node<'a>,
+        mut returned: Node<'a>,
+        stash: &mut Stash,
+    ) -> Result<(), Fault> {
+        let diff = Diff::of_round_trip(&self.from.schema, self.unpreserved, self.grain);
+        let Some(delta) = diff.between(Some(view), Some(&mut returned)) else { return Ok(()) };
+        let defaulted = with_defaults(object, &self.to.schema).map(|defaulted| self.rehearse(self.back, defaulted));
+        let entries = defaulted.into_iter().chain([returned]).find_map(|mut guide| self.address(&delta, &mut guide));
+        let entries = entries.ok_or_else(|| Fault::new("what the conversion hides cannot be recorded"))?;
+
+        // What only the destination's own schema keeps out must never be taken for an edit, whatever changes.
+        let relying = entries.iter().filter(|entry| self.to.removed.is_empty() && !self.to.passes(&entry.path));
+        let mut by: Vec<_> = relying.map(|entry| self.there.reliance.basis(&entry.path).sum).collect();
+        by.sort_unstable();
+        by.dedup();
+        let stamp =
+            Stamp { under: self.under.to_owned(), by: Some(by), ..Stamp::between(&self.from.name, &self.to.name) };
+        stash.add(Group { stamp, heir: None, entries });
+        Ok(())
     }
 
     pub(super) fn rehearse(&self, leg: &'a Leg, mut object: Node<'a>) -> Node<'a> {
@@ -95,9 +214,7 @@ impl<'a> Crossing<'a, '_> {
     }
 
     fn address(&self, delta: &Delta, guide: &mut Node<'_>) -> Option<Vec<Entry>> {
-        let (of, hidden_in, under) = (&self.from.name, &self.to.name, self.stamp);
-        let mut addresser =
-            Addresser { of, hidden_in, under, defaults: self.defaults, path: Vec::new(), entries: Vec::new() };
+        let mut addresser = Addresser::new(&self.from.name, &self.to.name, self.defaults);
         addresser.address(delta, Some(guide), &self.from.schema, 0)?;
         Some(addresser.entries)
     }
@@ -105,7 +222,8 @@ impl<'a> Crossing<'a, '_> {
     /// What those of the entries whose place is as it was would change in the converted object.
     pub(super) fn resolve(&self, start: &mut Start<'a>, entries: Vec<&Entry>) -> Option<Delta> {
         let guide = start.defaulted.as_mut().unwrap_or(&mut start.converted);
-        let resolver = Resolver { defaults: self.defaults, stamp: self.stamp, depth: 0 };
+        let resolver =
+            Resolver { defaults: self.defaults, outlives_parent: self.outlives_parent, replaces: false, depth: 0 };
         resolver.resolve(entries, Some(guide), Some(&mut start.view))
     }
 }

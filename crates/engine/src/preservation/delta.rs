@@ -1,11 +1,11 @@
 //! What must be done to one value to get another. List items are given by position.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde_json::Value;
 
 use super::entry::Selector;
-use crate::document::{List, Node, Object, RawJson};
+use crate::document::{List, Node, Object, RawJson, Tag};
 
 #[derive(Debug)]
 pub(super) enum Delta {
@@ -95,12 +95,20 @@ impl Delta {
         }
     }
 
-    /// Whether two deltas for one value both change some part of it.
-    pub fn overlaps(&self, other: &Self) -> bool {
+    /// Whether two deltas for `value` both change some part of it. Adds the tags of the items in which they do.
+    pub fn overlaps(&self, other: &Self, mut value: Option<&mut Node<'_>>, items: &mut HashSet<Tag>) -> bool {
         match (self, other) {
-            (Self::Fields(own), Self::Fields(other)) => any_overlap(own, other),
+            (Self::Fields(own), Self::Fields(other)) => shared(own, other).fold(false, |found, (key, own, other)| {
+                own.overlaps(other, value.as_mut().and_then(|value| value.find(&[key])), items) | found
+            }),
             (Self::Items(own), Self::Items(other)) => {
-                (own.reshapes() && other.reshapes()) || any_overlap(&own.changed, &other.changed)
+                let both_reshape = own.reshapes() && other.reshapes();
+                shared(&own.changed, &other.changed).fold(both_reshape, |found, (position, own, other)| {
+                    let mut item = value.as_mut().and_then(|value| value.as_list()?.items.get_mut(*position));
+                    let overlaps = own.overlaps(other, item.as_deref_mut(), items);
+                    items.extend(item.and_then(|item| item.tag()).filter(|_| overlaps));
+                    overlaps | found
+                })
             }
             _ => true,
         }
@@ -108,9 +116,12 @@ impl Delta {
 }
 
 /// Both lists are sorted, as a diff leaves them.
-fn any_overlap<K: Ord>(own: &[(K, Delta)], other: &[(K, Delta)]) -> bool {
-    own.iter().any(|(key, delta)| {
-        other.binary_search_by(|(known, _)| known.cmp(key)).is_ok_and(|found| delta.overlaps(&other[found].1))
+fn shared<'d, K: Ord>(
+    own: &'d [(K, Delta)],
+    other: &'d [(K, Delta)],
+) -> impl Iterator<Item = (&'d K, &'d Delta, &'d Delta)> {
+    own.iter().filter_map(|(key, delta)| {
+        Some((key, delta, &other[other.binary_search_by(|(known, _)| known.cmp(key)).ok()?].1))
     })
 }
 

@@ -18,7 +18,7 @@ const MAX_COMPARISONS: usize = 200_000;
 
 /// How a value that is missing altogether is recorded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Grain {
+pub(super) enum Grain {
     /// One entry for each leaf, so that apply can remove each on its own.
     Leaves,
     /// One entry for the whole, when its leaves would not fit in the annotations.
@@ -86,6 +86,8 @@ impl<'d> Diff<'d> {
                     splits && self.schema.list_type != ListType::Atomic && !ours.is_empty()
                 } else {
                     ours.iter().chain(theirs.iter()).all(|item| item.kind() == Some(Kind::Object))
+                        || ours.len() == theirs.len()
+                        || is_among(theirs, ours)
                 };
                 if by_item {
                     return self.items(ours, theirs);
@@ -241,6 +243,12 @@ fn is_spelled_alike(a: Option<&Node<'_>>, b: Option<&Node<'_>>) -> bool {
     }
 }
 
+/// Whether `whole` has the items of `part`, in their order.
+fn is_among(part: &[Node<'_>], whole: &[Node<'_>]) -> bool {
+    let mut whole = whole.iter().map(canonical);
+    part.iter().map(canonical).all(|wanted| whole.any(|item| item == wanted))
+}
+
 fn is_empty_object(node: Option<&mut Node<'_>>) -> bool {
     node.and_then(Node::as_object).is_some_and(|object| object.fields.is_empty())
 }
@@ -250,7 +258,7 @@ fn sorted_fields<'n, 'a>(node: Option<&'n mut Node<'a>>) -> impl Iterator<Item =
     fields.iter_mut().map(|(key, node)| (&**key, node))
 }
 
-fn remove(node: &mut Node<'_>, path: &[String]) {
+pub(super) fn remove(node: &mut Node<'_>, path: &[String]) {
     let Some((first, rest)) = path.split_first() else { return };
     let goes = |inner: &mut Node<'_>| {
         remove(inner, rest);

@@ -1,11 +1,14 @@
 //! The stored format: what one annotation holds. `docs/preservation.md` describes it, and it never changes
 //! without a new [`FORMAT`].
 
+use std::cell::Cell;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::fingerprint::{Fingerprint, digest};
-use crate::document::RawJson;
+use super::{Checksum, DropCause};
+use crate::document::{RawJson, Tag};
 use crate::language::is_default;
 use crate::path::Path;
 use crate::schema::{Kind, Schema};
@@ -13,6 +16,8 @@ use crate::values::names::is_valid_slot;
 
 pub(super) const FORMAT: u32 = 1;
 pub(super) const MAX_PATH_LENGTH: usize = 128;
+/// The apiserver reads no reply that is nested over 10,000 levels deep, and a review adds a few.
+const MAX_DEPTH: usize = 9_990;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Entry {
@@ -23,9 +28,6 @@ pub(super) struct Entry {
     /// The version that cannot show it.
     #[serde(rename = "in")]
     pub hidden_in: String,
-    /// A digest of the rules and schemas that hid it. It is stored in a [`Stamp`], and empty without one.
-    #[serde(skip)]
-    pub under: String,
     /// A digest of the object's kind and name.
     #[serde(rename = "for", default, skip_serializing_if = "is_default")]
     pub owner: Option<String>,
@@ -40,39 +42,23 @@ pub(super) struct Entry {
     pub over: Option<Fingerprint>,
     #[serde(rename = "do")]
     pub change: Change,
+    /// For each segment that is an item, the tag that the item bears in this conversion. Empty if none is an item.
+    #[serde(skip)]
+    pub tags: Vec<Cell<Option<Tag>>>,
+    #[serde(skip)]
+    pub state: Cell<State>,
 }
 
-/// Says under which rules and schemas the entries of one pair of versions were made.
-///
-/// An update makes its client the owner of each annotation that it changes, and an object that was read before a
-/// change of rules and written after it has the old stamp. Were that inside the entries, the client would come to own
-/// every hidden field, and their appliers could neither change nor remove them.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Stamp {
-    #[serde(rename = "v")]
-    pub format: u32,
-    pub of: String,
-    #[serde(rename = "in")]
-    pub hidden_in: String,
-    pub under: String,
-}
-
-impl Stamp {
-    pub const PREFIX: &str = "under-";
-
-    pub fn of(entry: &Entry) -> Self {
-        Self { format: FORMAT, of: entry.of.clone(), hidden_in: entry.hidden_in.clone(), under: entry.under.clone() }
-    }
-
-    pub fn is_for(&self, entry: &Entry) -> bool {
-        self.of == entry.of && self.hidden_in == entry.hidden_in
-    }
-
-    /// Depends on all of it, so that no write changes a stamp's value, and owning one blocks nobody.
-    pub fn name(&self) -> String {
-        let all = serde_json::to_string(&(&self.of, &self.hidden_in, &self.under)).expect("text always serialises");
-        format!("{}{}", Self::PREFIX, digest(&all))
-    }
+/// What became of an entry when it was last resolved.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum State {
+    /// A client has removed its place, or has made an edit that it would undo.
+    #[default]
+    Edited,
+    /// Its place holds another value than it was made over.
+    Differs,
+    Applied,
+    Dropped(DropCause),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -90,7 +76,7 @@ pub(super) enum Change {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(untagged)]
-pub(super) enum Segment {
+pub(crate) enum Segment {
     Key(String),
     Item(Selector),
 }
@@ -99,12 +85,19 @@ impl Segment {
     pub fn key(&self) -> Option<&str> {
         if let Self::Key(key) = self { Some(key) } else { None }
     }
+
+    fn after(&self, place: Checksum) -> Checksum {
+        match self {
+            Self::Key(key) => place.then(key),
+            Self::Item(selector) => place.then(&serde_json::to_string(selector).expect("a selector always serialises")),
+        }
+    }
 }
 
 /// Names a list item, never by its index alone.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) enum Selector {
+pub(crate) enum Selector {
     /// The one item that has these fields.
     Keys(Map<String, Value>),
     /// An item by all that is visible of it, and then by that without default values.
@@ -117,9 +110,44 @@ pub(super) enum Selector {
 
 /// A digest, which of the items that have it, and how many do.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) struct Occurrence(pub String, pub usize, pub usize);
+pub(crate) struct Occurrence(pub String, pub usize, pub usize);
+
+pub(super) fn is_in_envelope(path: &[Segment]) -> bool {
+    matches!(path.first().and_then(Segment::key), Some("apiVersion" | "kind" | "metadata"))
+}
 
 impl Entry {
+    /// `None` for another format, and for text that we would not have written.
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut entry = serde_json::from_str::<Self>(text).ok().filter(|entry| entry.format == FORMAT)?;
+        if let Change::Set(value) | Change::Insert { item: value, .. } = &entry.change
+            && value.is_deeper_than(MAX_DEPTH.saturating_sub(entry.path.len()))
+        {
+            return None;
+        }
+        if entry.path.iter().any(|segment| segment.key().is_none()) {
+            entry.tags = vec![Cell::new(None); entry.path.len()];
+        }
+        Some(entry)
+    }
+
+    pub fn text(&self) -> String {
+        serde_json::to_string(self).expect("an entry always serialises")
+    }
+
+    /// Each item that the path goes through: a name for the path up to it, its selector and its tag.
+    pub fn items(&self) -> impl Iterator<Item = (u64, &Selector, &Cell<Option<Tag>>)> {
+        let mut place = Checksum::default().then(&self.of).then(&self.hidden_in);
+        self.path.iter().zip(&self.tags).filter_map(move |(segment, tag)| {
+            place = segment.after(place);
+            if let Segment::Item(selector) = segment { Some((place.short(), selector, tag)) } else { None }
+        })
+    }
+
+    pub fn place(&self) -> Checksum {
+        self.path.iter().fold(Checksum::default(), |place, segment| segment.after(place))
+    }
+
     /// Depends on the place and never on the value, so that server-side apply sees one field per leaf.
     pub fn name(&self) -> String {
         let place = (&self.of, &self.hidden_in, &self.path, matches!(self.change, Change::Insert { .. }));

@@ -81,7 +81,7 @@ impl KnownDefaults {
     }
 
     /// Where a name has several defaults, going from one to another is a real change, so none counts.
-    pub(super) fn is_default(&self, key: &str, value: &Value) -> bool {
+    fn is_default(&self, key: &str, value: &Value) -> bool {
         self.0.get(key).is_some_and(|known| matches!(&known[..], [only] if same_value(only, value)))
     }
 

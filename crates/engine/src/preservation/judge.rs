@@ -1,85 +1,103 @@
 //! Decides which entries may be restored: as many as leave the view as the client wrote it.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 
+use super::DropCause;
+use super::address::is_omitted_when_empty;
 use super::crossing::{Crossing, Start, defaulted, restored};
 use super::diff::{Diff, Grain};
-use super::entry::{Entry, Segment};
-use crate::document::Node;
+use super::entry::{Entry, Segment, State};
+use crate::document::{Node, Tag};
 use crate::schema::Schema;
 
-/// How many sets of entries are tried against one edited object. Each try costs two conversions.
 const MAX_TRIALS: usize = 512;
+const MIN_TRIALS: usize = 16;
+const MAX_TRIED_BYTES: usize = 8 << 20;
+
+/// How many sets of entries may be tried against one edited object of this size. Each try costs three conversions.
+pub(super) fn trials_for(bytes: usize) -> usize {
+    (MAX_TRIED_BYTES / bytes.max(1)).clamp(MIN_TRIALS, MAX_TRIALS)
+}
 
 /// The result of restoring some entries, and what its way back gives.
-#[derive(Clone)]
-pub(super) struct Trial<'a> {
-    pub restored: Node<'a>,
-    pub returned: Node<'a>,
+struct Trial<'a> {
+    restored: Node<'a>,
+    returned: Node<'a>,
 }
 
 pub(super) struct Ruling<'a> {
-    pub best: Trial<'a>,
-    /// How many entries the limit left untried.
-    pub untried: usize,
-    /// The way back gives just the view, so this conversion hides nothing.
+    /// What the way back gives.
+    pub returned: Node<'a>,
+    /// That is just the view, so this conversion hides nothing.
     pub is_exact: bool,
 }
 
 pub(super) struct Judge<'c, 'a, 't> {
-    pub crossing: &'c Crossing<'a, 't>,
-    pub start: &'c mut Start<'a>,
+    crossing: &'c Crossing<'a, 't>,
+    start: &'c mut Start<'a>,
+    /// Entries that cannot show in the view. Every trial has them.
+    unseen: &'c [&'c Entry],
 }
 
-impl<'a> Judge<'_, 'a, '_> {
-    pub fn restore(mut self, entries: &[Entry]) -> Ruling<'a> {
-        // The first try nearly always holds, so it takes the converted object itself, which the others make again.
-        let delta = self.crossing.resolve(self.start, entries.iter().collect());
-        let converted = self.start.converted.take();
-        let mut all = self.trial(restored(converted, delta));
-        if self.view_diff().between(Some(&mut self.start.view), Some(&mut all.returned)).is_none() {
-            return Ruling { best: all, untried: 0, is_exact: true };
+impl<'c, 'a, 't> Judge<'c, 'a, 't> {
+    /// Leaves the result in `start`.
+    pub fn restore(
+        crossing: &'c Crossing<'a, 't>,
+        start: &'c mut Start<'a>,
+        unseen: &'c [&'c Entry],
+        entries: &[&'c Entry],
+    ) -> Ruling<'a> {
+        let mut judge = Self { crossing, start, unseen };
+        let mut best = judge.try_with(entries);
+        let is_exact = judge.view_diff().between(Some(&mut judge.start.view), Some(&mut best.returned)).is_none();
+        if !is_exact {
+            let applied: Vec<_> = entries.iter().copied().filter(|entry| entry.state.get() == State::Applied).collect();
+            let none = judge.try_with(&[]);
+            if let Some(spoiled) = judge.spoiled_items(&best, &none) {
+                let (accepted, untried) = judge.search(&applied, &spoiled, &none);
+                applied.iter().for_each(|entry| entry.state.set(State::Edited));
+                untried.iter().for_each(|entry| entry.state.set(State::Dropped(DropCause::Limit)));
+                best = judge.try_with(&accepted);
+            }
         }
-        self.start.view.number_items();
-        self.start.converted = self.crossing.rehearse(self.crossing.there, self.start.view.clone());
-        let none = self.try_with(Vec::new());
-        let (best, untried) = if self.is_faithful(&all, &none) { (all, 0) } else { self.bisect(entries, &none) };
-        Ruling { best, untried, is_exact: false }
+        judge.start.converted = best.restored;
+        Ruling { returned: best.returned, is_exact }
     }
 
-    /// Halves until the entries at fault are found. One that is refused may be fine once another is in.
-    fn bisect(&mut self, entries: &[Entry], none: &Trial<'a>) -> (Trial<'a>, usize) {
-        // An edit tends to clash with one field of many items, so the same field of every item goes together.
-        let mut sorted: Vec<&Entry> = entries.iter().collect();
-        sorted.sort_by_cached_key(|entry| {
-            (entry.path.len(), entry.path.iter().filter_map(Segment::key).collect::<Vec<_>>())
-        });
-        let (mut accepted, mut refused, mut pending) = (Vec::new(), Vec::new(), VecDeque::from([&sorted[..]]));
-        let (mut best, mut has_progressed) = (none.clone(), false);
-        for _ in 0..MAX_TRIALS {
+    /// Splits the entries until those at fault are found, and returns the others and any left untried. One that is
+    /// refused may be fine once another is in.
+    fn search(
+        &mut self,
+        entries: &[&'c Entry],
+        spoiled: &HashSet<Tag>,
+        none: &Trial<'a>,
+    ) -> (Vec<&'c Entry>, Vec<&'c Entry>) {
+        let mut sorted = entries.to_vec();
+        sorted.sort_by_cached_key(|entry| (entry.path.len(), field_of(entry).collect::<Vec<_>>()));
+        let (mut accepted, mut refused, mut has_progressed) = (Vec::new(), Vec::new(), false);
+        let mut pending = VecDeque::from(split(&sorted, spoiled));
+        while let Some(left) = self.crossing.trials.get().checked_sub(1) {
             if pending.is_empty() && std::mem::take(&mut has_progressed) {
                 pending.extend(refused.drain(..));
             }
             let Some(group) = pending.pop_front() else { break };
-            let trial = self.try_with([&accepted, group].concat());
-            if self.is_faithful(&trial, none) {
-                accepted.extend(group);
-                (best, has_progressed) = (trial, true);
-            } else if group.len() > 1 {
-                pending.extend(group.chunks(group.len().div_ceil(2)));
-            } else {
-                refused.push(group);
+            self.crossing.trials.set(left);
+            let trial = self.try_with(&[&accepted[..], &group].concat());
+            match self.spoiled_items(&trial, none).map(|spoiled| split(&group, &spoiled)) {
+                None => {
+                    accepted.extend(group);
+                    has_progressed = true;
+                }
+                Some(parts) if parts.is_empty() => refused.push(group),
+                Some(parts) => pending.extend(parts),
             }
         }
-        (best, pending.iter().map(|group| group.len()).sum())
+        (accepted, pending.into_iter().flatten().collect())
     }
 
-    fn try_with(&mut self, entries: Vec<&Entry>) -> Trial<'a> {
-        let delta = self.crossing.resolve(self.start, entries);
-        self.trial(restored(self.start.converted.clone(), delta))
-    }
-
-    fn trial(&self, restored: Node<'a>) -> Trial<'a> {
+    fn try_with(&mut self, entries: &[&Entry]) -> Trial<'a> {
+        let delta = self.crossing.resolve(self.start, [self.unseen, entries].concat());
+        let restored = restored(self.start.converted.clone(), delta);
         Trial { returned: self.crossing.rehearse(self.crossing.back, restored.clone()), restored }
     }
 
@@ -87,22 +105,49 @@ impl<'a> Judge<'_, 'a, '_> {
         Diff::of_round_trip(&self.crossing.from.schema, &[], Grain::Leaves)
     }
 
-    fn is_faithful(&self, trial: &Trial<'a>, none: &Trial<'a>) -> bool {
-        !self.changes_the_view(trial, none) && !self.would_refuse_the_view(trial, none)
+    /// `None` if the trial is faithful to the view. Otherwise the items in which it is not, as far as they are known.
+    fn spoiled_items(&self, trial: &Trial<'a>, none: &Trial<'a>) -> Option<HashSet<Tag>> {
+        self.changes_the_view(trial, none).or_else(|| self.would_refuse_the_view(trial))
     }
 
     /// Rules alone may not bring the view back either. Only a difference that the entries cause counts.
-    fn changes_the_view(&self, trial: &Trial<'a>, none: &Trial<'a>) -> bool {
+    fn changes_the_view(&self, trial: &Trial<'a>, none: &Trial<'a>) -> Option<HashSet<Tag>> {
         let comparison = Comparison { wanted: &self.start.view, unaided: &none.returned, aided: &trial.returned };
-        comparison.is_spoiled(&self.view_diff(), &self.crossing.from.schema)
+        comparison.spoiled_items(&self.view_diff(), &self.crossing.from.schema)
     }
 
     /// The view's own entries will face the same test when the result is read, and must pass it.
-    fn would_refuse_the_view(&self, trial: &Trial<'a>, none: &Trial<'a>) -> bool {
+    fn would_refuse_the_view(&self, trial: &Trial<'a>) -> Option<HashSet<Tag>> {
         let Crossing { from, to, there, .. } = self.crossing;
         let unaided = &self.crossing.rehearse(there, defaulted(&trial.returned, &from.schema));
-        let aided = self.start.defaulted.as_ref().unwrap_or(&none.restored);
-        Comparison { wanted: &trial.restored, unaided, aided }.is_spoiled(&Diff::of_siblings(&to.schema), &to.schema)
+        let aided = self.start.defaulted.as_ref().unwrap_or(&self.start.converted);
+        Comparison { wanted: &trial.restored, unaided, aided }.spoiled_items(&Diff::of_siblings(&to.schema), &to.schema)
+    }
+}
+
+fn field_of(entry: &Entry) -> impl Iterator<Item = &str> {
+    entry.path.iter().filter_map(Segment::key)
+}
+
+/// The parts in which to try again entries that have failed together. None if each of them is at fault.
+///
+/// An edit tends to clash with one field of many items, so the entries are sorted by field, and one trial settles
+/// that field in every item.
+fn split<'e>(group: &[&'e Entry], spoiled: &HashSet<Tag>) -> Vec<Vec<&'e Entry>> {
+    let (suspects, others): (Vec<&Entry>, Vec<&Entry>) =
+        group.iter().partition(|entry| entry.item_tag().is_some_and(|tag| spoiled.contains(&tag)));
+    if !suspects.is_empty() && !others.is_empty() {
+        return vec![others, suspects];
+    }
+    let items: HashSet<_> = suspects.iter().map(|entry| entry.item_tag()).collect();
+    if group.len() == 1 || items.len() == group.len() {
+        return Vec::new();
+    }
+    let fields: Vec<_> = group.chunk_by(|a, b| field_of(a).eq(field_of(b))).collect();
+    if fields.len() > 1 {
+        fields.chunks(fields.len().div_ceil(2)).map(<[_]>::concat).collect()
+    } else {
+        group.chunks(group.len().div_ceil(2).max(1)).map(<[_]>::to_vec).collect()
     }
 }
 
@@ -114,13 +159,30 @@ struct Comparison<'n, 'a> {
 }
 
 impl Comparison<'_, '_> {
-    /// Whether `aided` differs from `wanted` at a place where it also differs from `unaided`.
-    fn is_spoiled(&self, diff: &Diff<'_>, schema: &Schema) -> bool {
-        let [mut wanted, mut unaided, mut aided] =
-            [self.wanted, self.unaided, self.aided].map(|node| defaulted(node, schema));
-        let caused = Diff::of_siblings(schema).between(Some(&mut unaided), Some(&mut aided));
-        caused.is_some_and(|caused| {
-            diff.between(Some(&mut wanted), Some(&mut aided)).is_some_and(|wrong| wrong.overlaps(&caused))
-        })
+    /// `Some` if `aided` differs from `wanted` at a place where it also differs from `unaided`.
+    fn spoiled_items(&self, diff: &Diff<'_>, schema: &Schema) -> Option<HashSet<Tag>> {
+        let [mut wanted, mut unaided, mut aided] = [self.wanted, self.unaided, self.aided].map(|node| {
+            let mut node = defaulted(node, schema);
+            omit_empty(&mut node, schema);
+            node
+        });
+        let caused = Diff::of_siblings(schema).between(Some(&mut unaided), Some(&mut aided))?;
+        let mut items = HashSet::new();
+        diff.between(Some(&mut wanted), Some(&mut aided))?
+            .overlaps(&caused, Some(&mut aided), &mut items)
+            .then_some(items)
+    }
+}
+
+/// A typed client leaves out empty lists and maps, and that is no edit.
+fn omit_empty(node: &mut Node<'_>, schema: &Schema) {
+    match node {
+        Node::Json(_) => {}
+        Node::Object(object) => object.fields.retain_mut(|(key, field)| {
+            let inner = schema.field(key).unwrap_or(Schema::anything());
+            omit_empty(field, inner);
+            !is_omitted_when_empty(field, inner)
+        }),
+        Node::List(list) => list.items.iter_mut().for_each(|item| omit_empty(item, schema.item())),
     }
 }

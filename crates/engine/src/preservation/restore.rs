@@ -1,17 +1,20 @@
 //! Turns entries back into a delta, leaving out those whose place has been edited or is gone.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
+use super::DropCause;
 use super::address::Directory;
 use super::delta::{Delta, Insertion, Items};
-use super::entry::{Change, Entry, Segment, Selector};
+use super::entry::{Change, Entry, Segment, Selector, State};
 use super::fingerprint::KnownDefaults;
 use crate::document::{List, Node, Object};
 
 #[derive(Clone, Copy)]
 pub(super) struct Resolver<'d> {
     pub defaults: &'d KnownDefaults,
-    pub stamp: &'d str,
+    pub outlives_parent: &'d dyn Fn(&Entry) -> bool,
+    /// Whether an entry takes the place of whatever is there.
+    pub replaces: bool,
     pub depth: usize,
 }
 
@@ -23,27 +26,30 @@ impl Resolver<'_> {
         mut guide: Option<&mut Node<'_>>,
         view: Option<&mut Node<'_>>,
     ) -> Option<Delta> {
+        if self.depth == 0 {
+            entries.iter().for_each(|entry| entry.state.set(State::Edited));
+        }
         // Conversion leaves out a parent whose last fields moved elsewhere, but the client has not removed it.
         if guide.is_none() && view.is_none() {
-            entries.retain(|entry| entry.anchor < self.depth);
+            entries.retain(|entry| entry.anchor < self.depth || (self.outlives_parent)(entry));
         }
         let (here, below): (Vec<&Entry>, Vec<&Entry>) =
             entries.into_iter().partition(|entry| entry.path.len() <= self.depth);
         for entry in &here {
-            let is_unedited = || match (&entry.over, &guide) {
+            let delta = match &entry.change {
+                Change::Set(value) => Delta::Set(value.clone()),
+                Change::Unset => Delta::Unset,
+                Change::Insert { .. } | Change::Order(_) => continue,
+            };
+            let is_unedited = match (&entry.over, &guide) {
                 (Some(over), Some(found)) => over.matches(&self.defaults.fingerprint(found)),
-                // A default that has been added to the schema since is no edit.
-                (None, Some(found)) if entry.under != self.stamp => {
-                    let key = entry.path.last().and_then(Segment::key);
-                    key.zip(found.to_value().ok()).is_some_and(|(key, value)| self.defaults.is_default(key, &value))
-                }
                 (over, found) => over.is_none() && found.is_none(),
             };
-            match &entry.change {
-                Change::Set(value) if is_unedited() => return Some(Delta::Set(value.clone())),
-                Change::Unset if is_unedited() => return Some(Delta::Unset),
-                _ => {}
+            if is_unedited || self.replaces {
+                entry.state.set(State::Applied);
+                return Some(delta);
             }
+            entry.state.set(if guide.is_some() { State::Differs } else { State::Edited });
         }
 
         let (mut fields, mut items) = (Vec::new(), Vec::new());
@@ -65,9 +71,11 @@ impl Resolver<'_> {
         if !fields.is_empty() {
             return Some(Delta::Fields(fields));
         }
-        let order = here
-            .iter()
-            .find_map(|entry| if let Change::Order(order) = &entry.change { Some(&order[..]) } else { None });
+        let order = here.iter().find_map(|entry| {
+            let Change::Order(order) = &entry.change else { return None };
+            entry.state.set(State::Applied);
+            Some(&order[..])
+        });
         match guide {
             _ if items.is_empty() && order.is_none() => None,
             Some(guide) => inner.resolve_items(items, order.unwrap_or_default(), guide.as_list()?),
@@ -86,20 +94,30 @@ impl Resolver<'_> {
             order: order.iter().filter_map(|selector| directory.find(list, selector)).collect(),
             ..Items::default()
         };
-        for (selector, entries) in groups {
+        let tag_of = |entries: &[&Entry]| entries.iter().find_map(|entry| entry.tags.get(self.depth - 1)?.get());
+        let tagged: Vec<_> = groups.iter().map(|(_, entries)| directory.find_tagged(list, tag_of(entries)?)).collect();
+        let taken: HashSet<usize> = tagged.iter().flatten().copied().collect();
+        for ((selector, entries), tagged) in groups.into_iter().zip(tagged) {
             let insertion = entries.iter().find_map(|entry| match &entry.change {
-                Change::Insert { at, item } if entry.path.len() == self.depth => Some((*at, item.clone())),
+                Change::Insert { at, item } if entry.path.len() == self.depth => Some((*entry, *at, item.clone())),
                 _ => None,
             });
-            match (insertion, directory.find(list, selector)) {
-                (Some((at, item)), None) => {
+            let is_free = |position: &usize| insertion.is_some() || !taken.contains(position);
+            match (&insertion, tagged.or_else(|| directory.find(list, selector).filter(is_free))) {
+                (Some((entry, at, item)), None) => {
                     let inside = self.resolve(entries, None, None);
-                    items.inserted.push(Insertion { selector: selector.clone(), at, item, inside });
+                    entry.state.set(State::Applied);
+                    items.inserted.push(Insertion { selector: selector.clone(), at: *at, item: item.clone(), inside });
                 }
                 (None, Some(position)) => {
-                    items.changed.extend(
-                        self.resolve(entries, list.items.get_mut(position), None).map(|delta| (position, delta)),
-                    );
+                    for tag in entries.iter().filter_map(|entry| entry.tags.get(self.depth - 1)) {
+                        tag.set(list.items[position].tag().or(tag.get()));
+                    }
+                    let delta = self.resolve(entries, list.items.get_mut(position), None);
+                    items.changed.extend(delta.map(|delta| (position, delta)));
+                }
+                (None, None) if matches!(selector, Selector::Content(_)) && tag_of(&entries).is_none() => {
+                    entries.iter().for_each(|entry| entry.state.set(State::Dropped(DropCause::UnknownItem)));
                 }
                 // The client has made an item of its own with the hidden one's identity, or has removed the item.
                 (Some(_), Some(_)) | (None, None) => {}

@@ -1,29 +1,37 @@
 //! The entries that an object carries: taken out of its annotations before conversion, and put back after.
 
-use super::entry::{Entry, FORMAT, Stamp};
+use super::entry::{Entry, FORMAT};
 use super::fingerprint::digest;
+use super::outline::Outline;
+use super::stamp::{Group, Stamp};
+use super::witness::{self, Witnesses};
+use super::{DropCause, Dropped};
 use crate::document::Node;
-use crate::plan::{Fault, Version};
+use crate::plan::Fault;
 
 /// What the key of every annotation that holds preserved data starts with.
 pub const PRESERVED_PREFIX: &str = "preserved.conversion.terasky.com/";
 
-/// Marks a view whose hidden data did not fit.
-const INCOMPLETE: &str = "incomplete";
+/// Marks a view whose hidden data did not fit: as an annotation or, if there is no room even for that, as a label.
+const INCOMPLETE: &str = "preserved.conversion.terasky.com/incomplete";
 /// The apiserver's limit on the keys and values of all of an object's annotations.
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
-/// A longer stamp is forged, and would be copied into every entry.
+/// A longer stamp is forged.
 const DIGEST_LENGTH: usize = 16;
 
 #[derive(Default)]
-pub(crate) struct Stash {
-    pub(super) entries: Vec<Entry>,
-    /// Annotations in a later format, by key. They travel untouched until a replica can read them.
-    unread: Vec<(String, String)>,
-    owner: Option<String>,
-    uid: Option<String>,
-    /// Entries that were corrupt, belonged to another object, or did not fit the schema.
-    pub discarded: usize,
+pub(super) struct Stash {
+    /// What the object came with, and has not been restored yet.
+    pub stored: Vec<Group>,
+    /// What this conversion has hidden.
+    pub fresh: Vec<Group>,
+    pub outline: Option<Outline>,
+    pub witnesses: Witnesses,
+    /// Annotations in a later format, by name. They travel untouched until a replica can read them.
+    pub unread: Vec<(String, String)>,
+    pub owner: Option<String>,
+    pub uid: Option<String>,
+    pub dropped: Dropped,
 }
 
 #[derive(serde::Deserialize)]
@@ -36,49 +44,56 @@ impl Stash {
     pub fn take_from(object: &mut Node<'_>, is_stored: bool) -> Result<Self, Fault> {
         let uid = text_at(object, &["metadata", "uid"]).map(|uid| digest(&uid));
         let mut stash = Self { owner: owner_of(object), uid, ..Self::default() };
-        let Some(annotations) = object.find(&["metadata", "annotations"]).and_then(Node::as_object) else {
-            return Ok(stash);
-        };
-        let mut ours: Vec<_> =
-            annotations.fields.extract_if(.., |(key, _)| key.starts_with(PRESERVED_PREFIX)).collect();
-        if !ours.is_empty() {
-            drop_empty_maps(object);
-        }
+        let mut ours = take_ours(object);
         ours.sort_by(|a, b| a.0.cmp(&b.0));
         let mut stamps = Vec::new();
-        for (key, value) in ours {
-            let text = value.as_str().unwrap_or_default();
+        for (key, value) in &ours {
+            let (name, text) = (&key[PRESERVED_PREFIX.len()..], value.as_str().unwrap_or_default());
             // A mark that was copied or typed in must not make the object unreadable.
-            if key[PRESERVED_PREFIX.len()..] == *INCOMPLETE
-                && !is_stored
-                && stash.owner.as_ref().is_none_or(|owner| *owner == text)
-            {
+            if key == INCOMPLETE && !is_stored && stash.owner.as_ref().is_none_or(|owner| *owner == text) {
                 return Err(Fault::new(
                     "this view of the object is incomplete, because what it hides is too large for annotations, and \
                      writing it would lose that; read and write the object at its storage version",
                 ));
             }
-            if key[PRESERVED_PREFIX.len()..].starts_with(Stamp::PREFIX)
+            if name.starts_with(witness::PREFIX) {
+                stash.witnesses.read(name, &text);
+            } else if name.starts_with(Stamp::PREFIX)
                 && let Ok(stamp @ Stamp { format: FORMAT, .. }) = serde_json::from_str(&text)
                 && stamp.under.len() == DIGEST_LENGTH
             {
                 stamps.push(stamp);
-                continue;
-            }
-            match serde_json::from_str::<Entry>(&text) {
-                Ok(entry) if entry.format == FORMAT && stash.owns(&entry) => stash.entries.push(entry),
-                _ if serde_json::from_str(&text).is_ok_and(|Header { v }| v > FORMAT) => {
-                    stash.unread.push((key.into_owned(), text.into_owned()));
-                }
-                _ => stash.discarded += 1,
+            } else {
+                stash.read_entry(name, &text);
             }
         }
-        for entry in &mut stash.entries {
-            if let Some(stamp) = stamps.iter().find(|stamp| stamp.is_for(entry)) {
-                entry.under.clone_from(&stamp.under);
+        stash.outline = stamps.iter_mut().filter_map(|stamp| stamp.outline.take()).reduce(|first, _| first);
+        for Group { stamp, .. } in &mut stash.stored {
+            if let Some(found) = stamps.iter().position(|found| found.is_between(&stamp.of, &stamp.hidden_in)) {
+                *stamp = stamps.remove(found);
             }
         }
         Ok(stash)
+    }
+
+    fn read_entry(&mut self, name: &str, text: &str) {
+        match Entry::parse(text) {
+            Some(entry) if self.owns(&entry) => {
+                let known = self.stored.iter().rposition(|group| group.stamp.is_between(&entry.of, &entry.hidden_in));
+                match known {
+                    Some(known) => self.stored[known].entries.push(entry),
+                    None => {
+                        let stamp = Stamp::between(&entry.of, &entry.hidden_in);
+                        self.stored.push(Group { stamp, heir: None, entries: vec![entry] });
+                    }
+                }
+            }
+            Some(_) => self.dropped.add(DropCause::OtherObject, 1),
+            None if serde_json::from_str(text).is_ok_and(|Header { v }| v > FORMAT) => {
+                self.unread.push((name.to_owned(), text.to_owned()));
+            }
+            None => self.dropped.add(DropCause::Corrupt, 1),
+        }
     }
 
     /// Controllers copy annotations from one object to another. Server-side apply sends objects without a uid.
@@ -87,61 +102,68 @@ impl Stash {
         agree(&self.owner, &entry.owner) && agree(&self.uid, &entry.uid)
     }
 
-    pub(super) fn add(&mut self, entries: Vec<Entry>) {
-        for entry in entries {
-            let uid = self.uid.clone().filter(|_| entry.is_status());
-            self.entries.push(Entry { owner: self.owner.clone(), uid, ..entry });
+    pub fn add(&mut self, mut group: Group) {
+        for entry in &mut group.entries {
+            (entry.owner, entry.uid) = (self.owner.clone(), self.uid.clone().filter(|_| entry.is_status()));
         }
+        self.fresh.push(group);
     }
 
-    /// The versions that entries belong to and are hidden in.
-    pub fn versions(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.entries.iter().map(|entry| (entry.of.as_str(), entry.hidden_in.as_str()))
+    pub fn take_fresh(&mut self, of: &str, hidden_in: &str) -> Option<Group> {
+        let position = self.fresh.iter().position(|group| group.stamp.is_between(of, hidden_in))?;
+        Some(self.fresh.remove(position))
     }
 
-    pub fn retain_versions(&mut self, keep: impl Fn(&str) -> bool) {
-        self.entries.retain(|entry| keep(&entry.of));
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.fresh.iter().chain(&self.stored).flat_map(|group| &group.entries)
     }
 
-    pub(super) fn take(&mut self, of: &str, hidden_in: &str) -> Vec<Entry> {
-        self.entries.extract_if(.., |entry| entry.of == of && entry.hidden_in == hidden_in).collect()
-    }
-
-    pub(super) fn take_fitting(&mut self, of: &Version, hidden_in: &str) -> Vec<Entry> {
-        let mut entries = self.take(&of.name, hidden_in);
-        entries.retain_mut(|entry| {
-            let was_cut = entry.fit(&of.schema);
-            self.discarded += usize::from(was_cut != Some(false));
-            was_cut.is_some()
-        });
-        entries
-    }
-
-    /// Returns how many entries it wrote, or `None`, having written nothing, if they do not fit.
-    pub fn put_on(self, object: &mut Node<'_>) -> Option<usize> {
-        let mut stamps: Vec<Stamp> = Vec::new();
-        for entry in self.entries.iter().filter(|entry| !entry.under.is_empty()) {
-            if !stamps.iter().any(|stamp| stamp.is_for(entry)) {
-                stamps.push(Stamp::of(entry));
+    /// Returns how many entries it wrote, or `None`, having written nothing, if they do not fit. With `is_bare`, the
+    /// stamps have only what they must.
+    pub fn put_on(&mut self, object: &mut Node<'_>, is_bare: bool) -> Option<usize> {
+        let entries = self.entries().map(|entry| (entry.name(), entry.text()));
+        let mut all: Vec<_> = entries.chain(self.unread.iter().cloned()).collect();
+        let (count, mut outline) = (all.len(), self.outline.take());
+        self.fresh.sort_by(|a, b| a.stamp.of.cmp(&b.stamp.of));
+        for Group { stamp, entries, .. } in self.fresh.iter_mut().chain(&mut self.stored) {
+            if is_bare {
+                (stamp.by, stamp.owned, outline) = (None, Vec::new(), None);
+            }
+            if !entries.is_empty() && !stamp.under.is_empty() {
+                stamp.outline = outline.take();
+                all.push(stamp.name_and_text());
             }
         }
-        let entries = self.entries.iter().map(|entry| encode(&entry.name(), entry));
-        let all = entries.chain(stamps.iter().map(|stamp| encode(&stamp.name(), stamp))).chain(self.unread);
-        Some(annotate(object, all.collect())? - stamps.len())
-    }
-
-    /// Returns `None` if even the mark does not fit.
-    pub fn mark_incomplete(object: &mut Node<'_>) -> Option<usize> {
-        let owner = owner_of(object).unwrap_or_default();
-        annotate(object, vec![(format!("{PRESERVED_PREFIX}{INCOMPLETE}"), owner)])
+        annotate(object, all).map(|()| count)
     }
 }
 
-fn encode(name: &str, value: &impl serde::Serialize) -> (String, String) {
-    ([PRESERVED_PREFIX, name].concat(), serde_json::to_string(value).expect("an annotation always serialises"))
+/// Marks a view whose hidden data did not fit. `None` if its metadata is malformed.
+pub(crate) fn mark_incomplete(object: &mut Node<'_>) -> Option<()> {
+    let owner = owner_of(object).unwrap_or_default();
+    annotate(object, vec![(INCOMPLETE[PRESERVED_PREFIX.len()..].to_owned(), owner.clone())]).or_else(|| {
+        *map_of(object, "labels")?.slot(INCOMPLETE) = Node::string(&owner);
+        Some(())
+    })
 }
 
-fn text_at(object: &mut Node<'_>, path: &[&str]) -> Option<String> {
+/// Takes out our annotations, and the label that stands in for one.
+pub(super) fn take_ours<'a>(object: &mut Node<'a>) -> Vec<(std::borrow::Cow<'a, str>, Node<'a>)> {
+    let mut ours = Vec::new();
+    if let Some(annotations) = object.find(&["metadata", "annotations"]).and_then(Node::as_object) {
+        ours.extend(annotations.fields.extract_if(.., |(key, _)| key.starts_with(PRESERVED_PREFIX)));
+    }
+    let may_have_mark = |labels: &&mut Node<'_>| !matches!(labels, Node::Json(text) if !text.contains("incomplete"));
+    if let Some(labels) = object.find(&["metadata", "labels"]).filter(may_have_mark).and_then(Node::as_object) {
+        ours.extend(labels.remove(INCOMPLETE).map(|owner| (INCOMPLETE.into(), owner)));
+    }
+    if !ours.is_empty() {
+        drop_empty_maps(object);
+    }
+    ours
+}
+
+pub(super) fn text_at(object: &mut Node<'_>, path: &[&str]) -> Option<String> {
     Some(object.find(path)?.as_str()?.into_owned()).filter(|text| !text.is_empty())
 }
 
@@ -150,27 +172,34 @@ fn owner_of(object: &mut Node<'_>) -> Option<String> {
     Some(digest(&format!("{}/{name}", text_at(object, &["kind"]).unwrap_or_default())))
 }
 
-fn annotate(object: &mut Node<'_>, mut added: Vec<(String, String)>) -> Option<usize> {
-    if added.is_empty() {
-        return Some(0);
-    }
-    added.sort();
-    added.dedup_by(|a, b| a.0 == b.0);
-    let annotations = ["metadata", "annotations"].into_iter().try_fold(object.as_object()?, |parent, key| {
+fn map_of<'n, 'a>(object: &'n mut Node<'a>, map: &'static str) -> Option<&'n mut crate::document::Object<'a>> {
+    ["metadata", map].into_iter().try_fold(object.as_object()?, |parent, key| {
         let slot = parent.slot(key);
         if slot.is_null() {
             *slot = Node::implied_object();
         }
         slot.as_object()
-    })?;
+    })
+}
+
+/// Adds annotations of ours, given without the prefix. `None`, and none is added, if they do not all fit.
+pub(super) fn annotate(object: &mut Node<'_>, mut added: Vec<(String, String)>) -> Option<()> {
+    if added.is_empty() {
+        return Some(());
+    }
+    added.sort();
+    added.dedup_by(|a, b| a.0 == b.0);
+    let annotations = map_of(object, "annotations")?;
     let present: usize =
         annotations.fields.iter().map(|(key, value)| key.len() + value.as_str().map_or(0, |text| text.len())).sum();
-    if present + added.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() > MAX_ANNOTATION_BYTES {
+    let needed: usize = added.iter().map(|(name, text)| PRESERVED_PREFIX.len() + name.len() + text.len()).sum();
+    if present + needed > MAX_ANNOTATION_BYTES {
+        drop_empty_maps(object);
         return None;
     }
-    let count = added.len();
-    annotations.fields.extend(added.into_iter().map(|(key, value)| (key.into(), Node::string(&value))));
-    Some(count)
+    let annotation = |(name, text): (String, String)| ([PRESERVED_PREFIX, &name].concat().into(), Node::string(&text));
+    annotations.fields.extend(added.into_iter().map(annotation));
+    Some(())
 }
 
 pub(super) fn drop_empty_maps(object: &mut Node<'_>) {

@@ -55,6 +55,23 @@ impl Schema {
         changed
     }
 
+    /// Takes out each field that has its default value.
+    pub(crate) fn remove_defaults(&self, node: &mut Node<'_>) {
+        if !self.has_defaults_inside {
+        } else if let Some(object) = node.as_object() {
+            object.fields.retain_mut(|(key, field)| {
+                let Some(schema) = self.field(key) else { return true };
+                let is_default =
+                    |field: &Node<'_>| schema.default.as_ref().is_some_and(|default| field.equals(default));
+                let was_default = is_default(field);
+                schema.remove_defaults(field);
+                !was_default && !is_default(field)
+            });
+        } else if let Some(list) = node.as_list() {
+            list.items.iter_mut().for_each(|item| self.item().remove_defaults(item));
+        }
+    }
+
     /// Takes out of the value whatever does not fit, and returns whether the value itself can stay.
     pub(crate) fn keep_fitting(&self, value: &mut Value) -> bool {
         match value {

@@ -11,10 +11,10 @@ use std::sync::{Arc, LazyLock};
 
 use serde_json::{Value, json};
 pub use validate::Violation;
-pub(crate) use versions::NEWLY_DECLARED;
+pub(crate) use versions::{LIST_KEYS, NEWLY_DECLARED};
 pub use versions::{Schemas, VersionSchema};
 
-use crate::path::EACH;
+use crate::path::{EACH, Path};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Kind {
@@ -124,6 +124,8 @@ pub struct Schema {
     /// The live schema has this field, but the one that the rules were checked against did not.
     pub(crate) newly_declared: bool,
     pub(crate) has_defaults_inside: bool,
+    /// What the config says identifies the items of this list.
+    pub(crate) list_keys: Vec<String>,
 }
 
 static ANYTHING: LazyLock<Arc<Schema>> =
@@ -211,6 +213,7 @@ impl Schema {
             not: child("not").map(Box::new),
             newly_declared: flag(NEWLY_DECLARED),
             has_defaults_inside: false,
+            list_keys: texts(LIST_KEYS),
         };
         let has_defaults = node.inner().any(|inner| inner.default.is_some() || inner.has_defaults_inside);
         node.has_defaults_inside = has_defaults;
@@ -245,6 +248,11 @@ impl Schema {
         self.items.as_ref().unwrap_or(&ANYTHING)
     }
 
+    /// The fields that identify this list's items, by the schema or else by the config.
+    pub(crate) fn item_keys(&self) -> &[String] {
+        if let ListType::Map(keys) = &self.list_type { keys } else { &self.list_keys }
+    }
+
     /// The schema at a path, in which `[]` enters a list's items or a map's values.
     pub fn at(self: &Arc<Self>, path: &[String]) -> Option<&Arc<Self>> {
         path.iter().try_fold(self, |schema, key| match key.as_str() {
@@ -269,6 +277,20 @@ impl Schema {
     /// Whether this field, or one inside it, was declared after the rules were checked.
     pub(crate) fn has_newly_declared(&self) -> bool {
         self.newly_declared || self.inner().any(|inner| inner.has_newly_declared())
+    }
+
+    /// Adds the paths of the fields that this schema has and `other` has no place for.
+    pub(crate) fn find_lacking(&self, other: &Self, path: &Path, found: &mut Vec<Path>) {
+        let named = self.properties.iter().map(|(key, own)| (path.child(key), own, other.field(key)));
+        let values = self.values.iter().map(|own| (path.each(), own, other.other_fields()));
+        for (path, own, theirs) in
+            named.chain(values).chain(self.items.iter().map(|own| (path.each(), own, Some(other.item()))))
+        {
+            match theirs.filter(|theirs| theirs.kind.holds(own.kind)) {
+                Some(theirs) => own.find_lacking(theirs, &path, found),
+                None => found.push(path),
+            }
+        }
     }
 
     fn is_open(&self) -> bool {

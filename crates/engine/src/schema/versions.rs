@@ -3,8 +3,12 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::path::EACH;
+
 /// Our own keyword, never stored: see [`Schemas::marked_against`].
 pub(crate) const NEWLY_DECLARED: &str = "x-conversion-newly-declared";
+/// Likewise, for a config's `listKeys`.
+pub(crate) const LIST_KEYS: &str = "x-conversion-list-keys";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -36,6 +40,18 @@ impl Schemas {
     /// Whether relabelling an object, as `strategy: None` does, could change what it means.
     pub fn versions_differ(&self) -> bool {
         self.clone().without_descriptions().versions.windows(2).any(|pair| pair[0].schema != pair[1].schema)
+    }
+
+    /// The node at a path of one version's schema, in which `[]` enters a list's items or a map's values.
+    pub(crate) fn node_mut(&mut self, version: &str, path: &[String]) -> Option<&mut Value> {
+        let root = &mut self.versions.iter_mut().find(|known| known.name == version)?.schema;
+        path.iter()
+            .try_fold(root, |node, key| match key.as_str() {
+                EACH if node["type"] == "array" => node.get_mut("items"),
+                EACH => node.get_mut("additionalProperties"),
+                key => node.get_mut("properties")?.get_mut(key),
+            })
+            .filter(|node| node.is_object())
     }
 
     /// These schemas, with each field that `checked` lacks marked as newly declared.

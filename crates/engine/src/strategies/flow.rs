@@ -30,6 +30,10 @@ impl Lens for Include {
         if self.at.is_empty() { cx.include(&self.rule_set) } else { self.lower_at(cx, &paths) }
     }
 
+    fn only_moves(&self) -> bool {
+        true
+    }
+
     fn check(&self, rules: &Rules) -> Vec<(String, Note)> {
         let (name, names) = (&self.rule_set, rules.rule_sets.iter().map(|set| set.name.as_str()));
         if names.clone().any(|known| known == name) {

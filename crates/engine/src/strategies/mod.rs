@@ -27,11 +27,17 @@ use crate::plan::Fault;
 use crate::plan::step::Codec;
 use crate::schema::Schema;
 use crate::side::{Pair, Side};
+use crate::values::normalize_numbers;
 
 /// A strategy's parameter block.
 pub(crate) trait Lens {
     /// Adds both directions of the rule. `None` means that it gave up, having reported why.
     fn lower(&self, cx: &mut Lowering<'_>) -> Option<()>;
+
+    /// Whether the rule itself changes no value and leaves none out, whatever the rules nested in it do.
+    fn only_moves(&self) -> bool {
+        false
+    }
 
     /// What is wrong whatever the schemas say, by parameter.
     fn check(&self, _rules: &Rules) -> Vec<(String, Note)> {
@@ -72,6 +78,7 @@ impl Fitting {
 
     fn fit(&self, mut value: Value) -> Result<Option<Value>, Fault> {
         self.schema.prune(&mut value);
+        normalize_numbers(&mut value);
         if self.is_preserved && !self.schema.fits(&value) {
             return Err(Fault::new("the converted value does not have the types that its schema declares"));
         }

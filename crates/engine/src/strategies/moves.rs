@@ -44,6 +44,10 @@ impl Lens for FieldRename {
         Some(())
     }
 
+    fn only_moves(&self) -> bool {
+        true
+    }
+
     fn nested(&self) -> Vec<(String, &NestedRules)> {
         vec![("rules".to_owned(), &self.rules)]
     }
@@ -86,6 +90,10 @@ impl Lens for ForEach {
         }
         convey_both(cx, &fields, carries);
         Some(())
+    }
+
+    fn only_moves(&self) -> bool {
+        self.filter.is_none()
     }
 
     fn check(&self, _: &Rules) -> Vec<(String, Note)> {

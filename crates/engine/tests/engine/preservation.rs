@@ -54,14 +54,22 @@ fn each_leaf_has_an_annotation_named_for_its_place() {
     assert_eq!(names("{n: 1, new: {x: 1, y: [1, 2]}}"), names("{n: 2, new: {x: 3, y: []}}"));
 }
 
-/// These annotations are in users' clusters. They must always open, and new ones must be spelled the same.
+/// These annotations are in users' clusters. They must always open, and new ones must be spelled the same, so that an
+/// update between replicas of two releases changes none. A stamp may only grow.
 #[test]
 fn the_stored_format_stays_as_it_is() {
     let plan = preserving(include_str!("cases/format-1.yaml"));
     let stored = yaml(include_str!("cases/format-1.yaml"));
     let mut view = plan.convert_value(&stored["object"], SPOKE).unwrap();
-    assert_eq!(view["metadata"]["annotations"], stored["annotations"], "{:#}", view["metadata"]["annotations"]);
+    let stamp = |view: &Value| {
+        let mut annotations = view["metadata"]["annotations"].as_object().unwrap().iter();
+        annotations.find(|(key, _)| key.contains("/under-")).unwrap().1.as_str().unwrap().to_owned()
+    };
+    let written = view.clone();
     view["metadata"]["annotations"] = stored["annotations"].clone();
+    assert_eq!(preserved(&written), preserved(&view));
+    assert!(stamp(&written).starts_with(stamp(&view).trim_end_matches('}')), "{}", stamp(&written));
+    assert_eq!(stamp(&written), stored["stamp"]);
     assert_eq!(up(&plan, &view), stored["object"]);
 }
 

@@ -19,6 +19,8 @@ tests:
       - {series: 'dco_webhook_conversion_review_duration_seconds_bucket{target="t",le="+Inf"}', values: 0+100x90}
       - {series: 'dco_webhook_preservation_fields_total{target="t",event="preserved"}', values: 0+9x90}
       - {series: 'dco_webhook_preservation_fields_total{target="t",event="unconvertible"}', values: 3x90}
+      - {series: 'dco_webhook_preserved_dropped_total{target="t",cause="other_object"}', values: 0+9x90}
+      - {series: 'dco_webhook_preserved_dropped_total{target="t",cause="schema"}', values: 3x90}
       - {series: 'dco_webhook_lossy_conversion_total{target="t",direction="hub_to_spoke"}', values: 7x90}
       - {series: 'dco_watch_map_list_errors_total{pod="a",map_func="Secret"}', values: 0x25 2x64}
       - {series: 'controller_runtime_reconcile_total{job="theirs",instance="a",result="error"}', values: 0+9x90}
@@ -122,6 +124,8 @@ tests:
       - {series: 'dco_manager_analyze_failures_total{target="old"}', values: 0x19 1x70}
       - {series: 'dco_webhook_preservation_fields_total{target="new",event="unconvertible"}', values: _x20 1x70}
       - {series: 'dco_webhook_preservation_fields_total{target="old",event="unconvertible"}', values: 0x19 1x70}
+      - {series: 'dco_webhook_preserved_dropped_total{target="new",cause="corrupt"}', values: _x20 1x70}
+      - {series: 'dco_webhook_preserved_dropped_total{target="old",cause="unknown_item"}', values: 0x19 1x70}
       - {series: 'dco_webhook_preservation_incomplete_objects_total{target="new"}', values: _x20 1x70}
       - {series: 'dco_webhook_preservation_incomplete_objects_total{target="old"}', values: 0x19 1x70}
       - {series: 'dco_manager_wiring_last_restored_timestamp_seconds{target="new"}', values: _x20 1200x70}
@@ -135,6 +139,8 @@ tests:
           - {value: 1, labels: '{alertname="ManagerReconcileAnalyzeFailures",severity="warning",target="old"}'}
           - {value: 1, labels: '{alertname="ConversionWebhookUnconvertibleValues",severity="warning",target="new"}'}
           - {value: 1, labels: '{alertname="ConversionWebhookUnconvertibleValues",severity="warning",target="old"}'}
+          - {value: 1, labels: '{alertname="ConversionWebhookPreservedDataDropped",severity="warning",target="new",cause="corrupt"}'}
+          - {value: 1, labels: '{alertname="ConversionWebhookPreservedDataDropped",severity="warning",target="old",cause="unknown_item"}'}
           - {value: 1, labels: '{alertname="ConversionWebhookPreservationOverflow",severity="warning",target="new"}'}
           - {value: 1, labels: '{alertname="ConversionWebhookPreservationOverflow",severity="warning",target="old"}'}
           - {value: 1, labels: '{alertname="ManagerWiringRestored",severity="warning",target="new"}'}

@@ -50,3 +50,5 @@ annotations:
   preserved.conversion.terasky.com/c614a3d108d7d960: '{"v":1,"of":"v2","in":"v1","for":"d29be2c754ac1ea7","path":["spec","hidden",{"keys":{"id":2}}],"anchor":1,"do":{"insert":{"at":0,"item":{"id":2}}}}'
   preserved.conversion.terasky.com/d7622ac3ebfb4fbf: '{"v":1,"of":"v2","in":"v1","for":"d29be2c754ac1ea7","path":["spec","one",{"absent":1}],"anchor":1,"do":{"insert":{"at":1,"item":{"tag":"f"}}}}'
   preserved.conversion.terasky.com/under-cef3f3913a9ea298: '{"v":1,"of":"v2","in":"v1","under":"66599c2877f5e6f8"}'
+# The stamp with all that it has gained since. Its sums are stored too, so they never change either.
+stamp: '{"v":1,"of":"v2","in":"v1","under":"66599c2877f5e6f8","by":[35494601361,157712246354,219986743154,539520864132,576859161902,657440137899,663536927878,822789798772,887427144318,937606666072,1034868007631,1053831686497],"outline":{"at":"v1","lists":[[["spec","plain"],{"rows":[[282258728865,0,0]],"columns":{"223558382671":1009346015449,"405512480315":95588154555}}],[["spec","keyed"],{"rows":[[748062163113,0,0]],"columns":{"283024408907":591201053468}}]],"items":[[617662210774,["spec","keyed",0]],[994350345255,["spec","plain",0]]]}}'

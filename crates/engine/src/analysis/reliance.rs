@@ -1,0 +1,69 @@
+//! Notes, for preservation, which rules decide the fate of each field.
+
+use super::lowering::{Current, Lowering};
+use super::partial::has_several_leaves;
+use crate::finding::Place;
+use crate::language::{Rule, Strategy};
+use crate::path::Path;
+use crate::preservation::Checksum;
+use crate::side::{Pair, Side};
+
+impl Lowering<'_> {
+    /// The same for a rule and its mirror image, so that moving the hub changes nothing, and whatever its remarks.
+    pub(super) fn checksum_of(&self, rule: &Rule) -> Checksum {
+        let is_conditional = !self.draft.premises.is_empty();
+        let only_moves = rule.when.is_none() && rule.lens().is_some_and(crate::strategies::Lens::only_moves);
+        if !self.rules.preservation.is_on() || (only_moves && !is_conditional) {
+            return Checksum::default();
+        }
+        let mut sum = if is_conditional { self.rule.checksum } else { Checksum::default() };
+        let mut rule = rule.clone();
+        (rule.reason, rule.acknowledge_lossy) = (None, false);
+        for _ in Side::BOTH {
+            rule = rule.mirrored(&|_| String::new()).unwrap_or(rule);
+            sum.include(Checksum::default().then(&serde_json::to_string(&rule).expect("rules always serialise")));
+        }
+        sum
+    }
+
+    /// `reads` start at the present scope.
+    pub(super) fn note_reads(&mut self, side: Side, reads: &[Path]) {
+        self.rule.reads.extend(reads.iter().map(|path| (side, self.draft.prefix[side].join(path))));
+    }
+
+    pub(super) fn note_reliance(&mut self, rule: &Rule, place: &Place, lowered: &Current) {
+        if lowered.checksum.is_empty() {
+            return;
+        }
+        // A rule does something else once a field has another type.
+        let mut sum = lowered.checksum;
+        for ((_, path), schema) in &lowered.fields {
+            sum.include(Checksum::default().then(&format!("{path} {}", schema.kind)));
+        }
+        let fields =
+            Pair::from_fn(|side| lowered.fields.iter().filter(|((own, _), _)| *own == side).collect::<Vec<_>>());
+        let is_several =
+            |side: Side| fields[side].len() > 1 || fields[side].iter().any(|(_, schema)| has_several_leaves(schema));
+        let is_one_to_one = Side::BOTH.iter().all(|side| fields[*side].len() == 1 && !is_several(*side));
+        let is_unconditional = lowered.reads.is_empty() && self.draft.premises.is_empty();
+        let needs_whole = !(is_unconditional && (is_one_to_one || rule.strategy == Strategy::Delete));
+        for (side, path) in lowered.fields.keys().chain(&lowered.reads) {
+            self.ledger.reliance[*side].add_rule(path, sum);
+            self.ledger.reliance[*side].at(path).needs_whole |= needs_whole;
+        }
+
+        let makes_up = matches!(
+            rule.strategy,
+            Strategy::Fill | Strategy::Omit | Strategy::ObjectToScalar | Strategy::ScalarToObject
+        );
+        for side in Side::BOTH.into_iter().filter(|_| lowered.source.preserved && !makes_up) {
+            if let ([((_, several), _), ..], [((_, one), _)]) = (&fields[side][..], &fields[side.other()][..])
+                && is_several(side)
+                && !is_several(side.other())
+                && !rule.lens().is_some_and(crate::strategies::Lens::only_moves)
+            {
+                self.ledger.report_folded(side, several, one, place);
+            }
+        }
+    }
+}

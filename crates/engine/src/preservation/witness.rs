@@ -1,0 +1,206 @@
+//! Keeps server-side apply from erasing what is still applied.
+//!
+//! To learn what an applier has dropped, the apiserver converts both the whole object and the part that is still owned
+//! to each manager's version, keeps of the whole the paths that the part has too, and converts that back. A field that
+//! does not survive is erased. A rule that joins fields, or tests one, may give the part other paths than the whole.
+//!
+//! So in those conversions each such field also gets an annotation named for its path: a witness. Exactly those of the
+//! part survive, and if any has not, the survivors put their fields back. No witness is ever stored, or shown in a read.
+
+use serde::{Deserialize, Serialize};
+
+use super::Reliance;
+use super::address::keys_of;
+use super::entry::{FORMAT, MAX_PATH_LENGTH, Occurrence, Segment, Selector};
+use super::fingerprint::{canonical, digest};
+use crate::document::{List, Node, Object, RawJson};
+use crate::plan::Version;
+use crate::schema::{Kind, ListType, Schema};
+
+pub(super) const PREFIX: &str = "applying";
+
+#[derive(Serialize, Deserialize)]
+struct Witness {
+    v: u32,
+    of: String,
+    toward: String,
+    /// How many were made together.
+    among: usize,
+    path: Vec<Segment>,
+    /// A leaf's value, or an empty container.
+    is: RawJson,
+}
+
+/// Goes with the witnesses, and says where their trip began.
+#[derive(Serialize, Deserialize)]
+struct Origin {
+    v: u32,
+    from: String,
+    had_uid: bool,
+}
+
+/// The witnesses that an object carries.
+#[derive(Default)]
+pub(super) struct Witnesses {
+    origin: Option<Origin>,
+    all: Vec<Witness>,
+}
+
+impl Witnesses {
+    /// `name` is the annotation's key, without our prefix.
+    pub fn read(&mut self, name: &str, text: &str) {
+        if name == PREFIX {
+            self.origin = serde_json::from_str(text).ok();
+        } else {
+            self.all.extend(serde_json::from_str(text).ok());
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
+    pub fn began_at(&self, version: &str) -> bool {
+        self.origin.as_ref().is_some_and(|origin| origin.from == version)
+    }
+
+    /// Whether an object that has no uid is what the apiserver has left of one that had.
+    pub fn began_with_uid(&self) -> bool {
+        self.origin.as_ref().is_some_and(|origin| origin.had_uid)
+    }
+
+    /// `is_part` says that the object is known not to be the whole.
+    pub fn take_down(
+        &mut self,
+        object: &mut Node<'_>,
+        from: &Version,
+        toward: &str,
+        reliance: &Reliance,
+        is_part: bool,
+    ) {
+        let mut walk = Walk { path: Vec::new(), found: Vec::new(), is_part };
+        walk.visit(object, &from.schema, Some(reliance), false);
+        self.all.retain(|witness| witness.of != from.name || witness.toward != toward);
+        let among = walk.found.len();
+        self.all.extend(walk.found.into_iter().map(|(path, is)| Witness {
+            v: FORMAT,
+            of: from.name.clone(),
+            toward: toward.to_owned(),
+            among,
+            path,
+            is,
+        }));
+    }
+
+    /// Uses up those that were made on leaving `to` for `from`.
+    pub fn put_back(&mut self, object: &mut Node<'_>, to: &Version, from: &str, is_part: bool) {
+        let own: Vec<_> = self.all.extract_if(.., |witness| witness.of == to.name && witness.toward == from).collect();
+        let survivors = own.len();
+        for Witness { path, is, .. } in own.into_iter().filter(|witness| is_part || witness.among > survivors) {
+            if path.len() <= MAX_PATH_LENGTH && !super::entry::is_in_envelope(&path) {
+                fill(object, &to.schema, &path, is);
+            }
+        }
+    }
+
+    pub fn into_annotations(self, from: &str, has_uid: bool) -> Vec<(String, String)> {
+        let json = "an annotation always serialises";
+        let origin = self.origin.unwrap_or_else(|| Origin { v: FORMAT, from: from.to_owned(), had_uid: has_uid });
+        let annotation = |witness: &Witness| {
+            let place = serde_json::to_string(&(&witness.of, &witness.toward, &witness.path)).expect(json);
+            (format!("{PREFIX}-{}", digest(&place)), serde_json::to_string(witness).expect(json))
+        };
+        self.all
+            .iter()
+            .map(annotation)
+            .chain([(PREFIX.to_owned(), serde_json::to_string(&origin).expect(json))])
+            .collect()
+    }
+}
+
+/// Visits what server-side apply tracks as fields.
+struct Walk {
+    path: Vec<Segment>,
+    found: Vec<(Vec<Segment>, RawJson)>,
+    is_part: bool,
+}
+
+impl Walk {
+    fn visit(&mut self, node: &mut Node<'_>, schema: &Schema, reliance: Option<&Reliance>, mut needs_whole: bool) {
+        needs_whole |= reliance.is_some_and(|reliance| reliance.needs_whole);
+        if !(needs_whole || reliance.is_some()) || super::entry::is_in_envelope(&self.path) {
+            return;
+        }
+        let empty = match node.kind() {
+            _ if self.path.len() >= MAX_PATH_LENGTH => None,
+            Some(Kind::Object) if !schema.atomic => Some(serde_json::json!({})),
+            Some(Kind::Array) if schema.list_type != ListType::Atomic => Some(serde_json::json!([])),
+            _ => None,
+        };
+        // A container that the apiserver has emptied has a path, but nothing that the destination could show for it.
+        let is_left_behind = reliance.is_some_and(|reliance| reliance.is_left_behind);
+        if !self.path.is_empty() && (needs_whole || (is_left_behind && (!self.is_part || node.is_null()))) {
+            self.found.push((self.path.clone(), empty.as_ref().map_or_else(|| canonical(node), RawJson::of_value)));
+        }
+        if empty.is_none() {
+        } else if let Some(object) = node.as_object() {
+            for (key, field) in &mut object.fields {
+                let Some(inner) = schema.field(key) else { continue };
+                self.path.push(Segment::Key(key.to_string()));
+                self.visit(field, inner, reliance.and_then(|reliance| reliance.field(key)), needs_whole);
+                self.path.pop();
+            }
+        } else if let Some(list) = node.as_list() {
+            for item in &mut list.items {
+                let Some(selector) = selector(item, schema) else { continue };
+                self.path.push(Segment::Item(selector));
+                self.visit(
+                    item,
+                    schema.item(),
+                    reliance.and_then(|reliance| reliance.field(crate::path::EACH)),
+                    needs_whole,
+                );
+                self.path.pop();
+            }
+        }
+    }
+}
+
+fn selector(item: &mut Node<'_>, list: &Schema) -> Option<Selector> {
+    match &list.list_type {
+        ListType::Map(keys) => keys_of(item, keys).map(Selector::Keys),
+        _ => Some(Selector::Content(vec![Occurrence(digest(canonical(item).get()), 0, 1)])),
+    }
+}
+
+/// Makes a path exist. An annotation is user input, so it may add only what the schema declares.
+fn fill(node: &mut Node<'_>, schema: &Schema, path: &[Segment], value: RawJson) -> Option<()> {
+    let Some((first, rest)) = path.split_first() else {
+        if node.is_null() && schema.fits(&value.to_value()?) {
+            *node = value.into_node();
+        }
+        return Some(());
+    };
+    match first {
+        Segment::Key(key) => {
+            let inner = schema.field(key)?;
+            if node.is_null() {
+                *node = Node::Object(Object::default());
+            }
+            fill(node.as_object()?.slot(key.clone()), inner, rest, value)
+        }
+        Segment::Item(wanted) => {
+            if node.is_null() && schema.kind == Kind::Array {
+                *node = Node::List(List::default());
+            }
+            let items = &mut node.as_list()?.items;
+            let found = items.iter_mut().position(|item| selector(item, schema).as_ref() == Some(wanted));
+            if found.is_none() {
+                let bare = if let Selector::Keys(keys) = wanted { keys.clone().into() } else { value.to_value()? };
+                items.push(schema.item().fits(&bare).then(|| Node::from_value(&bare))?);
+            }
+            let position = found.unwrap_or(items.len() - 1);
+            fill(&mut items[position], schema.item(), rest, value)
+        }
+    }
+}
