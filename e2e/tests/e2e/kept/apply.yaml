@@ -105,40 +105,49 @@
     - {reads: v2, name: again, spec: *empty, only: [Twin, Annotations]}
     - {apply: v2, spec: &filled {selector: {matchTags: {size: large}}, shelves: 2}}
     - *held
-    - {apply: v2, spec: &no-tags {selector: {matchTags: {}}, shelves: 2}}
-    - {reads: v2, spec: *no-tags}
-    - {apply: v2, spec: *filled}
-    - {apply: v2, spec: *empty}
-    - {reads: v2, spec: *empty}
-    - {apply: v2, spec: *filled}
+    # With one version too, the apiserver makes a null of what an apply empties, and then refuses it.
+    - {apply: v2, spec: {selector: {matchTags: {}}, shelves: 2}, refused: &nulled 'must be of type object: "null"'}
+    - {reads: v2, spec: *filled}
+    - {apply: v2, spec: *empty, refused: *nulled}
+    - {reads: v2, spec: *filled}
     - {apply: v2, spec: {shelves: 2}}
     - {reads: v2, spec: {shelves: 2}}
     - {apply: v2, name: bare, spec: {selector: {matchTags: {size: large}}}}
     - {<<: *held, name: bare}
-    - {apply: v2, name: bare, spec: {}}
-    - {reads: v2, name: bare, spec: {}}
+    - {apply: v2, name: bare, spec: {}, refused: *nulled}
+    - {reads: v2, name: bare, spec: {selector: {matchTags: {size: large}}}}
 
 - case: a patch empties a block that only the newer version has
-  versions:
+  versions: &framed
     v1: {width: string, depth: string, remark: string}
     v2: {frame: {width: string, depth: string, metal: string, paint: string}, remark: string}
   stored: [v1, v2]
   under: [Twin, Annotations]
-  rules:
+  rules: &unframing
     - {strategy: FieldRename, fieldRename: {hubPath: spec.frame.width, spokePath: spec.width}}
     - {strategy: FieldRename, fieldRename: {hubPath: spec.frame.depth, spokePath: spec.depth}}
   steps:
     - {create: v2, spec: {frame: {metal: steel}}}
     - {apply: v1, as: old, spec: {remark: new}}
-    - {apply: v2, spec: {frame: {paint: red}}}
     - {patch: v2, spec: {frame: {metal: null}}}
     - {apply: v1, as: old, spec: {remark: used}}
+    - {apply: v2, spec: {frame: {paint: red}}}
     - {apply: v2, spec: {frame: {depth: deep}}}
-    - {reads: v2, spec: {frame: {depth: deep}, remark: used}}
-    - {create: v2, name: emptied, spec: {frame: {metal: steel}}}
-    - {apply: v1, name: emptied, as: old, spec: {remark: new}}
-    - {patch: v2, name: emptied, spec: {frame: {metal: null}}}
-    - {apply: v1, name: emptied, as: old, spec: {remark: used}}
-    - {apply: v2, name: emptied, spec: {frame: {paint: red}}}
-    - {apply: v2, name: emptied, spec: {frame: {paint: blue}}}
-    - {reads: v2, name: emptied, spec: {frame: {paint: blue}, remark: used}}
+    - {reads: v2, spec: &deep {frame: {depth: deep}, remark: used}}
+    # The block is its creator's, so it stays, and is null once its last field has gone.
+    - {apply: v2, spec: {remark: used}, refused: *nulled}
+    - {reads: v2, spec: *deep}
+
+- case: an applier at the older version drops the last field of a block that it cannot see
+  versions: *framed
+  stored: [v1, v2]
+  under: [Annotations, Guarded]
+  rules: *unframing
+  steps:
+    - {create: v2, spec: {frame: {metal: steel}}}
+    - {apply: v1, spec: {depth: deep, remark: new}}
+    - {patch: v2, spec: {frame: {metal: null}}}
+    - {apply: v1, spec: {remark: used}}
+    - {reads: v1, spec: {remark: used}}
+    - {apply: v1, spec: {width: wide}}
+    - {reads: v2, spec: {frame: {width: wide}}}
