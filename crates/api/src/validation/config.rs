@@ -3,7 +3,7 @@
 use conversion_engine::{Analysis, Finding, Rules, Severity, analyze, check_structure};
 
 use super::{Problem, is_object_name};
-use crate::{Config, Target};
+use crate::{Config, Target, config::DriftPolicy};
 
 /// All that is known to be wrong with a config.
 #[derive(Debug, Default)]
@@ -54,6 +54,7 @@ pub fn validate_config(config: &Config, target: Option<&Target>) -> ConfigVerdic
         verdict.problems.push(Problem::new(&target_field, message));
     }
     verdict.problems.extend(check_review_versions(&config.review_versions()));
+    verdict.cautions.extend((config.serving.drift_policy == DriftPolicy::FailClosed).then(erased_managers));
     match (&config.rules, target) {
         (Err(error), _) => verdict.problems.push(Problem::new("spec", format!("cannot read the rules: {error}"))),
         (Ok(rules), None) => verdict.structure = check_structure(rules),
@@ -71,6 +72,14 @@ fn check_review_versions(versions: &[String]) -> Option<Problem> {
     let distinct = versions.iter().collect::<std::collections::BTreeSet<_>>().len() == versions.len();
     let message = "list v1, v1beta1 or both, and each only once";
     (!known || !distinct).then(|| Problem::new("spec.conversionReviewVersions", message))
+}
+
+/// No webhook can prevent this: the apiserver ignores a failed conversion when it tracks an update's fields.
+fn erased_managers() -> Problem {
+    let message = "while FailClosed refuses conversions, an update or patch at the storage version still succeeds, and \
+                   the apiserver erases the object's managedFields if they name another version; prefer \
+                   KeepServingStale where clients use server-side apply";
+    Problem::new("spec.driftPolicy", message)
 }
 
 fn stored_without_rules(rules: &Rules, target: &Target) -> Vec<Problem> {
