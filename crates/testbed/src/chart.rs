@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use tokio::task::spawn_blocking;
 
-use crate::{Cluster, OPERATOR_NAMESPACE, Package, Programs, documents, output_of, workspace_root};
+use crate::{Cluster, OPERATOR_NAMESPACE, Package, Product, Programs, documents, output_of, workspace_root};
 
 const RELEASE: &str = "conversion";
 
@@ -67,6 +67,11 @@ impl Cluster {
     /// Runs the hook for a Helm event as a local process, with its Job's arguments and its own rights. It returns the
     /// log, as an error if the hook fails.
     pub async fn run_hook(&self, event: &str) -> Result<String> {
+        self.run_hook_of(&self.product, event).await
+    }
+
+    /// [`Self::run_hook`] with any release's binary.
+    pub async fn run_hook_of(&self, release: &Product, event: &str) -> Result<String> {
         let mut manifests = spawn_blocking(|| render(&Self::chart_values())).await??;
         manifests.retain(|manifest| {
             let events = manifest["metadata"]["annotations"]["helm.sh/hook"].as_str().unwrap_or_default();
@@ -79,7 +84,7 @@ impl Cluster {
         let account = job["spec"]["template"]["spec"]["serviceAccountName"].as_str().unwrap_or_default();
         let kubeconfig = self.kubeconfig_for(OPERATOR_NAMESPACE, account).await?;
         let name = format!("{event}-{:08x}", fastrand::u32(..));
-        let mut process = self.spawn(&name, &self.product.operator, |command| {
+        let mut process = self.spawn(&name, &release.operator, |command| {
             command.env("KUBECONFIG", kubeconfig).args(args(job));
         })?;
         ensure!(process.exited().await?.success(), "{}", process.log());

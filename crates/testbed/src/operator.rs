@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use crate::{Cluster, Object, Process, eventually, http};
+use crate::{Cluster, Object, Process, Product, eventually, http};
 
 pub const OPERATOR_NAMESPACE: &str = "conversion-system";
 pub const ADMISSION_SERVICE: &str = "conversion-operator-webhook-service";
@@ -29,20 +29,25 @@ impl Operator {
 
     /// Starts an operator with admission off, and waits until it is ready. `args` come last, so they win.
     pub async fn start(cluster: &Cluster, args: &[&str]) -> Result<Self> {
-        Self::launch(cluster, "false", args).await
+        Self::launch(cluster, &cluster.product, "false", args).await
     }
 
     /// [`Self::start`] with admission on. It registers once [`Cluster::lead_admission_to`] has been called.
     pub async fn start_admitting(cluster: &Cluster, args: &[&str]) -> Result<Self> {
-        Self::launch(cluster, "true", args).await
+        Self::start_release(cluster, &cluster.product, args).await
     }
 
-    async fn launch(cluster: &Cluster, enable_webhooks: &str, args: &[&str]) -> Result<Self> {
+    /// [`Self::start_admitting`] with any release's binary.
+    pub async fn start_release(cluster: &Cluster, release: &Product, args: &[&str]) -> Result<Self> {
+        Self::launch(cluster, release, "true", args).await
+    }
+
+    async fn launch(cluster: &Cluster, release: &Product, enable_webhooks: &str, args: &[&str]) -> Result<Self> {
         static STARTED: AtomicU32 = AtomicU32::new(1);
         let (admission, probes, metrics) = (cluster.free_address()?, cluster.free_address()?, cluster.free_address()?);
         let kubeconfig = cluster.kubeconfig_for(OPERATOR_NAMESPACE, OPERATOR_NAME).await?;
         let name = format!("operator-{}", STARTED.fetch_add(1, Ordering::Relaxed));
-        let mut process = cluster.spawn(&name, &cluster.product.operator, |command| {
+        let mut process = cluster.spawn(&name, &release.operator, |command| {
             command
                 .envs([("POD_NAMESPACE", OPERATOR_NAMESPACE), ("ENABLE_WEBHOOKS", enable_webhooks)])
                 .env("KUBECONFIG", kubeconfig)

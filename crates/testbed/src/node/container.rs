@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, net::SocketAddr, time::Duration};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use k8s_openapi::{
     api::core::v1::{Container, EnvVar, Pod, Probe},
     apimachinery::pkg::util::intstr::IntOrString,
@@ -13,8 +13,6 @@ use tokio::time::{Instant, timeout};
 use super::{CONTAINER_NAME, Node, volumes::Volumes};
 use crate::{Process, http};
 
-/// A pod whose image ends in this never starts, as if the image could not be pulled.
-const UNPULLABLE_TAG: &str = ":unpullable";
 /// Far above a probe's own timeout, which a busy machine would miss.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -38,15 +36,12 @@ pub(super) struct Running {
 impl Running {
     pub async fn start(node: &Node, pod: &Pod, volumes: &Volumes, ports: &HashMap<i32, SocketAddr>) -> Result<Self> {
         let container = of(pod).context("the pod has no webhook-server container")?;
-        ensure!(
-            !container.image.as_ref().is_some_and(|image| image.ends_with(UNPULLABLE_TAG)),
-            "cannot pull the image"
-        );
+        let program = node.images.pull(container.image.as_deref().unwrap_or_default())?;
         let namespace = pod.namespace().unwrap_or_default();
         let account = pod.spec.as_ref().and_then(|spec| spec.service_account_name.as_deref()).unwrap_or("default");
 
         let sandbox = &node.control_plane.sandbox;
-        let mut command = sandbox.command(&node.program);
+        let mut command = sandbox.command(&program);
         command
             .args(container.args.iter().flatten().map(|arg| localise(arg, container, volumes, ports)))
             .envs(

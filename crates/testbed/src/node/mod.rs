@@ -2,6 +2,7 @@
 
 mod container;
 mod crash;
+mod images;
 mod pod;
 mod volumes;
 
@@ -19,6 +20,7 @@ use kube::{ResourceExt, runtime::reflector::Store};
 use serde_json::Value;
 use tokio::task::JoinSet;
 
+use self::images::Images;
 use crate::{control_plane::ControlPlane, http};
 
 pub(crate) const NODE_NAME: &str = "testbed";
@@ -29,7 +31,7 @@ const FIRST_POD_IP: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
 
 pub(crate) struct Node {
     control_plane: Arc<ControlPlane>,
-    program: PathBuf,
+    images: Images,
     pods: Store<Pod>,
     secrets: Store<Secret>,
     /// Where each pod's ports really are, by its reported IP and port.
@@ -61,7 +63,8 @@ impl Replica {
 
 impl Node {
     pub fn new(control_plane: Arc<ControlPlane>, program: PathBuf, pods: Store<Pod>, secrets: Store<Secret>) -> Self {
-        Self { control_plane, program, pods, secrets, addresses: Mutex::default(), killed: Mutex::default() }
+        let images = Images::new(program);
+        Self { control_plane, images, pods, secrets, addresses: Mutex::default(), killed: Mutex::default() }
     }
 
     /// Runs every pod that appears. Dropping the future kills them.
