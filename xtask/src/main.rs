@@ -6,6 +6,7 @@ mod drill;
 mod e2e_node;
 mod image;
 mod quickstart;
+mod record;
 
 use std::{ffi::OsString, os::unix::process::CommandExt, process::ExitCode};
 
@@ -37,6 +38,10 @@ enum Task {
     E2eNode(e2e_node::Options),
     /// Assemble both images in target/images, with no container engine.
     Image(image::Options),
+    /// Have a release write objects, configs, revisions and Secrets, and save them as fixtures.
+    Record(record::Options),
+    /// Upgrade a cluster from an earlier release under traffic, and check that no request fails and no field is lost.
+    Upgrade(drill::upgrade::Options),
 }
 
 fn main() -> Result<ExitCode> {
@@ -49,6 +54,8 @@ fn main() -> Result<ExitCode> {
         Task::Drill(options) => return tokio::runtime::Runtime::new()?.block_on(drill::run(options)),
         Task::E2eNode(options) => e2e_node::run(&options),
         Task::Image(options) => image::run(&options),
+        Task::Record(options) => tokio::runtime::Runtime::new()?.block_on(record::run(&options)),
+        Task::Upgrade(options) => return tokio::runtime::Runtime::new()?.block_on(drill::upgrade::run(options)),
     }?;
     Ok(ExitCode::SUCCESS)
 }

@@ -3,18 +3,17 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use conversion_testbed::{Cluster, OPERATOR_NAMESPACE, Object, Operator, Replica, eventually};
+use conversion_testbed::{Cluster, OPERATOR_NAMESPACE, Object, Operator, Replica};
 use fastrand::Rng;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::{
+    fleet::{REPLICAS, SERVER, install, wait_for_fleet, wired_path},
     journal::{Disturbance, Journal},
     kind::{self, Preservation, VERSIONS, Version},
 };
 
-const SERVER: &str = "default";
-const REPLICAS: usize = 2;
 const FIRST_STORAGE: Version = 1;
 
 #[derive(Clone, Copy, Debug)]
@@ -61,25 +60,9 @@ impl<'c> Faults<'c> {
     /// Starts the operator and a server, and waits until the kind converts.
     pub async fn install(cluster: &'c Cluster, preservation: Preservation, rng: Rng) -> Result<Self> {
         let operator = Operator::start(cluster, &[]).await?;
-        let spec = json!({"default": true, "replicas": REPLICAS, "extraArgs": ["--cert-reload-interval=1s"]});
-        let server = json!({"apiVersion": "terasky.com/v1alpha1", "kind": "ConversionWebhookServer", "metadata": {"name": SERVER}, "spec": spec});
-        let (server, crd) = (cluster.apply(&server).await?, cluster.apply(&kind::crd(FIRST_STORAGE)).await?);
         let configs = kind::configs(preservation)?;
-        cluster.apply(&configs[0]).await?.wait_for_condition("Ready", "True").await?;
-        let faults = Self { cluster, rng, operator, server, crd, configs, storage: FIRST_STORAGE };
-        faults.wait_for_fleet(REPLICAS).await?;
-
-        // The apiserver takes up new wiring a moment after it is written.
-        let metadata = json!({"name": "probe", "namespace": "default"});
-        let probe =
-            json!({"apiVersion": kind::api_version(0), "kind": "Parcel", "metadata": metadata, "spec": {"size": "1"}});
-        eventually("the apiserver to convert", async || {
-            let stored = Object::of(cluster.client(), &probe)?.apply(&probe).await?;
-            ensure!(stored["spec"] == probe["spec"], "it came back as {stored}");
-            Ok(())
-        })
-        .await?;
-        Ok(faults)
+        let (server, crd) = install(cluster, &configs[0], FIRST_STORAGE).await?;
+        Ok(Self { cluster, rng, operator, server, crd, configs, storage: FIRST_STORAGE })
     }
 
     /// Each round has every kind of fault once, in an order that the seed gives.
@@ -112,7 +95,7 @@ impl<'c> Faults<'c> {
                 let status = self.operator.process.exited().await?;
                 ensure!(status.success(), "the operator stopped with {status}");
                 self.stop_replica().await?;
-                self.wait_for_fleet(REPLICAS).await?;
+                wait_for_fleet(self.cluster, REPLICAS).await?;
                 self.operator = Operator::start(self.cluster, &[]).await?;
             }
             Fault::KillOperator => journal.during(Disturbance::CrdChanged, self.interrupt_rule_change()).await?,
@@ -122,7 +105,7 @@ impl<'c> Faults<'c> {
                 // without which the next replica to stop would be sent connections for longer than it drains.
                 for replicas in [REPLICAS + 1, REPLICAS] {
                     self.server.patch(&json!({"spec": {"replicas": replicas}})).await?;
-                    self.wait_for_fleet(replicas).await?;
+                    wait_for_fleet(self.cluster, replicas).await?;
                 }
             }
             Fault::RotateLeaf => self.reissue("tls").await?,
@@ -140,7 +123,7 @@ impl<'c> Faults<'c> {
                 }
             }
         }
-        self.wait_for_fleet(REPLICAS).await
+        wait_for_fleet(self.cluster, REPLICAS).await
     }
 
     async fn stop_replica(&mut self) -> Result<()> {
@@ -194,13 +177,6 @@ impl<'c> Faults<'c> {
         Object::of(self.cluster.client(), &self.configs[0])?.wait_for_condition("Ready", "True").await.map(drop)
     }
 
-    async fn wait_for_fleet(&self, count: usize) -> Result<()> {
-        for replica in self.cluster.replicas(SERVER, count).await? {
-            self.cluster.wait_until_routed(&replica, true).await?;
-        }
-        Ok(())
-    }
-
     async fn any_replica(&mut self) -> Result<Replica> {
         Ok(self.cluster.replicas(SERVER, REPLICAS).await?.remove(self.rng.usize(..REPLICAS)))
     }
@@ -212,8 +188,4 @@ impl<'c> Faults<'c> {
     async fn pause(&mut self, most_milliseconds: u64) {
         sleep(Duration::from_millis(self.rng.u64(..most_milliseconds))).await;
     }
-}
-
-fn wired_path(crd: &Value) -> &Value {
-    &crd["spec"]["conversion"]["webhook"]["clientConfig"]["service"]["path"]
 }

@@ -3,10 +3,13 @@
 mod client;
 mod edit;
 mod faults;
+mod fleet;
 mod journal;
 mod kind;
 mod model;
 mod report;
+mod rollout;
+pub mod upgrade;
 mod writer;
 
 use std::{cell::Cell, process::ExitCode, time::Duration};
@@ -55,7 +58,11 @@ pub async fn run(options: Options) -> Result<ExitCode> {
 
     let journal = Journal::start();
     let ended = exercise(&cluster, faults, &journal, rng, options.minutes).await;
-    let report = Report::of(&journal);
+    verdict(&journal, ended)
+}
+
+fn verdict(journal: &Journal, ended: Result<()>) -> Result<ExitCode> {
+    let report = Report::of(journal);
     println!("\n{report}");
     if report.has_lost_fields() {
         if let Err(error) = ended {
