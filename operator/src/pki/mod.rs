@@ -3,6 +3,8 @@
 
 pub mod authority;
 mod credential;
+#[cfg(test)]
+mod released;
 mod trust;
 
 use conversion_api::names::FIELD_MANAGER;
