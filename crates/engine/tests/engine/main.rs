@@ -6,6 +6,7 @@ mod cases;
 mod edits;
 mod examples;
 mod fixture;
+mod kept;
 mod laws;
 mod limits;
 mod plans;

@@ -64,6 +64,34 @@ spec:
                   The version that rules are written against. It need be neither served nor the
                   storage version.
                 type: string
+              listKeys:
+                description: >-
+                  What identifies the items of lists whose schemas do not say, so that an item
+                  keeps its hidden fields when edited.
+                items:
+                  properties:
+                    keys:
+                      description: The fields of an item that together identify it.
+                      items:
+                        type: string
+                      minItems: 1
+                      type: array
+                    path:
+                      description: >-
+                        The list, from the object's root. `[]` enters the items of a list or the values
+                        of a map on the way.
+                      type: string
+                    version:
+                      description: >-
+                        The version that this is about. Left out, it is every version that has this
+                        list with these fields.
+                      type: string
+                  required:
+                  - keys
+                  - path
+                  type: object
+                maxItems: 1000
+                type: array
               preservation:
                 description: >-
                   Whether data that one version cannot hold is kept in annotations, and restored
