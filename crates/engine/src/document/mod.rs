@@ -11,6 +11,7 @@ mod tag;
 mod text;
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 pub(crate) use keyed::Keyed;
 pub(crate) use parse::parse_resource;
@@ -60,7 +61,7 @@ pub(crate) enum Identity {
     #[default]
     Unknown,
     /// The list was a map, whose keys are in this field.
-    Key(String),
+    Key(Arc<String>),
     /// The list was one object.
     Only,
 }
@@ -146,7 +147,7 @@ impl<'a> Node<'a> {
     }
 
     pub fn string(text: &str) -> Self {
-        let mut json = Vec::with_capacity(text.len() + text.len() / 4 + 2);
+        let mut json = Vec::with_capacity(text.len() + text.len().min(1024) + 2);
         quote(text, &mut json);
         Self::Json(String::from_utf8(json).expect("JSON is text").into())
     }

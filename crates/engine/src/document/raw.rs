@@ -66,9 +66,16 @@ impl RawJson {
     }
 
     pub(crate) fn of_node(node: &Node<'_>) -> Self {
-        let mut text = Vec::new();
+        if let Node::Json(text) = node {
+            return Self(text.to_string());
+        }
+        let mut text = Vec::with_capacity(128);
         node.write(&mut text);
         Self(String::from_utf8(text).expect("a node is written from text"))
+    }
+
+    pub(crate) fn into_text(self) -> String {
+        self.0
     }
 
     pub(crate) fn into_node(self) -> Node<'static> {

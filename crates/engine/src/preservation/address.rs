@@ -70,7 +70,7 @@ impl<'d> Directory<'d> {
         }
         let keys = match (schema.item_keys(), &list.identity) {
             (keys @ [_, ..], _) => keys.to_vec(),
-            (_, Identity::Key(key)) => vec![key.clone()],
+            (_, Identity::Key(key)) => vec![key.to_string()],
             // By convention a required name identifies an item, whether or not the list says so.
             _ if schema.item().requires("name") => vec!["name".to_owned()],
             _ => Vec::new(),

@@ -6,7 +6,7 @@ use super::DropCause;
 use super::address::Addresser;
 use super::delta::Delta;
 use super::diff::{Diff, Grain, remove};
-use super::entry::{Entry, State};
+use super::entry::{Entry, State, place_of};
 use super::fingerprint::KnownDefaults;
 use super::judge::{Judge, Ruling};
 use super::owners::Owners;
@@ -155,7 +155,7 @@ impl<'a> Crossing<'a, '_> {
     /// No conversion sees a write at the stored version. But one that sets a field which that version has gained takes
     /// the field from its owner, and that tells a field that was set and cleared from one that was never touched.
     fn was_cleared(&self, entry: &Entry, stamp: &Stamp) -> bool {
-        stamp.owned.contains(&entry.place().short())
+        stamp.owned.contains(&place_of(&entry.path).short())
             && self.owners.has_manager_at(&entry.of)
             && !self.owners.own(|version| version == entry.of, &entry.path)
     }

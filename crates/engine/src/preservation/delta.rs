@@ -1,6 +1,6 @@
 //! What must be done to one value to get another. List items are given by position.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use serde_json::Value;
 
@@ -76,13 +76,19 @@ impl Delta {
                 let existed = value.is_some();
                 let mut value = value.unwrap_or_else(|| Node::Object(Object::default()));
                 let Some(object) = value.as_object() else { return Some(value) };
-                let mut by_key: BTreeMap<_, _> = object.fields.drain(..).collect();
+                let (known, mut removed) = (object.sort().fields.len(), Vec::new());
                 for (key, delta) in fields {
-                    if let Some(field) = delta.apply(by_key.remove(key.as_str())) {
-                        by_key.insert(key.into(), field);
+                    match object.fields[..known].binary_search_by(|(name, _)| (**name).cmp(&key)) {
+                        Ok(at) => match delta.apply(Some(object.fields[at].1.take())) {
+                            Some(field) => object.fields[at].1 = field,
+                            None => removed.push(at),
+                        },
+                        Err(_) => object.fields.extend(delta.apply(None).map(|field| (key.into(), field))),
                     }
                 }
-                object.fields.extend(by_key);
+                removed.sort_unstable();
+                let mut positions = 0..;
+                object.fields.retain(|_| positions.next().is_none_or(|at| removed.binary_search(&at).is_err()));
                 (existed || !object.fields.is_empty()).then_some(value)
             }
             Self::Items(items) => {

@@ -2,8 +2,10 @@
 //! without a new [`FORMAT`].
 
 use std::cell::Cell;
+use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::de::{MapAccess, Visitor, value::MapAccessDeserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
 use super::fingerprint::{Fingerprint, digest};
@@ -74,11 +76,34 @@ pub(super) enum Change {
     Order(Vec<Selector>),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(untagged)]
 pub(crate) enum Segment {
     Key(String),
     Item(Selector),
+}
+
+/// The derived reader would write an error message for each item that it first tries as a key.
+impl<'de> Deserialize<'de> for Segment {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        struct KeyOrItem;
+        impl<'de> Visitor<'de> for KeyOrItem {
+            type Value = Segment;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a key or a selector")
+            }
+
+            fn visit_str<E>(self, key: &str) -> Result<Segment, E> {
+                Ok(Segment::Key(key.to_owned()))
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, selector: A) -> Result<Segment, A::Error> {
+                Selector::deserialize(MapAccessDeserializer::new(selector)).map(Segment::Item)
+            }
+        }
+        from.deserialize_any(KeyOrItem)
+    }
 }
 
 impl Segment {
@@ -89,6 +114,9 @@ impl Segment {
     fn after(&self, place: Checksum) -> Checksum {
         match self {
             Self::Key(key) => place.then(key),
+            Self::Item(Selector::Content(occurrences)) => occurrences
+                .iter()
+                .fold(place, |place, Occurrence(digest, nth, _)| place.then(digest).then_number(*nth as u64)),
             Self::Item(selector) => place.then(&serde_json::to_string(selector).expect("a selector always serialises")),
         }
     }
@@ -114,6 +142,10 @@ pub(crate) struct Occurrence(pub String, pub usize, pub usize);
 
 pub(super) fn is_in_envelope(path: &[Segment]) -> bool {
     matches!(path.first().and_then(Segment::key), Some("apiVersion" | "kind" | "metadata"))
+}
+
+pub(super) fn place_of(path: &[Segment]) -> Checksum {
+    path.iter().fold(Checksum::default(), |place, segment| segment.after(place))
 }
 
 impl Entry {
@@ -142,10 +174,6 @@ impl Entry {
             place = segment.after(place);
             if let Segment::Item(selector) = segment { Some((place.short(), selector, tag)) } else { None }
         })
-    }
-
-    pub fn place(&self) -> Checksum {
-        self.path.iter().fold(Checksum::default(), |place, segment| segment.after(place))
     }
 
     /// Depends on the place and never on the value, so that server-side apply sees one field per leaf.
@@ -183,9 +211,11 @@ impl Entry {
 
     /// The apiserver refuses a reply that changes an object's identity, or has a malformed label.
     fn may_be_written(&self) -> bool {
+        if !is_in_envelope(&self.path) {
+            return self.path.first().and_then(Segment::key).is_some();
+        }
         let keys: Path = self.path.iter().map_while(Segment::key).collect();
         match &self.change {
-            _ if !keys.is_in_envelope() => !keys.is_empty(),
             _ if !keys.is_metadata_slot() || keys[2].starts_with(super::PRESERVED_PREFIX) => false,
             Change::Set(value) => {
                 serde_json::from_str::<String>(value.get()).is_ok_and(|text| is_valid_slot(&keys[1], &keys[2], &text))

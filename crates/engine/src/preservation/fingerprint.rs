@@ -1,5 +1,6 @@
 //! Digests of values that are the same however the apiserver has respelled or defaulted them.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
@@ -12,8 +13,10 @@ use crate::values::{normalize_numbers, same_value};
 
 /// The first 64 bits of SHA-256, in hex.
 pub(crate) fn digest(text: &str) -> String {
-    let hash = Sha256::digest(text);
-    format!("{:016x}", u64::from_be_bytes(*hash.first_chunk().expect("a hash has 32 bytes")))
+    let digits = Sha256::digest(text).into_iter().take(8).flat_map(|byte| [byte >> 4, byte & 15]);
+    let mut hex = String::with_capacity(16);
+    hex.extend(digits.map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])));
+    hex
 }
 
 fn normalized(node: &Node<'_>) -> Option<Value> {
@@ -24,7 +27,18 @@ fn normalized(node: &Node<'_>) -> Option<Value> {
 
 /// The value's JSON, with sorted keys and one spelling of each number and string.
 pub(super) fn canonical(node: &Node<'_>) -> RawJson {
-    normalized(node).map_or_else(|| RawJson::of_node(node), |value| RawJson::of_value(&value))
+    let respelled = (!has_one_spelling(node)).then(|| normalized(node)).flatten();
+    respelled.map_or_else(|| RawJson::of_node(node), |value| RawJson::of_value(&value))
+}
+
+/// A quick, sufficient test that a node is spelled as [`canonical`] would.
+pub(super) fn has_one_spelling(node: &Node<'_>) -> bool {
+    let Node::Json(text) = node else { return false };
+    match text.as_bytes() {
+        [b'"', ..] => !text.contains('\\'),
+        [b'0'..=b'9', ..] => text.len() < 19 && text.bytes().all(|byte| byte.is_ascii_digit()),
+        other => matches!(other, b"true" | b"false"),
+    }
 }
 
 /// The digest of a value and then, if it differs, the digest of that value without default values.
@@ -72,12 +86,25 @@ impl KnownDefaults {
     }
 
     pub(super) fn fingerprint(&self, node: &Node<'_>) -> Fingerprint {
+        if let Some(text) = self.plain_text(node) {
+            return Fingerprint(vec![digest(&text)]);
+        }
         let Some(mut value) = normalized(node) else { return Fingerprint(vec![digest(canonical(node).get())]) };
         let mut digests = vec![digest(&value.to_string())];
         if self.strip(&mut value) {
             digests.push(digest(&value.to_string()));
         }
         Fingerprint(digests)
+    }
+
+    /// The canonical text of an object of plain values, none of which can be a default: the usual list item.
+    fn plain_text(&self, node: &Node<'_>) -> Option<String> {
+        let Node::Object(object) = node else { return None };
+        let is_plain =
+            |(key, field): &(Cow<'_, str>, Node<'_>)| has_one_spelling(field) && !self.0.contains_key(&**key);
+        let mut object = object.fields.iter().all(is_plain).then(|| object.clone())?;
+        object.sort();
+        Some(RawJson::of_node(&Node::Object(object)).into_text())
     }
 
     /// Where a name has several defaults, going from one to another is a real change, so none counts.

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::Checksum;
 use super::address::keys_of;
 use super::entry::MAX_PATH_LENGTH;
-use super::fingerprint::canonical;
-use crate::document::Node;
+use super::fingerprint::{canonical, has_one_spelling};
+use crate::document::{Node, RawJson};
 use crate::schema::Schema;
 
 /// Telling edited items apart compares each with each, so it is not tried on more than this many in a row.
@@ -56,9 +56,11 @@ impl Reader {
             self.zeros.include(place);
             for (key, field) in &mut object.fields {
                 // The apiserver prunes the others.
-                if let Some(inner) = schema.field(key) {
-                    let column = column.then(if schema.properties.contains_key(&**key) { key } else { "" });
-                    self.read(field, inner, column, place.then(key), depth + 1);
+                let declared = schema.properties.get(&**key);
+                if let Some(inner) = declared.or_else(|| schema.other_fields()) {
+                    let key = Checksum::default().then(key).short();
+                    let column = column.then_number(declared.map_or(0, |_| key));
+                    self.read(field, inner, column, place.then_number(key), depth + 1);
                 }
             }
         } else if let Some(list) = may_open.then(|| node.as_list()).flatten() {
@@ -67,12 +69,15 @@ impl Reader {
                 self.read(item, schema.item(), column, place.then_number(position), depth + 1);
             }
         } else if !node.is_null() {
-            let (text, respelled) = (node.as_str(), node.as_str().is_none().then(|| canonical(node)));
-            let value = text.as_deref().or(respelled.as_ref().map(crate::RawJson::get)).unwrap_or_default();
-            if value.is_empty() || (text.is_none() && matches!(value, "0" | "false")) {
+            let respelled = (!has_one_spelling(node)).then(|| canonical(node));
+            let value = match (&respelled, &*node) {
+                (None, Node::Json(text)) => text,
+                (respelled, _) => respelled.as_ref().map_or("", RawJson::get),
+            };
+            if matches!(value, "\"\"" | "0" | "false") {
                 return self.zeros.include(place);
             }
-            let cell = place.then(value).then_number(text.is_some().into());
+            let cell = place.then(value);
             self.cells.push((place, cell));
             let sum = self.columns.entry(column.short()).or_default();
             if schema.default.is_none() {
@@ -87,8 +92,8 @@ impl Likeness {
         let (mut likeness, mut reader) = (Self::default(), Reader::default());
         for item in items {
             reader.read(item, schema.item(), Checksum::default(), Checksum::default(), 0);
-            let (mut cells, mut values) = (std::mem::take(&mut reader.cells), Checksum::default());
-            cells.sort_unstable();
+            let (cells, mut values) =
+                (std::mem::replace(&mut reader.cells, Vec::with_capacity(8)), Checksum::default());
             cells.iter().for_each(|(_, cell)| values.include(*cell));
             let keys = keys_of(item, schema.item_keys()).map(serde_json::Value::Object);
             let keys = keys.map_or(0, |keys| Checksum::default().then(&keys.to_string()).short());
@@ -98,6 +103,10 @@ impl Likeness {
         }
         likeness.columns = reader.columns.into_iter().map(|(column, sum)| (column, sum.short())).collect();
         likeness
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.len()
     }
 
     /// For each earlier item, its position `now`. After a change of schema, the apiserver may have pruned a field
@@ -118,6 +127,9 @@ impl Likeness {
     }
 
     fn recognise(&self, now: &Self) -> Vec<Fate<usize>> {
+        if self.rows == now.rows {
+            return (0..self.len()).map(Fate::Is).collect();
+        }
         let mut fates = vec![Fate::Unknown; self.rows.len()];
         let mut is_new = vec![true; now.rows.len()];
         let keyed = |likeness: &Self| classes(&likeness.rows, |_, row| (row.2 != 0).then_some(row.2));
@@ -157,8 +169,9 @@ impl Likeness {
 
     /// As [`Self::fates`], for two sides of one write. An item that has changed is followed if it stands where it
     /// stood, and is more like its former self than like any other.
-    pub fn follow(&self, now: &Self) -> Vec<Fate<usize>> {
-        let mut fates = self.recognise(now);
+    pub fn follow(mut self, mut now: Self) -> Vec<Fate<usize>> {
+        let mut fates = self.recognise(&now);
+        self.cells.iter_mut().chain(&mut now.cells).for_each(|cells| cells.sort_unstable());
         let mut formerly = vec![None; now.rows.len()];
         for (was, fate) in fates.iter().enumerate() {
             if let Fate::Is(is) = fate {

@@ -3,7 +3,7 @@
 //! An entry names an item as its own version has it, where two that a client can tell apart may look alike. So during
 //! a conversion each item bears a tag, and between conversions the outline says which item of the view bore it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -12,21 +12,21 @@ use super::likeness::{Fate, Likeness};
 use crate::document::{Node, Tag, Tags};
 use crate::schema::{ListType, Schema};
 
+/// A place in the view: the list item that it lies in, if any, and the keys that lead on from there or from the root.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(untagged)]
-enum Step {
-    Position(usize),
-    Key(String),
-}
+struct Place(Option<ItemOfList>, Vec<String>);
+
+/// An index into the outline's lists, and a position in that list.
+type ItemOfList = (usize, usize);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Outline {
     /// The version of the view.
     pub at: String,
     /// Each list comes after those that it lies in.
-    lists: Vec<(Vec<Step>, Likeness)>,
-    /// The name of each item that an entry's path goes through, and its place in the view.
-    items: Vec<(u64, Vec<Step>)>,
+    lists: Vec<(Place, Likeness)>,
+    /// The name of each item that an entry's path goes through, and its place.
+    items: Vec<(u64, Place)>,
 }
 
 /// For each tag, the selectors that mean it, with their names.
@@ -40,7 +40,7 @@ impl Outline {
         schema: &Schema,
         entries: impl Iterator<Item = &'e Entry>,
     ) -> Option<Self> {
-        let (mut wanted, mut seen) = (Wanted::new(), BTreeSet::new());
+        let (mut wanted, mut seen) = (Wanted::new(), HashSet::new());
         for (name, selector, tag) in entries.flat_map(Entry::items) {
             if let Some(tag) = tag.get().filter(|_| seen.insert(name)) {
                 wanted.entry(tag).or_default().push((name, selector));
@@ -50,8 +50,7 @@ impl Outline {
             return None;
         }
         let mut outline = Self { at: version.to_owned(), ..Self::default() };
-        outline.draw(view, schema, None, &mut Vec::new(), &wanted);
-        outline.lists.reverse();
+        outline.draw(view, schema, None, &mut Place(None, Vec::new()), &wanted);
         (!outline.items.is_empty()).then_some(outline)
     }
 
@@ -61,7 +60,7 @@ impl Outline {
         node: &mut Node<'_>,
         schema: &Schema,
         list: Option<&Schema>,
-        path: &mut Vec<Step>,
+        place: &mut Place,
         wanted: &Wanted<'_>,
     ) {
         match node {
@@ -69,24 +68,32 @@ impl Outline {
             Node::Object(object) => {
                 let selectors = object.tag.and_then(|tag| wanted.get(&tag)).into_iter().flatten();
                 let needed = selectors.filter(|(_, selector)| !suffices(selector, list));
-                self.items.extend(needed.map(|(name, _)| (*name, path.clone())));
-                for (key, field) in &mut object.sort().fields {
-                    if let Some(inner) = schema.field(key).filter(|_| !matches!(field, Node::Json(_))) {
-                        path.push(Step::Key(key.to_string()));
-                        self.draw(field, inner, None, path, wanted);
-                        path.pop();
+                self.items.extend(needed.map(|(name, _)| (*name, place.clone())));
+                for (key, field) in object.sort().fields.iter_mut().filter(|(_, field)| !matches!(field, Node::Json(_)))
+                {
+                    if let Some(inner) = schema.field(key) {
+                        place.1.push(key.to_string());
+                        self.draw(field, inner, None, place, wanted);
+                        place.1.pop();
                     }
                 }
             }
             Node::List(list) => {
-                let known = self.items.len();
+                let (known, index) = (self.items.len(), self.lists.len());
+                self.lists.push((place.clone(), Likeness::default()));
                 for (position, item) in list.items.iter_mut().enumerate() {
-                    path.push(Step::Position(position));
-                    self.draw(item, schema.item(), Some(schema), path, wanted);
-                    path.pop();
+                    self.draw(
+                        item,
+                        schema.item(),
+                        Some(schema),
+                        &mut Place(Some((index, position)), Vec::new()),
+                        wanted,
+                    );
                 }
                 if self.items.len() > known {
-                    self.lists.push((path.clone(), Likeness::of(&mut list.items, schema)));
+                    self.lists[index].1 = Likeness::of(&mut list.items, schema);
+                } else {
+                    self.lists.pop();
                 }
             }
         }
@@ -100,17 +107,23 @@ impl Outline {
         schema_may_differ: bool,
         tags: &mut Tags,
     ) -> HashMap<u64, Fate<Tag>> {
-        let mut lists = HashMap::new();
-        for (path, earlier) in &self.lists {
-            if let Fate::Is((node, schema)) = find(view, schema, path, &lists)
-                && let Some(list) = node.as_list()
-                && !lists.contains_key(&path[..])
-            {
-                lists.insert(&path[..], earlier.fates(&Likeness::of(&mut list.items, schema), schema_may_differ));
-            }
+        let mut moves = Vec::new();
+        // The same list twice is forged, and would be summed again each time.
+        let mut seen = HashSet::new();
+        for (place, earlier) in &self.lists {
+            let fates = match self.find(view, schema, place, &moves, 0) {
+                Fate::Is((node, schema)) => {
+                    node.as_list().filter(|_| seen.insert(place)).map_or_else(Vec::new, |list| {
+                        earlier.fates(&Likeness::of(&mut list.items, schema), schema_may_differ)
+                    })
+                }
+                Fate::Removed => Vec::new(),
+                Fate::Unknown => vec![Fate::Unknown; earlier.len()],
+            };
+            moves.push(fates);
         }
-        let fate = |(name, path): &(u64, Vec<Step>)| {
-            let fate = match find(view, schema, path, &lists) {
+        let fate = |(name, place): &(u64, Place)| {
+            let fate = match self.find(view, schema, place, &moves, 0) {
                 Fate::Is((node, _)) => node.as_object().map_or(Fate::Removed, |object| Fate::Is(tags.give(object))),
                 Fate::Removed => Fate::Removed,
                 Fate::Unknown => Fate::Unknown,
@@ -118,6 +131,36 @@ impl Outline {
             (*name, fate)
         };
         self.items.iter().map(fate).collect()
+    }
+
+    /// What is now at a place of the earlier view. `moves` has the fates of the items of each list.
+    fn find<'n, 'a, 's>(
+        &self,
+        root: &'n mut Node<'a>,
+        schema: &'s Schema,
+        Place(item, keys): &Place,
+        moves: &[Vec<Fate<usize>>],
+        depth: usize,
+    ) -> Fate<(&'n mut Node<'a>, &'s Schema)> {
+        let depth = depth + keys.len() + 1;
+        let start = match item.map(|(list, was)| (list, moves.get(list).and_then(|fates| fates.get(was)))) {
+            _ if depth > MAX_PATH_LENGTH => None,
+            None => Some((root, schema)),
+            Some((list, Some(Fate::Is(is)))) => {
+                match self.find(root, schema, &self.lists[list].0, &moves[..list], depth) {
+                    Fate::Is((list, schema)) => {
+                        list.as_list().and_then(|list| list.items.get_mut(*is)).zip(Some(&**schema.item()))
+                    }
+                    Fate::Removed | Fate::Unknown => None,
+                }
+            }
+            Some((_, Some(Fate::Unknown))) => return Fate::Unknown,
+            Some((_, Some(Fate::Removed) | None)) => None,
+        };
+        let inside = |(node, schema): (&'n mut Node<'a>, &'s Schema), key| {
+            node.find(&[key]).zip(schema.field(key).map(|inner| &**inner))
+        };
+        start.and_then(|start| keys.iter().map(String::as_str).try_fold(start, inside)).map_or(Fate::Removed, Fate::Is)
     }
 }
 
@@ -130,29 +173,6 @@ fn suffices(selector: &Selector, list: Option<&Schema>) -> bool {
         (Selector::Keys(_) | Selector::Only(()), None) => true,
         _ => false,
     }
-}
-
-/// What is now at a path of the earlier view.
-fn find<'n, 'a, 's>(
-    mut node: &'n mut Node<'a>,
-    mut schema: &'s Schema,
-    path: &[Step],
-    lists: &HashMap<&[Step], Vec<Fate<usize>>>,
-) -> Fate<(&'n mut Node<'a>, &'s Schema)> {
-    for (depth, step) in path.iter().enumerate() {
-        let inner = match step {
-            _ if depth >= MAX_PATH_LENGTH => None,
-            Step::Key(key) => node.find(&[key]).zip(schema.field(key)),
-            Step::Position(was) => match lists.get(&path[..depth]).and_then(|fates| fates.get(*was)) {
-                Some(Fate::Is(is)) => node.as_list().and_then(|list| list.items.get_mut(*is)).zip(Some(schema.item())),
-                Some(Fate::Unknown) => return Fate::Unknown,
-                Some(Fate::Removed) | None => None,
-            },
-        };
-        let Some(inner) = inner else { return Fate::Removed };
-        (node, schema) = (inner.0, inner.1);
-    }
-    Fate::Is((node, schema))
 }
 
 /// Tags every object of the view before a write, and the same object after it alike. `after` is `None` if it is gone.
@@ -189,7 +209,7 @@ pub(super) fn follow(
     } else if let Some(list) = before.as_list() {
         let twin = if let Fate::Is(node) = &mut after { node.as_list() } else { None };
         let moves =
-            twin.map(|twin| Likeness::of(&mut list.items, schema).follow(&Likeness::of(&mut twin.items, schema)));
+            twin.map(|twin| Likeness::of(&mut list.items, schema).follow(Likeness::of(&mut twin.items, schema)));
         for (was, item) in list.items.iter_mut().enumerate() {
             let twin = inside(&mut after, |node| match (node.as_list(), moves.as_ref().map(|moves| moves[was])) {
                 (Some(twin), Some(Fate::Is(is))) => Fate::Is(&mut twin.items[is]),

@@ -7,7 +7,7 @@ use std::cell::Cell;
 
 use super::crossing::Crossing;
 use super::diff::{Grain, remove};
-use super::entry::{Entry, Segment, State};
+use super::entry::{Entry, Segment, State, place_of};
 use super::likeness::Fate;
 use super::outline::Outline;
 use super::owners::Owners;
@@ -266,7 +266,7 @@ impl<'j, 'a, 't> Tour<'j, 'a, 't> {
         if version.name == self.plan.storage {
             for Group { stamp, entries, .. } in &mut self.stash.fresh {
                 let owned = entries.iter().filter(|entry| self.owners.own(|at| at == entry.of, &entry.path));
-                stamp.owned = owned.map(|entry| entry.place().short()).collect();
+                stamp.owned = owned.map(|entry| place_of(&entry.path).short()).collect();
             }
         }
         self.stash.outline = Outline::of(object, &version.name, &version.schema, self.stash.entries());

@@ -9,10 +9,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Reliance;
 use super::address::keys_of;
-use super::entry::{FORMAT, MAX_PATH_LENGTH, Occurrence, Segment, Selector};
+use super::entry::{FORMAT, MAX_PATH_LENGTH, Occurrence, Segment, Selector, is_in_envelope, place_of};
 use super::fingerprint::{canonical, digest};
+use super::{Checksum, Reliance};
 use crate::document::{List, Node, Object, RawJson};
 use crate::plan::Version;
 use crate::schema::{Kind, ListType, Schema};
@@ -24,8 +24,7 @@ struct Witness {
     v: u32,
     of: String,
     toward: String,
-    /// How many were made together.
-    among: usize,
+    /// Empty in the seal, which is named for all that were made with it, and so survives only if the part was the whole.
     path: Vec<Segment>,
     /// A leaf's value, or an empty container.
     is: RawJson,
@@ -78,15 +77,16 @@ impl Witnesses {
         reliance: &Reliance,
         is_part: bool,
     ) {
-        let mut walk = Walk { path: Vec::new(), found: Vec::new(), is_part };
+        let mut walk = Walk { path: Vec::new(), found: Vec::new(), seal: Checksum::default(), is_part };
         walk.visit(object, &from.schema, Some(reliance), false);
         self.all.retain(|witness| witness.of != from.name || witness.toward != toward);
-        let among = walk.found.len();
+        if !walk.found.is_empty() {
+            walk.found.push((Vec::new(), RawJson::of_value(&walk.seal.short().into())));
+        }
         self.all.extend(walk.found.into_iter().map(|(path, is)| Witness {
             v: FORMAT,
             of: from.name.clone(),
             toward: toward.to_owned(),
-            among,
             path,
             is,
         }));
@@ -95,9 +95,9 @@ impl Witnesses {
     /// Uses up those that were made on leaving `to` for `from`.
     pub fn put_back(&mut self, object: &mut Node<'_>, to: &Version, from: &str, is_part: bool) {
         let own: Vec<_> = self.all.extract_if(.., |witness| witness.of == to.name && witness.toward == from).collect();
-        let survivors = own.len();
-        for Witness { path, is, .. } in own.into_iter().filter(|witness| is_part || witness.among > survivors) {
-            if path.len() <= MAX_PATH_LENGTH && !super::entry::is_in_envelope(&path) {
+        let is_whole = !is_part && own.iter().any(|witness| witness.path.is_empty());
+        for Witness { path, is, .. } in own.into_iter().filter(|witness| !is_whole && !witness.path.is_empty()) {
+            if path.len() <= MAX_PATH_LENGTH && !is_in_envelope(&path) {
                 fill(object, &to.schema, &path, is);
             }
         }
@@ -107,7 +107,8 @@ impl Witnesses {
         let json = "an annotation always serialises";
         let origin = self.origin.unwrap_or_else(|| Origin { v: FORMAT, from: from.to_owned(), had_uid: has_uid });
         let annotation = |witness: &Witness| {
-            let place = serde_json::to_string(&(&witness.of, &witness.toward, &witness.path)).expect(json);
+            let seal = witness.path.is_empty().then_some(&witness.is);
+            let place = serde_json::to_string(&(&witness.of, &witness.toward, &witness.path, seal)).expect(json);
             (format!("{PREFIX}-{}", digest(&place)), serde_json::to_string(witness).expect(json))
         };
         self.all
@@ -122,13 +123,14 @@ impl Witnesses {
 struct Walk {
     path: Vec<Segment>,
     found: Vec<(Vec<Segment>, RawJson)>,
+    seal: Checksum,
     is_part: bool,
 }
 
 impl Walk {
     fn visit(&mut self, node: &mut Node<'_>, schema: &Schema, reliance: Option<&Reliance>, mut needs_whole: bool) {
         needs_whole |= reliance.is_some_and(|reliance| reliance.needs_whole);
-        if !(needs_whole || reliance.is_some()) || super::entry::is_in_envelope(&self.path) {
+        if !(needs_whole || reliance.is_some()) || is_in_envelope(&self.path) {
             return;
         }
         let empty = match node.kind() {
@@ -140,6 +142,7 @@ impl Walk {
         // A container that the apiserver has emptied has a path, but nothing that the destination could show for it.
         let is_left_behind = reliance.is_some_and(|reliance| reliance.is_left_behind);
         if !self.path.is_empty() && (needs_whole || (is_left_behind && (!self.is_part || node.is_null()))) {
+            self.seal.include(place_of(&self.path).then_number(node.is_null().into()));
             self.found.push((self.path.clone(), empty.as_ref().map_or_else(|| canonical(node), RawJson::of_value)));
         }
         if empty.is_none() {
