@@ -100,7 +100,18 @@ impl<'c> Rollout<'c> {
         self.journal.say(&format!("starting the {} release's operator", release.tag));
         self.leaving = self.cluster.replicas(SERVER, REPLICAS).await?;
         self.journal.during(Disturbance::CrdChanged, self.add_one_pod(release)).await?;
-        self.serve_side_by_side().await
+        let mut coming = self.cluster.replicas(SERVER, REPLICAS + 1).await?;
+        coming.retain(|replica| !is_among(replica, &self.leaving));
+
+        // The apiserver keeps its connections, and so finds the new pod only once the old ones have closed theirs.
+        for replica in &self.leaving {
+            self.pod(replica).delete().await?;
+            self.pod(replica).wait_until_gone().await?;
+            wait_for_fleet(self.cluster, REPLICAS + 1).await?;
+        }
+        self.leaving = self.cluster.replicas(SERVER, REPLICAS + 1).await?;
+        self.leaving.retain(|replica| !is_among(replica, &coming));
+        self.serve_side_by_side(&coming).await
     }
 
     async fn add_one_pod(&mut self, release: &Release) -> Result<()> {
@@ -121,17 +132,16 @@ impl<'c> Rollout<'c> {
         wait_for_fleet(self.cluster, REPLICAS + 1).await
     }
 
-    async fn serve_side_by_side(&self) -> Result<()> {
-        let mut coming = self.cluster.replicas(SERVER, REPLICAS + 1).await?;
-        coming.retain(|replica| self.leaving.iter().all(|leaving| leaving.name != replica.name));
-        let (before, end) = (reviews(&self.leaving).await?, Instant::now() + self.stage_length);
+    async fn serve_side_by_side(&self, coming: &[Replica]) -> Result<()> {
+        let before = [reviews(&self.leaving).await?, reviews(coming).await?];
+        let end = Instant::now() + self.stage_length;
         let answered = eventually("both releases to answer", async || {
             // The apiserver reuses the connection that it used last. Reads at once make it open and take others.
             let versions = (0..VERSIONS.len()).cycle().take(READS_AT_ONCE);
             let lists = versions.map(|version| self.reader.parcels(version).list(&ListParams::default().limit(1)));
             try_join_all(lists.map(async |list| self.reader.read(list?).await)).await?;
             sleep(PAUSE).await;
-            let answered = [reviews(&self.leaving).await? - before, reviews(&coming).await?];
+            let answered = [reviews(&self.leaving).await? - before[0], reviews(coming).await? - before[1]];
             let is_enough = answered.iter().all(|count| *count >= FEWEST_REVIEWS) && Instant::now() >= end;
             ensure!(is_enough, "they have answered {answered:?}");
             Ok(answered)
@@ -146,8 +156,8 @@ impl<'c> Rollout<'c> {
     pub async fn finish(&self) -> Result<()> {
         let finishing = async {
             self.deployment.patch(&json!({"spec": {"paused": null}})).await?;
-            for Replica { namespace, name, .. } in &self.leaving {
-                self.cluster.object("v1", "Pod", &format!("{namespace}/{name}")).wait_until_gone().await?;
+            for replica in &self.leaving {
+                self.pod(replica).wait_until_gone().await?;
             }
             wait_for_fleet(self.cluster, REPLICAS).await?;
             self.server.wait_for_condition("Ready", "True").await?;
@@ -163,6 +173,14 @@ impl<'c> Rollout<'c> {
         self.stay().await;
         Ok(())
     }
+
+    fn pod(&self, replica: &Replica) -> Object {
+        self.cluster.object("v1", "Pod", &format!("{}/{}", replica.namespace, replica.name))
+    }
+}
+
+fn is_among(replica: &Replica, others: &[Replica]) -> bool {
+    others.iter().any(|other| other.name == replica.name)
 }
 
 /// How many reviews of the drill's kind these pods have answered.

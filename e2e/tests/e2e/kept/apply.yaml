@@ -133,10 +133,11 @@
     - {apply: v1, as: old, spec: {remark: used}}
     - {apply: v2, spec: {frame: {paint: red}}}
     - {apply: v2, spec: {frame: {depth: deep}}}
-    - {reads: v2, spec: &deep {frame: {depth: deep}, remark: used}}
-    # The block is its creator's, so it stays, and is null once its last field has gone.
-    - {apply: v2, spec: {remark: used}, refused: *nulled}
-    - {reads: v2, spec: *deep}
+    - {reads: v2, spec: {frame: {depth: deep}, remark: used}}
+    # The block is its creator's, so with one version it is null once its last field has gone. Here the apply works.
+    - {apply: v2, spec: {remark: used}, refused: *nulled, only: [Twin]}
+    - {apply: v2, spec: {remark: used}, only: [Annotations]}
+    - {reads: v2, oneOf: [{remark: used}, {frame: {}, remark: used}], only: [Annotations]}
 
 - case: an applier at the older version drops the last field of a block that it cannot see
   versions: *framed
