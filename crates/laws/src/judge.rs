@@ -1,0 +1,159 @@
+//! Compares what the versions show with the model.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use conversion_engine::PRESERVED_PREFIX;
+use serde_json::{Value, json};
+
+use crate::{
+    Case, VERSIONS, Version, World,
+    model::{
+        cases::Allowance,
+        view::{remove_fields, view},
+    },
+    stand_in::copy,
+    world::{DEFAULT, Form, KEY, Kind, Leaf},
+};
+
+/// The start of every label and annotation that clients set for themselves.
+pub(crate) const CLIENTS_OWN: &str = "client.example.test/";
+
+/// The keys at which a default or a made-up value may show at one version and not at another.
+pub(crate) fn one_sided_defaults(world: &World) -> BTreeSet<String> {
+    let mut keys = BTreeSet::new();
+    for field in world.fields() {
+        let defaulting = world.versions().filter(|&version| field.defaults[version] && field.is_at(version)).count();
+        if field.style.makes_up_values() || (1..world.versions().count()).contains(&defaulting) {
+            keys.extend([Form::Plain, Form::Other].map(|form| field.key(form)));
+        }
+        if field.kind == Kind::Leaf(Leaf::Image) {
+            keys.insert("tag".to_owned());
+        }
+    }
+    keys
+}
+
+pub(crate) struct Judge<'j> {
+    world: &'j World,
+    one_sided: &'j BTreeSet<String>,
+    /// The names of lists that some version holds as a map, which has no order.
+    unordered: Vec<&'j str>,
+    shown: Vec<(Version, Value)>,
+}
+
+impl<'j> Judge<'j> {
+    pub fn new(world: &'j World, one_sided: &'j BTreeSet<String>, objects: &[(Version, Value)]) -> Self {
+        let lists = world.fields().into_iter().filter(|field| field.kind == Kind::ListOrMap);
+        let unordered =
+            lists.filter(|field| field.forms.contains(&Some(Form::Other))).map(|field| &*field.name).collect();
+        let mut judge = Self { world, one_sided, unordered, shown: Vec::new() };
+        judge.shown = objects.iter().map(|(version, object)| (*version, judge.sorted(content(object)))).collect();
+        judge
+    }
+
+    /// The state that the versions agree on and the cases that it takes to get there from `expected`, or else the
+    /// differences that no allowance explains.
+    pub fn settle(
+        &self,
+        mut expected: Value,
+        allowances: &[Allowance],
+    ) -> Result<(Value, BTreeSet<Case>), Vec<String>> {
+        let mut cases = BTreeSet::new();
+        if self.shows(&expected) {
+            return Ok((expected, cases));
+        }
+        let mut differences = self.differences(&expected);
+        while !differences.is_empty() {
+            let taking = |allowance: &Allowance| {
+                let mut state = expected.clone();
+                allowance.take(&mut state);
+                (self.differences(&state), state, allowance.case)
+            };
+            match allowances.iter().map(taking).min_by_key(|(remaining, ..)| remaining.len()) {
+                Some((remaining, state, case)) if remaining.len() < differences.len() => {
+                    (differences, expected) = (remaining, state);
+                    cases.insert(case);
+                }
+                _ => return Err(differences),
+            }
+        }
+        if !self.shows(&expected) {
+            cases.insert(Case::OneSidedDefault);
+        }
+        Ok((expected, cases))
+    }
+
+    fn shows(&self, state: &Value) -> bool {
+        self.shown.iter().all(|(version, shown)| self.sorted(view(self.world, *version, state)) == *shown)
+    }
+
+    fn differences(&self, state: &Value) -> Vec<String> {
+        let mut differences = Vec::new();
+        for (version, shown) in &self.shown {
+            let [expected, shown] =
+                [self.sorted(view(self.world, *version, state)), shown.clone()].map(|mut object| {
+                    remove_fields(&mut object, &|key, value| value == DEFAULT && self.one_sided.contains(key));
+                    let mut nodes = BTreeMap::new();
+                    flatten(&object, String::new(), &mut nodes);
+                    nodes
+                });
+            for path in expected.keys().chain(shown.keys()).collect::<BTreeSet<_>>() {
+                let [expected, shown] =
+                    [&expected, &shown].map(|nodes| nodes.get(path).map_or("absent", String::as_str));
+                if expected != shown {
+                    differences
+                        .push(format!("{} shows {path} as {shown}, and the model as {expected}", VERSIONS[*version]));
+                }
+            }
+        }
+        differences
+    }
+
+    fn sorted(&self, mut value: Value) -> Value {
+        match &mut value {
+            _ if self.unordered.is_empty() => {}
+            Value::Object(fields) => {
+                for (key, field) in fields {
+                    *field = self.sorted(field.take());
+                    if let Some(items) = field.as_array_mut().filter(|_| self.unordered.contains(&key.as_str())) {
+                        items.sort_by_key(|item| item[KEY].to_string());
+                    }
+                }
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| *item = self.sorted(item.take())),
+            _ => {}
+        }
+        value
+    }
+}
+
+/// The part of an object that the model speaks for.
+fn content(object: &Value) -> Value {
+    let mut content = json!({"metadata": {"labels": {}, "annotations": {}}});
+    for section in ["spec", "status"] {
+        copy(object, &mut content, section);
+    }
+    for place in ["labels", "annotations"] {
+        for (key, value) in object["metadata"][place].as_object().into_iter().flatten() {
+            if !key.starts_with(PRESERVED_PREFIX) && !key.starts_with(CLIENTS_OWN) {
+                content["metadata"][place][key] = value.clone();
+            }
+        }
+    }
+    content
+}
+
+fn flatten(value: &Value, path: String, nodes: &mut BTreeMap<String, String>) {
+    let text = match value {
+        Value::Object(fields) => {
+            fields.iter().for_each(|(key, field)| flatten(field, format!("{path}.{key}"), nodes));
+            "an object".to_owned()
+        }
+        Value::Array(items) => {
+            items.iter().enumerate().for_each(|(index, item)| flatten(item, format!("{path}[{index}]"), nodes));
+            "a list".to_owned()
+        }
+        scalar => scalar.to_string(),
+    };
+    nodes.insert(path, text);
+}

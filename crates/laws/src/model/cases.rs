@@ -1,0 +1,271 @@
+//! Where no webhook can hold a law. Each case allows certain values to be otherwise, and nothing more.
+
+use serde_json::Value;
+
+use super::view::{counterpart, exact_look, held_by, items, look, set};
+use crate::{
+    stand_in::Manager,
+    world::{Field, Form, Kind, Leaf, Version},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Case {
+    EditedItem,
+    IdenticalItems,
+    UnseenWrites,
+    DroppedAnnotations,
+    HeldAsOneUnit,
+    MovedApplier,
+    OneSidedDefault,
+    /// Not a limit of webhooks: law 1 leaves open what becomes of a field that is removed or retyped.
+    ChangedField,
+}
+
+impl Case {
+    pub const ALL: [Self; 8] = [
+        Self::EditedItem,
+        Self::IdenticalItems,
+        Self::UnseenWrites,
+        Self::DroppedAnnotations,
+        Self::HeldAsOneUnit,
+        Self::MovedApplier,
+        Self::OneSidedDefault,
+        Self::ChangedField,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::EditedItem => "an edited item of a keyless list lost hidden fields",
+            Self::IdenticalItems => "identical items lost hidden fields when their number changed",
+            Self::UnseenWrites => "hidden data came back after writes at the stored version",
+            Self::DroppedAnnotations => "a write dropped or replayed the annotations",
+            Self::HeldAsOneUnit => "apply left a field that another version holds as one unit with others",
+            Self::MovedApplier => "an applier moved to another version and gave up fields",
+            Self::OneSidedDefault => "a default or made-up value showed at some versions only",
+            Self::ChangedField => "a field that was removed or retyped lost its values",
+        }
+    }
+}
+
+/// One value of the model's object may be this one instead, or absent.
+#[derive(Debug)]
+pub(crate) struct Allowance {
+    pub case: Case,
+    pointer: String,
+    value: Option<Value>,
+}
+
+impl Allowance {
+    pub fn take(&self, object: &mut Value) {
+        put(object, &self.pointer, self.value.clone());
+    }
+}
+
+fn put(object: &mut Value, pointer: &str, value: Option<Value>) {
+    let Some((parent, key)) = pointer.rsplit_once('/') else { return };
+    if value.is_some() && object.pointer(parent).is_none() {
+        put(object, parent, Some(Value::Object(serde_json::Map::new())));
+    }
+    match (object.pointer_mut(parent), value) {
+        (Some(Value::Array(items)), Some(value)) => {
+            key.parse()
+                .ok()
+                .and_then(|index: usize| items.get_mut(index))
+                .into_iter()
+                .for_each(|item| *item = value.clone());
+        }
+        (Some(parent @ Value::Object(_)), value) => set(parent, key, value),
+        _ => {}
+    }
+}
+
+/// A field in two states of the object, and its pointer in the newer.
+struct Place<'p> {
+    field: &'p Field,
+    pointer: String,
+    old: Option<&'p Value>,
+    new: Option<&'p Value>,
+}
+
+fn places<'p>(fields: &'p [Field], pointer: &str, old: &'p Value, new: &'p Value) -> Vec<Place<'p>> {
+    let mut found = Vec::new();
+    for field in fields {
+        let (pointer, old, new) = (format!("{pointer}/{}", field.name), old.get(&field.name), new.get(&field.name));
+        match (field.kind, old, new) {
+            (Kind::Leaf(_), ..) => {}
+            (Kind::Object, Some(old), None) => found.extend(places(&field.children, &pointer, old, &Value::Null)),
+            (_, _, Some(new)) => {
+                for (step, item) in items(field, new) {
+                    let before = old.and_then(|old| counterpart(field, &step, item, old)).unwrap_or(&Value::Null);
+                    found.extend(places(&field.children, &format!("{pointer}{step}"), before, item));
+                }
+            }
+            _ => {}
+        }
+        found.push(Place { field, pointer, old, new });
+    }
+    found
+}
+
+/// The allowances for one step, which took the model from `old` to `new`.
+pub(crate) struct Allowances<'a> {
+    pub sections: &'a [Field],
+    pub old: &'a Value,
+    pub new: &'a Value,
+    pub found: Vec<Allowance>,
+}
+
+impl Allowances<'_> {
+    /// Allows `other` in place of `value`, as a whole or in any of its parts.
+    fn allow(&mut self, case: Case, pointer: &str, value: Option<&Value>, other: Option<&Value>) {
+        if value == other {
+            return;
+        }
+        self.found.push(Allowance { case, pointer: pointer.to_owned(), value: other.cloned() });
+        match (value, other) {
+            (Some(Value::Array(items)), Some(Value::Array(others))) if items.len() == others.len() => {
+                for (index, (item, other)) in items.iter().zip(others).enumerate() {
+                    self.allow(case, &format!("{pointer}/{index}"), Some(item), Some(other));
+                }
+            }
+            (Some(Value::Array(items)), None) => {
+                for (index, item) in items.iter().enumerate().filter(|(_, item)| item.is_object()) {
+                    self.allow(case, &format!("{pointer}/{index}"), Some(item), None);
+                }
+            }
+            _ => {
+                let keys =
+                    [value, other].into_iter().flatten().filter_map(Value::as_object).flat_map(|fields| fields.keys());
+                for key in keys.collect::<std::collections::BTreeSet<_>>() {
+                    let [value, other] = [value, other].map(|side| side.and_then(|side| side.get(key)));
+                    self.allow(case, &format!("{pointer}/{key}"), value, other);
+                }
+            }
+        }
+    }
+
+    /// Items of keyless lists that a write at this version leaves no way to recognise.
+    pub fn keyless_items(&mut self, version: Version, can_follow_edits: bool) {
+        for Place { field, pointer, old, new } in places(self.sections, "", self.old, self.new) {
+            let (Kind::KeylessList, Some(old), Some(new)) = (field.kind, old, new) else { continue };
+            let alike = |list: &Value, item: &Value| -> Vec<Value> {
+                let (wanted, all) = (look(field, version, item), items(field, list).into_iter());
+                let alike = all.filter(|(_, other)| look(field, version, other) == wanted);
+                alike.map(|(_, other)| exact_look(field, version, other)).collect()
+            };
+            let has_changed_in_number = |item: &Value| {
+                let (before, now) = (alike(old, item).len(), alike(new, item).len());
+                before != now && before.max(now) > 1
+            };
+            for (step, item) in items(field, new) {
+                let Some(before) = counterpart(field, &step, item, old) else { continue };
+                let is_edited = look(field, version, before) != look(field, version, item);
+                let case = match (is_edited, has_changed_in_number(before) || has_changed_in_number(item)) {
+                    (true, _) if !can_follow_edits => Case::EditedItem,
+                    (_, true) => Case::IdenticalItems,
+                    _ => continue,
+                };
+                let visible = held_by(&field.children, &[version], item);
+                self.allow(case, &format!("{pointer}{step}"), Some(item), Some(&visible));
+            }
+        }
+    }
+
+    /// All that this version cannot show may be lost.
+    pub fn lost_annotations(&mut self, version: Version) {
+        let visible = held_by(self.sections, &[version], self.new);
+        self.allow(Case::DroppedAnnotations, "", Some(self.new), Some(&visible));
+    }
+
+    /// What this version could not show of an earlier state may be back, wherever the object looks as it did then.
+    pub fn earlier_annotations(&mut self, case: Case, version: Version, earlier: &Value) {
+        self.earlier_fields(case, version, self.sections, "", [self.new, earlier]);
+    }
+
+    fn earlier_fields(&mut self, case: Case, version: Version, fields: &[Field], pointer: &str, states: [&Value; 2]) {
+        for field in fields {
+            let pointer = format!("{pointer}/{}", field.name);
+            let [now, Some(then)] = states.map(|state| state.get(&field.name)) else { continue };
+            match (field.forms[version], field.kind, now) {
+                (None, ..) => self.allow(case, &pointer, now, Some(then)),
+                (Some(Form::Other), Kind::Leaf(Leaf::Durations), Some(now)) => {
+                    for ((step, item), (_, old)) in items(field, now)
+                        .iter()
+                        .flat_map(|item| items(field, then).into_iter().map(move |old| (item, old)))
+                    {
+                        if Leaf::Duration.respell(item) == Leaf::Duration.respell(old) {
+                            self.allow(case, &format!("{pointer}{step}"), Some(item), Some(old));
+                        }
+                    }
+                }
+                (Some(Form::Other), Kind::Leaf(leaf), _)
+                    if now.and_then(|now| leaf.respell(now)) == leaf.respell(then) =>
+                {
+                    self.allow(case, &pointer, now, Some(then));
+                }
+                (_, Kind::Leaf(_), _) | (.., None) => {}
+                (_, kind, Some(now)) => {
+                    for (step, item) in items(field, now) {
+                        let mut olds: Vec<_> = counterpart(field, &step, item, then).into_iter().collect();
+                        if kind == Kind::KeylessList {
+                            olds = items(field, then).into_iter().map(|(_, old)| old).collect();
+                            olds.retain(|old| look(field, version, old) == look(field, version, item));
+                        }
+                        for old in olds {
+                            self.earlier_fields(
+                                case,
+                                version,
+                                &field.children,
+                                &format!("{pointer}{step}"),
+                                [item, old],
+                            );
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    /// What an apply removed may stay, if it is one unit with something that stays. `others` are the managers at
+    /// versions other than the applier's.
+    pub fn units(&mut self, others: &[Manager]) {
+        for Place { field, pointer, old, new } in places(self.sections, "", self.old, self.new) {
+            let Some(old) = old else { continue };
+            let is_owned = || {
+                let keys = [Form::Plain, Form::Other].map(|form| field.key(form));
+                others.iter().any(|manager| keys.iter().any(|key| manager.owns_under(key)))
+            };
+            match (field.kind, new) {
+                (Kind::Leaf(Leaf::Image), _) if !others.is_empty() && (new.is_some() || is_owned()) => {
+                    let mut whole = old.clone();
+                    new.into_iter().for_each(|new| json_patch::merge(&mut whole, new));
+                    self.allow(Case::HeldAsOneUnit, &pointer, new, Some(&whole));
+                }
+                (kind, None) => {
+                    let is_unit = kind.is_atomic() || matches!(kind, Kind::Leaf(leaf) if leaf.is_lossy());
+                    if is_unit && is_owned() || field.style.makes_up_values() && !others.is_empty() {
+                        self.found.push(Allowance { case: Case::HeldAsOneUnit, pointer, value: Some(old.clone()) });
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// The fields of rules that cannot take a partial object may be lost.
+    pub fn rules_of_moved_applier(&mut self) {
+        for Place { field, pointer, new, .. } in places(self.sections, "", self.old, self.new) {
+            if field.kind == Kind::Leaf(Leaf::Image) {
+                self.allow(Case::MovedApplier, &pointer, new, None);
+            }
+        }
+    }
+
+    pub fn changed_field(&mut self, name: &str) {
+        for Place { field, pointer, new, .. } in places(self.sections, "", self.old, self.new) {
+            if field.name == name {
+                self.allow(Case::ChangedField, &pointer, new, None);
+            }
+        }
+    }
+}
