@@ -5,6 +5,7 @@ mod demo;
 mod drill;
 mod e2e_node;
 mod image;
+mod laws;
 mod quickstart;
 
 use std::{ffi::OsString, os::unix::process::CommandExt, process::ExitCode};
@@ -37,6 +38,8 @@ enum Task {
     E2eNode(e2e_node::Options),
     /// Assemble both images in target/images, with no container engine.
     Image(image::Options),
+    /// Play seeded histories of writes and changes, and check the laws of preservation at each step.
+    Laws(laws::Options),
 }
 
 fn main() -> Result<ExitCode> {
@@ -49,6 +52,7 @@ fn main() -> Result<ExitCode> {
         Task::Drill(options) => return tokio::runtime::Runtime::new()?.block_on(drill::run(options)),
         Task::E2eNode(options) => e2e_node::run(&options),
         Task::Image(options) => image::run(&options),
+        Task::Laws(options) => laws::run(&options),
     }?;
     Ok(ExitCode::SUCCESS)
 }

@@ -94,7 +94,7 @@ impl History {
         let (mut world, mut steps) = (first.clone(), Vec::new());
         let mut writers = Writers::draw(&world, &mut rng);
         for changes_left in (0..=shared.usize(..=4)).rev() {
-            for _ in 0..rng.usize(1..=6) + if steps.is_empty() { 2 } else { 0 } {
+            for _ in 0..rng.usize(1..=6) + if steps.is_empty() { 3 } else { 0 } {
                 steps.push(Step::Write(writers.write(&world, &mut rng)));
             }
             for change in if changes_left > 0 { Change::draw(&world, &mut shared) } else { Vec::new() } {
@@ -115,7 +115,11 @@ struct Writers {
 
 impl Writers {
     fn draw(world: &World, rng: &mut Rng) -> Self {
-        let top_level: Vec<_> = world.sections.iter().flat_map(|section| &section.children[1..]).collect();
+        let mut top_level: Vec<_> = world.sections.iter().flat_map(|section| &section.children[1..]).collect();
+        let has_keyless_list = |field: &&Field| field.all().iter().any(|inner| inner.kind == Kind::KeylessList);
+        if top_level.iter().any(has_keyless_list) && rng.bool() {
+            top_level.retain(has_keyless_list);
+        }
         let favourite = top_level[rng.usize(..top_level.len())].name.clone();
         Self { favourite, applier_versions: [(); 2].map(|()| any_version(world, rng)), written: 0 }
     }
@@ -134,16 +138,19 @@ impl Writers {
         let favourite = world.lineage(&self.favourite);
         let mut fields: Vec<&Field> = if rng.u8(..3) > 0 { favourite[1].all() } else { world.fields() };
         fields.retain(|field| field.is_at(version) && field.kind != Kind::Leaf(Leaf::Fixed));
+        let lists: Vec<_> = fields.iter().copied().filter(|field| field.kind == Kind::KeylessList).collect();
+        fields.extend(lists.repeat(2));
         let field = match self.written {
             0 => &world.sections[0],
             1 => favourite[0],
+            2 => favourite[1],
             _ => rng.choice(fields).unwrap_or(favourite[0]),
         };
         let actions: &[Action] = match field.kind {
-            _ if self.written < 2 => &[Set],
+            _ if self.written < 3 => &[Set],
             _ if rng.u8(..6) == 0 => &[Nothing, Nothing, Label, Annotate],
             _ if world.sections.contains(field) => &[Set],
-            Kind::Leaf(Leaf::Set | Leaf::Words | Leaf::Durations | Leaf::Tags) => {
+            Kind::Leaf(Leaf::Set | Leaf::Words | Leaf::Durations | Leaf::Pools | Leaf::Tags) => {
                 &[Set, AddItem, AddItem, RemoveItem, SwapItems, Empty, Remove]
             }
             Kind::Leaf(_) | Kind::Object | Kind::Singleton => &[Set, Set, Remove],

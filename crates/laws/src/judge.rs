@@ -12,7 +12,7 @@ use crate::{
         view::{remove_fields, view},
     },
     stand_in::copy,
-    world::{DEFAULT, Form, KEY, Kind, Leaf},
+    world::{DEFAULT, Form, KEY, Kind},
 };
 
 /// The start of every label and annotation that clients set for themselves.
@@ -25,9 +25,6 @@ pub(crate) fn one_sided_defaults(world: &World) -> BTreeSet<String> {
         let defaulting = world.versions().filter(|&version| field.defaults[version] && field.is_at(version)).count();
         if field.style.makes_up_values() || (1..world.versions().count()).contains(&defaulting) {
             keys.extend([Form::Plain, Form::Other].map(|form| field.key(form)));
-        }
-        if field.kind == Kind::Leaf(Leaf::Image) {
-            keys.insert("tag".to_owned());
         }
     }
     keys

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use conversion_laws::{explain, search};
+use conversion_laws::{SEEDS_PER_WORLD, explain, search};
 
 /// Plays seeded histories against the laws of preservation, and shrinks those that break one.
 #[derive(Parser)]
@@ -24,7 +24,10 @@ fn main() -> ExitCode {
     let first = options.seed.unwrap_or_else(|| fastrand::u64(..1_000_000_000));
     println!("from seed {first}");
     let (counts, breaches) = search(first..first.saturating_add(options.histories), options.breaches.into());
-    for &seed in &breaches {
+    // The histories of one world tend to break in one way.
+    let mut explained = breaches.clone();
+    explained.dedup_by_key(|seed| *seed / SEEDS_PER_WORLD);
+    for seed in explained {
         println!("\n{}", explain(seed));
     }
     println!("\n{counts}{} breaches", breaches.len());

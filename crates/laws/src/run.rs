@@ -192,8 +192,7 @@ impl Run {
         Ok(())
     }
 
-    /// The first part of [`Self::change`], for a caller that migrates by other means.
-    pub fn enter(&mut self, change: &Change, next: Rc<Kind>) {
+    fn enter(&mut self, change: &Change, next: Rc<Kind>) {
         match change {
             Change::RemoveField { field, version } => self.twin.disown(*version, Some(field)),
             Change::Unserve { version } => self.clear_managers(*version),
@@ -204,8 +203,7 @@ impl Run {
         self.kind = next;
     }
 
-    /// The last part of [`Self::change`].
-    pub fn check_change(&mut self, change: &Change) -> Result<(), Breach> {
+    fn check_change(&mut self, change: &Change) -> Result<(), Breach> {
         if self.stand_in.stored.is_none() {
             return Ok(());
         }

@@ -14,6 +14,7 @@ mod conversion;
 mod crossplane;
 mod guarded;
 mod hooks;
+mod laws;
 mod lifecycle;
 mod migration;
 mod observability;

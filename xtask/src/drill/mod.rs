@@ -41,7 +41,7 @@ pub struct Options {
     preservation: Preservation,
 }
 
-fn minutes(text: &str) -> Result<Duration> {
+pub fn minutes(text: &str) -> Result<Duration> {
     Ok(Duration::try_from_secs_f64(text.parse::<f64>()? * 60.0)?)
 }
 

@@ -2,7 +2,10 @@
 
 use serde_json::Value;
 
-use super::view::{counterpart, exact_look, held_by, items, look, set};
+use super::{
+    restore::restore_spelling,
+    view::{counterpart, held_by, items, look, set},
+};
 use crate::{
     stand_in::Manager,
     world::{Field, Form, Kind, Leaf, Version},
@@ -148,13 +151,12 @@ impl Allowances<'_> {
     pub fn keyless_items(&mut self, version: Version, can_follow_edits: bool) {
         for Place { field, pointer, old, new } in places(self.sections, "", self.old, self.new) {
             let (Kind::KeylessList, Some(old), Some(new)) = (field.kind, old, new) else { continue };
-            let alike = |list: &Value, item: &Value| -> Vec<Value> {
-                let (wanted, all) = (look(field, version, item), items(field, list).into_iter());
-                let alike = all.filter(|(_, other)| look(field, version, other) == wanted);
-                alike.map(|(_, other)| exact_look(field, version, other)).collect()
+            let alike = |list: &Value, item: &Value| {
+                let wanted = look(field, version, item);
+                items(field, list).into_iter().filter(|(_, other)| look(field, version, other) == wanted).count()
             };
             let has_changed_in_number = |item: &Value| {
-                let (before, now) = (alike(old, item).len(), alike(new, item).len());
+                let (before, now) = (alike(old, item), alike(new, item));
                 before != now && before.max(now) > 1
             };
             for (step, item) in items(field, new) {
@@ -188,20 +190,13 @@ impl Allowances<'_> {
             let [now, Some(then)] = states.map(|state| state.get(&field.name)) else { continue };
             match (field.forms[version], field.kind, now) {
                 (None, ..) => self.allow(case, &pointer, now, Some(then)),
-                (Some(Form::Other), Kind::Leaf(Leaf::Durations), Some(now)) => {
-                    for ((step, item), (_, old)) in items(field, now)
-                        .iter()
-                        .flat_map(|item| items(field, then).into_iter().map(move |old| (item, old)))
-                    {
-                        if Leaf::Duration.respell(item) == Leaf::Duration.respell(old) {
-                            self.allow(case, &format!("{pointer}{step}"), Some(item), Some(old));
-                        }
-                    }
+                (Some(Form::Other), Kind::Leaf(leaf), Some(now)) => {
+                    let mut respelled = now.clone();
+                    restore_spelling(leaf, then, &mut respelled);
+                    self.allow(case, &pointer, Some(now), Some(&respelled));
                 }
-                (Some(Form::Other), Kind::Leaf(leaf), _)
-                    if now.and_then(|now| leaf.respell(now)) == leaf.respell(then) =>
-                {
-                    self.allow(case, &pointer, now, Some(then));
+                (Some(Form::Other), Kind::Leaf(leaf), None) if leaf.respell(then).is_none() => {
+                    self.allow(case, &pointer, None, Some(then))
                 }
                 (_, Kind::Leaf(_), _) | (.., None) => {}
                 (_, kind, Some(now)) => {

@@ -81,7 +81,9 @@ impl Editor {
                 items.swap(one, if one == another { (one + 1) % count } else { another });
             }
             (Action::Empty, Kind::Map | Kind::Leaf(Leaf::Tags), value) => *value = json!({}),
-            (Action::Empty, kind, Value::Array(items)) if kind != Kind::Leaf(Leaf::Words) => items.clear(),
+            (Action::Empty, kind, Value::Array(items)) if !matches!(kind, Kind::Leaf(Leaf::Words | Leaf::Pools)) => {
+                items.clear()
+            }
             (Action::AddItem, Kind::Leaf(_), Value::Array(items)) => {
                 let item = self.draw(field, 1)[0].take();
                 if !items.contains(&item) {
@@ -141,7 +143,7 @@ impl Editor {
         if container.kind.has_key() {
             item[KEY] = key.into();
         } else {
-            if let Some(sibling) = rng.choice(items.iter()).filter(|_| rng.u8(..3) == 0) {
+            if let Some(sibling) = rng.choice(items.iter()).filter(|_| rng.bool()) {
                 // Alike but for one field, which some version may lack.
                 let differing = &container.children[rng.usize(..container.children.len())].name;
                 let own = std::mem::replace(&mut item, sibling.clone()).get(differing).cloned();

@@ -43,13 +43,22 @@ pub(crate) fn restore(
     Ok(())
 }
 
-fn restore_spelling(leaf: Leaf, before: &Value, now: &mut Value) {
-    if let (Leaf::Durations, Value::Array(olds), Value::Array(news)) = (leaf, before, &mut *now) {
-        for new in news {
-            olds.iter().for_each(|old| restore_spelling(Leaf::Duration, old, new));
+/// Gives a value that was written in its other form what that form does not show of the value before.
+pub(crate) fn restore_spelling(leaf: Leaf, before: &Value, now: &mut Value) {
+    match (leaf, before, now) {
+        (Leaf::Durations, Value::Array(olds), Value::Array(news)) => {
+            for new in news {
+                for old in olds {
+                    restore_spelling(Leaf::Duration, old, new);
+                }
+            }
         }
-    } else if leaf.respell(before) == leaf.respell(now) {
-        *now = before.clone();
+        (Leaf::Pools, Value::Array(olds), Value::Array(news)) => {
+            news.truncate(1);
+            news.extend(olds.iter().skip(1).cloned());
+        }
+        (_, _, now) if leaf.respell(before) == leaf.respell(now) => *now = before.clone(),
+        _ => {}
     }
 }
 

@@ -1,6 +1,9 @@
 //! The apiserver's field manager: who owns what after an update, and what a server-side apply removes.
 
-use std::collections::{BTreeMap, btree_map::Entry};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    fmt,
+};
 
 use serde_json::{Value, json};
 
@@ -31,8 +34,19 @@ impl Manager {
             && (!self.is_update || self.api_version == other.api_version)
     }
 
+    pub fn fields_v1(&self) -> Value {
+        to_fields_v1(&self.fields)
+    }
+
     pub(crate) fn owns_under(&self, key: &str) -> bool {
         self.fields.iter().flatten().any(|step| step.strip_prefix("f:") == Some(key))
+    }
+}
+
+impl fmt::Display for Manager {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let operation = if self.is_update { "Update" } else { "Apply" };
+        write!(out, "{} {operation} {}{}", self.name, self.api_version, if self.is_status { " status" } else { "" })
     }
 }
 
@@ -58,7 +72,7 @@ pub(crate) fn managed_fields(managers: &[Manager]) -> Value {
             "apiVersion": manager.api_version,
             "time": "2026-01-01T00:00:00Z",
             "fieldsType": "FieldsV1",
-            "fieldsV1": to_fields_v1(&manager.fields),
+            "fieldsV1": manager.fields_v1(),
         });
         if manager.is_status {
             entry["subresource"] = "status".into();

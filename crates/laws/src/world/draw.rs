@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use super::{Field, Form, Kind, Leaf, State, Style, VERSIONS, Version, World};
 
-const CONTAINERS: [Kind; 9] = [
+const CONTAINERS: [Kind; 10] = [
     Kind::Object,
     Kind::Object,
     Kind::Singleton,
@@ -12,6 +12,7 @@ const CONTAINERS: [Kind; 9] = [
     Kind::KeyedList,
     Kind::ListOrMap,
     Kind::ListWithConfiguredKey,
+    Kind::KeylessList,
     Kind::KeylessList,
     Kind::KeylessList,
 ];
@@ -121,7 +122,7 @@ impl Drawing<'_> {
             field.forms[version] = (parent.is_at(version) && (is_everywhere || rng.bool())).then_some(form);
         }
         field.style = draw_style(kind, ancestors.len() == 1, rng);
-        field.has_few_values = is_everywhere && rng.bool();
+        field.has_few_values = is_everywhere && rng.u8(..4) > 0;
         if kind == Kind::Leaf(Leaf::Text) && rng.u8(..8) == 0 {
             let is_shared = rng.bool();
             field.defaults = std::array::from_fn(|_| is_shared || rng.bool());

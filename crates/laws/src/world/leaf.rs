@@ -23,7 +23,7 @@ pub(crate) enum Leaf {
     Wrapped,
     /// `1`, `"1"`
     Number,
-    /// `Degraded`, `Healthy`
+    /// `Degraded` or `Healthy`, `Running`
     Phase,
     /// `1250`, `1`
     Millis,
@@ -47,6 +47,8 @@ pub(crate) enum Leaf {
     Reference,
     /// `a`, `[{name: TZ, value: a}]`
     Variable,
+    /// `[{size: a}, {size: b}]`, `{size: a}`
+    Pools,
     /// A field, an annotation
     Annotation,
     /// A field, a label
@@ -54,7 +56,7 @@ pub(crate) enum Leaf {
 }
 
 impl Leaf {
-    pub const DRAWN: [Self; 19] = [
+    pub const DRAWN: [Self; 20] = [
         Self::Text,
         Self::Flag,
         Self::Set,
@@ -72,6 +74,7 @@ impl Leaf {
         Self::Document,
         Self::Reference,
         Self::Variable,
+        Self::Pools,
         Self::Annotation,
         Self::Label,
     ];
@@ -82,8 +85,8 @@ impl Leaf {
 
     /// Whether several plain values have one other form.
     pub fn is_lossy(self) -> bool {
-        use Leaf::{Document, Duration, Durations, Image, Millis, Phase, Quantity};
-        matches!(self, Phase | Millis | Quantity | Duration | Durations | Image | Document)
+        use Leaf::{Document, Duration, Durations, Image, Millis, Phase, Pools, Quantity};
+        matches!(self, Phase | Millis | Quantity | Duration | Durations | Image | Document | Pools)
     }
 
     pub fn is_in_metadata(self) -> bool {
@@ -98,6 +101,7 @@ impl Leaf {
             Self::Text | Self::Wrapped | Self::Variable | Self::Annotation | Self::Label => text.into(),
             Self::Flag => rng.bool().into(),
             Self::Set | Self::Words => json!([text]),
+            Self::Pools => json!([{"size": text}, {"size": "spare"}]),
             Self::Number => number.into(),
             Self::Phase => ["Healthy", "Degraded", "Failed"][rng.usize(..3)].into(),
             Self::Millis => (u64::from(number) * 1000 + 250).into(),
@@ -126,8 +130,9 @@ impl Leaf {
         Some(match self {
             Self::Fixed | Self::Text | Self::Flag | Self::Set | Self::Annotation | Self::Label => plain.clone(),
             Self::Wrapped => json!({"name": plain}),
+            Self::Pools => plain.get(0)?.clone(),
             Self::Number => plain.to_string().into(),
-            Self::Phase => if plain == "Failed" { "Failed" } else { "Healthy" }.into(),
+            Self::Phase => if plain == "Failed" { "Stopped" } else { "Running" }.into(),
             Self::Millis => (plain.as_u64()? / 1000).into(),
             Self::Quantity if plain.as_str()?.ends_with('m') => first_number(plain)?.into(),
             Self::Quantity => (first_number(plain)? * 1000 + 500).into(),
@@ -149,7 +154,8 @@ impl Leaf {
     pub fn canonical(self, plain: &Value) -> Option<Value> {
         let other = self.respell(plain)?;
         Some(match self {
-            Self::Phase => other,
+            Self::Phase if plain == "Degraded" => "Healthy".into(),
+            Self::Pools => json!([other]),
             Self::Millis => (other.as_u64()? * 1000).into(),
             Self::Quantity => format!("{other}m").into(),
             Self::Duration => format!("{}h0m0s", first_number(plain)?).into(),
@@ -166,6 +172,8 @@ impl Leaf {
         let list = |item: &Value| json!({"type": "array", "items": item});
         let object = |properties: Value| json!({"type": "object", "properties": properties});
         match (self, form) {
+            (Self::Pools, Form::Plain) => list(&Self::Pools.schema(Form::Other)),
+            (Self::Pools, Form::Other) => object(json!({"size": text})),
             (Self::Flag, _) => json!({"type": "boolean"}),
             (Self::Set, _) => json!({"type": "array", "items": text, "x-kubernetes-list-type": "set"}),
             (Self::Wrapped, Form::Other) => object(json!({"name": text})),

@@ -192,9 +192,10 @@ impl Sides {
             ),
             (Leaf::Fixed | Leaf::Text | Leaf::Flag | Leaf::Set, _) => moved("FieldRename", json!({})),
             (Leaf::Wrapped, _) => moved(self.pick("ScalarToObject", "ObjectToScalar"), json!({"key": "name"})),
+            (Leaf::Pools, _) => moved(self.pick("SingletonArrayToObject", "ObjectToSingletonArray"), json!({})),
             (Leaf::Number, _) => moved("TypeCoerce", json!({})),
             (Leaf::Phase, _) => {
-                let rows = [("Degraded", "Healthy"), ("Healthy", "Healthy"), ("Failed", "Failed")];
+                let rows = [("Degraded", "Running"), ("Healthy", "Running"), ("Failed", "Stopped")];
                 moved("EnumRemap", json!({"mapping": rows.map(|(from, to)| json!({plain_side: from, other_side: to}))}))
             }
             (Leaf::Millis, _) => moved("NumericScale", json!({"factor": 1000, "inverted": !self.is_hub_plain})),

@@ -1,0 +1,138 @@
+//! A world's CRD and config in a cluster.
+
+use anyhow::{Result, ensure};
+use conversion_api::{Revision, Target};
+use conversion_engine::PRESERVED_PREFIX;
+use conversion_laws::{Kind, VERSIONS, Version, World};
+use conversion_testbed::{Cluster, Object, eventually};
+use serde_json::{Value, json};
+
+use crate::twin::RealTwin;
+
+pub const PLURAL: &str = "things";
+
+pub struct Installation<'c> {
+    pub cluster: &'c Cluster,
+    pub group: String,
+    pub twin: RealTwin<'c>,
+    changes: u32,
+}
+
+pub fn crd(group: &str, kind: &str, plural: &str, versions: &[Value]) -> Value {
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.{group}")},
+        "spec": {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": versions},
+    })
+}
+
+impl<'c> Installation<'c> {
+    pub async fn start(cluster: &'c Cluster, group: &str, world: &World) -> Result<Self> {
+        let twin = RealTwin::install(cluster, group, world).await?;
+        let mut installation = Self { cluster, group: group.to_owned(), twin, changes: 0 };
+        installation.change_to(world).await?;
+        if world.is_guarded {
+            installation.wait_for_guard(world).await?;
+        }
+        Ok(installation)
+    }
+
+    pub fn thing(&self, version: Version, name: &str) -> Object {
+        self.cluster.object(&format!("{}/{}", self.group, VERSIONS[version]), Kind::NAME, &format!("default/{name}"))
+    }
+
+    fn target(&self) -> String {
+        format!("{PLURAL}.{}", self.group)
+    }
+
+    fn live_crd(&self) -> Object {
+        self.cluster.object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &self.target())
+    }
+
+    fn crd(&self, world: &World) -> Value {
+        let version = |version: Version| {
+            json!({
+                "name": VERSIONS[version],
+                "served": world.served().any(|served| served == version),
+                "storage": version == world.storage,
+                "subresources": {"status": {}},
+                "schema": {"openAPIV3Schema": world.schema(version)},
+            })
+        };
+        crd(&self.group, Kind::NAME, PLURAL, &world.versions().map(version).collect::<Vec<_>>())
+    }
+
+    fn probe(&self, world: &World) -> (Object, Value) {
+        let api_version = format!("{}/{}", self.group, VERSIONS[world.storage]);
+        let metadata = json!({"name": "probe", "namespace": "default"});
+        (
+            self.thing(world.storage, "probe"),
+            json!({"apiVersion": api_version, "kind": Kind::NAME, "metadata": metadata}),
+        )
+    }
+
+    /// Applies the CRD and the config, and waits until the apiserver converts by them.
+    pub async fn change_to(&mut self, world: &World) -> Result<()> {
+        let (mut crd, mut spec) = (self.crd(world), world.config());
+        let revision = Revision::new(&Target::from_value(&crd)?, &serde_json::from_value(spec.clone())?).id();
+        spec["targetCRD"] = json!({"name": self.target()});
+        let config = json!({"apiVersion": "terasky.com/v1alpha1", "kind": "CRDConversionConfig", "metadata": {"name": self.group}, "spec": spec});
+        self.cluster.apply(&crd).await?;
+        let config = self.cluster.apply(&config).await?;
+        eventually("the new revision to be wired", async || {
+            let path =
+                self.live_crd().get().await?["spec"]["conversion"]["webhook"]["clientConfig"]["service"]["path"].take();
+            let is_wired = path.as_str().is_some_and(|path| path.ends_with(revision.as_str()));
+            ensure!(is_wired, "the config's status is {:#}", config.get().await?["status"]);
+            Ok(())
+        })
+        .await?;
+
+        // The apiserver takes up a CRD's changes a moment later, and in order. A warning is one that a client can see.
+        self.changes += 1;
+        let mark = format!("change {}", self.changes);
+        for version in crd["spec"]["versions"].as_array_mut().into_iter().flatten() {
+            (version["deprecated"], version["deprecationWarning"]) = (true.into(), mark.as_str().into());
+        }
+        self.cluster.apply(&crd).await?;
+        let (probe, manifest) = self.probe(world);
+        eventually("the apiserver to take up the CRD", async || {
+            let (_, warnings) = probe.dry_run(&manifest).await?;
+            ensure!(warnings.iter().any(|warning| warning.contains(&mark)), "it warns of {warnings:?}");
+            Ok(())
+        })
+        .await
+    }
+
+    /// At the stored version, only the guard would take a forged annotation out.
+    async fn wait_for_guard(&self, world: &World) -> Result<()> {
+        let ((probe, manifest), forged) = (self.probe(world), format!("{PRESERVED_PREFIX}forged"));
+        eventually("the guard", async || {
+            probe.create(&manifest).await?;
+            let patched = probe.patch(&json!({"metadata": {"annotations": {&forged: "{}"}}})).await;
+            probe.delete().await?;
+            ensure!(patched?["metadata"]["annotations"][&forged].is_null(), "a forged annotation was stored");
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn migrate(&self) -> Result<()> {
+        let mut convctl = tokio::process::Command::new(&self.cluster.product().convctl);
+        convctl.args(["migrate-storage", "--crd", &self.target(), "--settle=0s", "--prune-stored-versions"]);
+        convctl.env("KUBECONFIG", self.cluster.kubeconfig());
+        let output = convctl.output().await?;
+        let [said, complained] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+        ensure!(output.status.success(), "the migration failed: {said}{complained}");
+        Ok(())
+    }
+
+    /// The CRD goes first, since deleting its objects needs the webhook.
+    pub async fn remove(self) -> Result<()> {
+        self.live_crd().delete().await?;
+        self.twin.remove().await?;
+        self.live_crd().wait_until_gone().await?;
+        self.cluster.object("terasky.com/v1alpha1", "CRDConversionConfig", &self.group).delete().await
+    }
+}
