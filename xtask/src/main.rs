@@ -7,6 +7,7 @@ mod e2e_node;
 mod image;
 mod laws;
 mod quickstart;
+mod record;
 
 use std::{ffi::OsString, os::unix::process::CommandExt, process::ExitCode};
 
@@ -40,6 +41,10 @@ enum Task {
     Image(image::Options),
     /// Play seeded histories of writes and changes, and check the laws of preservation at each step.
     Laws(laws::Options),
+    /// Have a release write objects, configs, revisions and Secrets, and save them as fixtures.
+    Record(record::Options),
+    /// Upgrade a cluster from an earlier release under traffic, and check that no request fails and no field is lost.
+    Upgrade(drill::upgrade::Options),
 }
 
 fn main() -> Result<ExitCode> {
@@ -53,6 +58,8 @@ fn main() -> Result<ExitCode> {
         Task::E2eNode(options) => e2e_node::run(&options),
         Task::Image(options) => image::run(&options),
         Task::Laws(options) => laws::run(&options),
+        Task::Record(options) => tokio::runtime::Runtime::new()?.block_on(record::run(&options)),
+        Task::Upgrade(options) => return tokio::runtime::Runtime::new()?.block_on(drill::upgrade::run(options)),
     }?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,12 +1,13 @@
 //! A world as a cluster would have it: a CRD, a config, and the engine's plan for them.
 
 use std::{
+    cell::Cell,
     collections::{BTreeMap, HashMap},
     rc::Rc,
 };
 
 use conversion_engine::{Plan, Rules, Schemas, VersionSchema, analyze};
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::to_raw_value};
 
 use crate::{
     VERSIONS, Version, World,
@@ -20,6 +21,8 @@ pub struct Kind {
     /// By `apiVersion`, with `metadata` declared.
     pub(crate) schemas: BTreeMap<String, Value>,
     pub(crate) twin_schema: Value,
+    /// How many kept values the engine has reported as dropped.
+    pub(crate) dropped: Cell<u64>,
 }
 
 impl Kind {
@@ -43,6 +46,7 @@ impl Kind {
             group: group.to_owned(),
             plan,
             schemas,
+            dropped: Cell::new(0),
             twin_schema: with_metadata(&world.twin_schema()),
         })
     }
@@ -57,7 +61,10 @@ impl Kind {
             return Ok(object.clone());
         }
         let mut reply = Vec::new();
-        self.plan.convert(&object.to_string(), api_version, &mut reply).map_err(|error| error.to_string())?;
+        let text = to_raw_value(object).map_err(|error| error.to_string())?;
+        let outcome =
+            self.plan.convert_for_apiserver(&*text, api_version, &mut reply).map_err(|error| error.to_string())?;
+        self.dropped.update(|count| count + u64::from(outcome.dropped.total()));
         let mut converted: Value = serde_json::from_slice(&reply).map_err(|error| error.to_string())?;
         let mut metadata = object.get("metadata").filter(|metadata| metadata.is_object()).cloned().unwrap_or(json!({}));
         for key in ["labels", "annotations"] {
@@ -70,20 +77,14 @@ impl Kind {
         Ok(converted)
     }
 
-    pub(crate) fn guard(&self, old: &Value, new: &Value, _is_status: bool) -> Value {
-        let ours = |key: &String| key.starts_with(conversion_engine::PRESERVED_PREFIX);
-        let mut annotations = new["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
-        annotations.retain(|key, _| !ours(key));
-        annotations.extend(
-            old["metadata"]["annotations"].as_object().cloned().into_iter().flatten().filter(|(key, _)| ours(key)),
-        );
-        let mut new = new.clone();
-        new["metadata"]["annotations"] = annotations.into();
-        new
+    pub(crate) fn guard(&self, old: &Value, new: &Value, is_status: bool) -> Value {
+        let (guarded, dropped) = self.plan.guard_counting(old, new, is_status);
+        self.dropped.update(|count| count + u64::from(dropped.total()));
+        guarded
     }
 
     pub(crate) fn refresh(&self, object: &Value) -> Result<Value, String> {
-        Ok(object.clone())
+        self.plan.refresh(object).map_err(|error| error.to_string())
     }
 }
 
