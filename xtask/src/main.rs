@@ -5,6 +5,7 @@ mod demo;
 mod drill;
 mod e2e_node;
 mod image;
+mod laws;
 mod quickstart;
 mod record;
 
@@ -38,6 +39,8 @@ enum Task {
     E2eNode(e2e_node::Options),
     /// Assemble both images in target/images, with no container engine.
     Image(image::Options),
+    /// Play seeded histories of writes and changes, and check the laws of preservation at each step.
+    Laws(laws::Options),
     /// Have a release write objects, configs, revisions and Secrets, and save them as fixtures.
     Record(record::Options),
     /// Upgrade a cluster from an earlier release under traffic, and check that no request fails and no field is lost.
@@ -54,6 +57,7 @@ fn main() -> Result<ExitCode> {
         Task::Drill(options) => return tokio::runtime::Runtime::new()?.block_on(drill::run(options)),
         Task::E2eNode(options) => e2e_node::run(&options),
         Task::Image(options) => image::run(&options),
+        Task::Laws(options) => laws::run(&options),
         Task::Record(options) => tokio::runtime::Runtime::new()?.block_on(record::run(&options)),
         Task::Upgrade(options) => return tokio::runtime::Runtime::new()?.block_on(drill::upgrade::run(options)),
     }?;

@@ -15,6 +15,7 @@ mod crossplane;
 mod guarded;
 mod hooks;
 mod kept;
+mod laws;
 mod lifecycle;
 mod migration;
 mod observability;
