@@ -29,6 +29,8 @@ pub(super) struct Crossing<'a, 't> {
     pub defaults: &'a KnownDefaults,
     pub pass: Pass<'a, 't>,
     pub grain: Grain,
+    /// What is hidden will be stored, and so may outlive the rules.
+    pub is_for_storage: bool,
     /// The source's fields that are not to be kept.
     pub unpreserved: &'a [Path],
     /// Fields that the rules write, and that the destination will not keep.
@@ -195,13 +197,12 @@ impl<'a> Crossing<'a, '_> {
         let entries = defaulted.into_iter().chain([returned]).find_map(|mut guide| self.address(&delta, &mut guide));
         let entries = entries.ok_or_else(|| Fault::new("what the conversion hides cannot be recorded"))?;
 
-        // What only the destination's own schema keeps out must never be taken for an edit, whatever changes.
-        let relying = entries.iter().filter(|entry| self.to.removed.is_empty() && !self.to.passes(&entry.path));
-        let mut by: Vec<_> = relying.map(|entry| self.there.reliance.basis(&entry.path).sum).collect();
-        by.sort_unstable();
-        by.dedup();
-        let stamp =
-            Stamp { under: self.under.to_owned(), by: Some(by), ..Stamp::between(&self.from.name, &self.to.name) };
+        let mut stamp = Stamp { under: self.under.to_owned(), ..Stamp::between(&self.from.name, &self.to.name) };
+        if self.is_for_storage {
+            // What only the destination's own schema keeps out must never be taken for an edit, whatever changes.
+            let relying = entries.iter().filter(|entry| self.to.removed.is_empty() && !self.to.passes(&entry.path));
+            stamp.by = Some(relying.map(|entry| self.there.reliance.basis(&entry.path).sum).collect());
+        }
         stash.add(Group { stamp, heir: None, entries });
         Ok(())
     }

@@ -1,5 +1,7 @@
 //! The entries of one pair of versions, and the annotation that says how they were made.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::entry::{Entry, FORMAT};
@@ -20,9 +22,9 @@ pub(super) struct Stamp {
     pub hidden_in: String,
     /// A digest of all the rules and both schemas. Empty if the entries came without a stamp.
     pub under: String,
-    /// The sorted sums of what each entry relied on.
+    /// In a stored object, the sums of what each entry relied on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub by: Option<Vec<u64>>,
+    pub by: Option<BTreeSet<u64>>,
     /// The places of the entries whose fields had an owner when the object was stored.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub owned: Vec<u64>,
@@ -44,8 +46,15 @@ impl Stamp {
 
     /// The name depends on all of the text, so that no write changes a stamp's value, and owning one blocks nobody.
     pub fn name_and_text(&self) -> (String, String) {
-        let text = serde_json::to_string(self).expect("a stamp always serialises");
-        ([Self::PREFIX, &digest(&text)].concat(), text)
+        let json = "a stamp always serialises";
+        let text = serde_json::to_string(self).expect(json);
+        let name = if self.by.is_none() && self.outline.is_none() {
+            // As the first release named it.
+            digest(&serde_json::to_string(&(&self.of, &self.hidden_in, &self.under)).expect(json))
+        } else {
+            digest(&text)
+        };
+        ([Self::PREFIX, &name].concat(), text)
     }
 }
 

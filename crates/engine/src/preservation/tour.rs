@@ -234,6 +234,7 @@ impl<'j, 'a, 't> Tour<'j, 'a, 't> {
             defaults: &self.preserving.defaults,
             pass: if is_on_route { self.pass } else { Pass { rehearsal: true, storing: false, ..self.pass } },
             grain: if self.layout == Layout::Leaves { Grain::Leaves } else { Grain::Subtrees },
+            is_for_storage: self.pass.storing,
             unpreserved: if is_toward { &there.unpreserved } else { &[] },
             unheld: &unheld,
             outlives_parent: &outlives_parent,
@@ -263,14 +264,20 @@ impl<'j, 'a, 't> Tour<'j, 'a, 't> {
     pub fn finish(mut self, object: &mut Node<'a>) -> Option<usize> {
         let (source, version) = (&self.plan.versions[self.from], &self.plan.versions[self.at]);
         let has_removed = self.purpose != Purpose::Plain && self.remove_emptied_parents(object);
-        if version.name == self.plan.storage {
+        if self.pass.storing {
             for Group { stamp, entries, .. } in &mut self.stash.fresh {
                 let owned = entries.iter().filter(|entry| self.owners.own(|at| at == entry.of, &entry.path));
                 stamp.owned = owned.map(|entry| place_of(&entry.path).short()).collect();
             }
         }
-        self.stash.outline = Outline::of(object, &version.name, &version.schema, self.stash.entries());
-        let written = self.stash.put_on(object, self.layout == Layout::Bare);
+        // Apply compares two conversions, which replicas of two releases may have made, and takes an annotation that only
+        // the second has for one that the applier adds. That would be a conflict with any client that has come to own it.
+        let is_only_compared = self.purpose == Purpose::Apply && !self.stash.witnesses.began_at(&version.name);
+        let is_bare = self.layout == Layout::Bare || is_only_compared;
+        if !is_bare {
+            self.stash.outline = Outline::of(object, &version.name, &version.schema, self.stash.entries());
+        }
+        let written = self.stash.put_on(object, is_bare);
 
         // Parts lose entries as a matter of course, and what they lose is not lost.
         let is_part = self.purpose == Purpose::ApplyPart && self.stash.witnesses.began_with_uid();

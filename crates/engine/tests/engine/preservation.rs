@@ -58,19 +58,20 @@ fn each_leaf_has_an_annotation_named_for_its_place() {
 /// update between replicas of two releases changes none. A stamp may only grow.
 #[test]
 fn the_stored_format_stays_as_it_is() {
-    let plan = preserving(include_str!("cases/format-1.yaml"));
     let stored = yaml(include_str!("cases/format-1.yaml"));
-    let mut view = plan.convert_value(&stored["object"], SPOKE).unwrap();
+    let mut pair = Pair::of(&stored).preserving();
+    pair.schemas.storage_version = "v1".into();
     let stamp = |view: &Value| {
         let mut annotations = view["metadata"]["annotations"].as_object().unwrap().iter();
         annotations.find(|(key, _)| key.contains("/under-")).unwrap().1.as_str().unwrap().to_owned()
     };
-    let written = view.clone();
-    view["metadata"]["annotations"] = stored["annotations"].clone();
-    assert_eq!(preserved(&written), preserved(&view));
-    assert!(stamp(&written).starts_with(stamp(&view).trim_end_matches('}')), "{}", stamp(&written));
+    let written = pair.plan().convert_value(&stored["object"], SPOKE).unwrap();
+    let mut released = written.clone();
+    released["metadata"]["annotations"] = stored["annotations"].clone();
+    assert_eq!(preserved(&written), preserved(&released));
+    assert!(stamp(&written).starts_with(stamp(&released).trim_end_matches('}')), "{}", stamp(&written));
     assert_eq!(stamp(&written), stored["stamp"]);
-    assert_eq!(up(&plan, &view), stored["object"]);
+    assert_eq!(up(&pair.plan(), &released), stored["object"]);
 }
 
 #[test]
