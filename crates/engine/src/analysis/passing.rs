@@ -80,13 +80,9 @@ impl Widening<'_> {
         let middles = || route.windows(2).map(|pair| (plan.position_of(pair[1], pair[1].from), pair));
         let declared = |version: usize| plan.versions[version].schema.at(path);
         let legs = route.iter().flat_map(|hop| [*hop, Hop { from: hop.from.other(), ..*hop }]);
-        let (mut is_named, mut has_rules) = (false, false);
-        for reliance in legs.filter_map(|hop| plan.leg(hop).reliance.find(path)) {
-            is_named |= reliance.is_claimed;
-            has_rules |= reliance.is_claimed && reliance.has_rules() && !reliance.hides();
-        }
+        let is_named = legs.filter_map(|hop| plan.leg(hop).reliance.find(path)).any(|reliance| reliance.is_claimed);
         let fits = |(version, _)| declared(version).map_or(!is_named, |schema| schema.kind == kind);
-        if has_rules || !middles().all(fits) {
+        if !middles().all(fits) {
             return false;
         }
         let source = &plan.end(route[0], route[0].from).name;

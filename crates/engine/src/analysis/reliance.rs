@@ -49,7 +49,10 @@ impl Lowering<'_> {
         let needs_whole = !(is_unconditional && (is_one_to_one || rule.strategy == Strategy::Delete));
         for (side, path) in lowered.fields.keys().chain(&lowered.reads) {
             self.ledger.reliance[*side].add_rule(path, sum);
-            self.ledger.reliance[*side].at(path).needs_whole |= needs_whole;
+            let reliance = self.ledger.reliance[*side].at(path);
+            reliance.needs_whole |= needs_whole;
+            reliance.is_made_up |=
+                is_unconditional && matches!(rule.strategy, Strategy::Constant | Strategy::DefaultValue);
         }
 
         let makes_up = matches!(

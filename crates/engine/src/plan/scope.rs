@@ -108,6 +108,7 @@ impl<'a> Run<'a, '_> {
             self.excuse(result, &step.source)?;
         }
 
+        let seen = if self.pass.rehearsal { existing_parents(&writes, node) } else { Vec::new() };
         let mut fate = scope.rest.apply(node, self)?;
         if !matches!(fate, Fate::Kept) {
             *node = Node::NULL;
@@ -123,6 +124,11 @@ impl<'a> Run<'a, '_> {
             if self.excuse(result, source)? == Some(true) {
                 fate = Fate::Kept;
                 self.note_acted(source);
+            }
+        }
+        for parent in seen {
+            if let Some(Node::Object(object)) = node.find(parent) {
+                object.implied = false;
             }
         }
         Ok(fate)
@@ -200,6 +206,20 @@ impl<'a> Run<'a, '_> {
             _ => None,
         })
     }
+}
+
+/// The objects on the way to each write that the source has too. One may vanish as its fields move out and be made
+/// again by the write, but it is not implied: a client sees it, and can remove it.
+fn existing_parents<'a>(writes: &[Write<'a>], source: &mut Node<'_>) -> Vec<&'a [String]> {
+    let mut parents: Vec<&[String]> = Vec::new();
+    for parent in writes.iter().flat_map(|write| (1..write.path.len()).map(|length| &write.path[..length])) {
+        if !parents.iter().rev().take(8).any(|known| *known == parent)
+            && source.find(parent).is_some_and(|found| found.kind() == Some(Kind::Object))
+        {
+            parents.push(parent);
+        }
+    }
+    parents
 }
 
 fn first_case(choice: &Choice, node: &mut Node<'_>) -> Result<Option<usize>, Box<Failure>> {

@@ -207,6 +207,7 @@ impl<'d> Addresser<'d> {
             change,
             tags,
             state: Cell::default(),
+            replaces: Cell::default(),
         });
     }
 }

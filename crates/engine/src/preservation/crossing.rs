@@ -6,10 +6,11 @@ use super::DropCause;
 use super::address::Addresser;
 use super::delta::Delta;
 use super::diff::{Diff, Grain, remove};
-use super::entry::{Entry, State, place_of};
-use super::fingerprint::KnownDefaults;
+use super::entry::{Entry, Segment, State, place_of};
+use super::fingerprint::{KnownDefaults, canonical};
 use super::judge::{Judge, Ruling};
 use super::owners::Owners;
+use super::reliance::made_up_sum;
 use super::restore::Resolver;
 use super::stamp::{Group, Stamp};
 use super::stash::{Stash, drop_empty_maps};
@@ -38,6 +39,9 @@ pub(super) struct Crossing<'a, 't> {
     /// Whether a hidden field stays although the object around it is gone from the view.
     pub outlives_parent: &'t dyn Fn(&Entry) -> bool,
     pub owners: &'t Owners<'a>,
+    /// The version that the object came in, and the legs that lead there from the destination.
+    pub source: &'a Version,
+    pub way_to_source: &'t dyn Fn() -> Vec<&'a Leg>,
     /// How many more times the judge may convert the object.
     pub trials: &'t Cell<usize>,
 }
@@ -102,7 +106,7 @@ impl<'a> Crossing<'a, '_> {
 
     fn standing(&self, entry: &Entry, stamp: &Stamp) -> Standing {
         let basis = self.back.reliance.basis(&entry.path);
-        let standing = match &stamp.by {
+        match &stamp.by {
             _ if basis.is_hidden && !basis.has_rules => Standing::Unseen,
             _ if !self.from.removed.is_empty() || self.from.passes(&entry.path) => Standing::Outdated,
             _ if stamp.under == self.under => Standing::Judged,
@@ -110,12 +114,17 @@ impl<'a> Crossing<'a, '_> {
             Some(_) => Standing::Outdated,
             None if basis.has_rules || entry.over.is_some() => Standing::Unknown,
             None => Standing::Outdated,
-        };
-        // Else an edited annotation could replace visible status, which takes another right than editing annotations.
-        if standing != Standing::Unseen && entry.is_status() && entry.over.is_some() {
-            Standing::Judged
-        } else {
-            standing
+        }
+    }
+
+    /// A value that a rule makes up says nothing of the view, so its coming, going or changing is no edit.
+    pub fn allow_for_made_up_values(&self, group: &mut Group) {
+        for entry in group.entries.iter_mut().filter(|_| group.stamp.under != self.under) {
+            if self.back.reliance.basis(&entry.path).is_made_up {
+                entry.replaces.set(true);
+            } else if group.stamp.by.as_ref().is_some_and(|by| by.contains(&made_up_sum(&entry.path))) {
+                entry.over = None;
+            }
         }
     }
 
@@ -157,14 +166,42 @@ impl<'a> Crossing<'a, '_> {
     /// No conversion sees a write at the stored version. But one that sets a field which that version has gained takes
     /// the field from its owner, and that tells a field that was set and cleared from one that was never touched.
     fn was_cleared(&self, entry: &Entry, stamp: &Stamp) -> bool {
+        let is_gained = || {
+            let keys: Path = entry.path.iter().map_while(Segment::key).collect();
+            let is_mapped = self.from.name == self.source.name && self.back.reliance.claims(&entry.path);
+            !self.source.passes(&entry.path) && (is_mapped || self.source.schema.at(&keys).is_some())
+        };
         stamp.owned.contains(&place_of(&entry.path).short())
+            && is_gained()
             && self.owners.has_manager_at(&entry.of)
             && !self.owners.own(|version| version == entry.of, &entry.path)
     }
 
+    /// An edited annotation must not replace visible status, which takes another right than editing annotations.
     fn restore_unjudged(&self, object: &mut Node<'a>, view: &mut Node<'a>, mut entries: Vec<&Entry>) {
-        let resolver =
-            Resolver { defaults: self.defaults, outlives_parent: self.outlives_parent, replaces: false, depth: 0 };
+        let replacing: Vec<_> = entries.extract_if(.., |entry| entry.is_status() && entry.over.is_some()).collect();
+        self.restore_outdated(object, view, entries);
+        if replacing.is_empty() {
+            return;
+        }
+        let visible_status = |object: &Node<'a>| {
+            let legs = (self.way_to_source)().into_iter();
+            legs.fold(object.clone(), |object, leg| self.rehearse(leg, object))
+                .find(&["status"])
+                .map(|found| canonical(found))
+        };
+        let mut tried = object.clone();
+        self.restore_outdated(&mut tried, view, replacing.clone());
+        if visible_status(&tried) == visible_status(object) {
+            *object = tried;
+        } else {
+            let applied = replacing.into_iter().filter(|entry| entry.state.get() == State::Applied);
+            applied.for_each(|entry| entry.state.set(State::Dropped(DropCause::Rules)));
+        }
+    }
+
+    fn restore_outdated(&self, object: &mut Node<'a>, view: &mut Node<'a>, mut entries: Vec<&Entry>) {
+        let resolver = self.resolver();
         let delta = resolver.resolve(entries.clone(), Some(object), Some(view));
         *object = restored(object.take(), delta);
 
@@ -174,8 +211,9 @@ impl<'a> Crossing<'a, '_> {
             let mut bare = view.clone();
             self.from.schema.remove_defaults(&mut bare);
             resolver.resolve(entries.clone(), Some(&mut self.rehearse(self.there, bare)), Some(view));
-            let fitting = entries.extract_if(.., |entry| entry.state.get() == State::Applied).collect();
-            let delta = Resolver { replaces: true, ..resolver }.resolve(fitting, Some(object), Some(view));
+            let fitting: Vec<_> = entries.extract_if(.., |entry| entry.state.get() == State::Applied).collect();
+            fitting.iter().for_each(|entry| entry.replaces.set(true));
+            let delta = resolver.resolve(fitting, Some(object), Some(view));
             *object = restored(object.take(), delta);
         }
         for entry in entries.into_iter().filter(|entry| self.back.reliance.basis(&entry.path).has_rules) {
@@ -201,7 +239,11 @@ impl<'a> Crossing<'a, '_> {
         if self.is_for_storage {
             // What only the destination's own schema keeps out must never be taken for an edit, whatever changes.
             let relying = entries.iter().filter(|entry| self.to.removed.is_empty() && !self.to.passes(&entry.path));
-            stamp.by = Some(relying.map(|entry| self.there.reliance.basis(&entry.path).sum).collect());
+            let sums = relying.flat_map(|entry| {
+                let basis = self.there.reliance.basis(&entry.path);
+                [basis.sum].into_iter().chain(basis.is_made_up.then(|| made_up_sum(&entry.path)))
+            });
+            stamp.by = Some(sums.collect());
         }
         stash.add(Group { stamp, heir: None, entries });
         Ok(())
@@ -223,9 +265,11 @@ impl<'a> Crossing<'a, '_> {
     /// What those of the entries whose place is as it was would change in the converted object.
     pub(super) fn resolve(&self, start: &mut Start<'a>, entries: Vec<&Entry>) -> Option<Delta> {
         let guide = start.defaulted.as_mut().unwrap_or(&mut start.converted);
-        let resolver =
-            Resolver { defaults: self.defaults, outlives_parent: self.outlives_parent, replaces: false, depth: 0 };
-        resolver.resolve(entries, Some(guide), Some(&mut start.view))
+        self.resolver().resolve(entries, Some(guide), Some(&mut start.view))
+    }
+
+    fn resolver(&self) -> Resolver<'_> {
+        Resolver { defaults: self.defaults, outlives_parent: self.outlives_parent, depth: 0 }
     }
 }
 

@@ -49,6 +49,9 @@ pub(super) struct Entry {
     pub tags: Vec<Cell<Option<Tag>>>,
     #[serde(skip)]
     pub state: Cell<State>,
+    /// Whatever is at the path is known to be no edit.
+    #[serde(skip)]
+    pub replaces: Cell<bool>,
 }
 
 /// What became of an entry when it was last resolved.

@@ -46,16 +46,14 @@ impl Plan {
     pub fn guard_counting(&self, old: &Value, new: &Value, is_status: bool) -> (Value, Dropped) {
         let (mut guarded, mut dropped) = (new.clone(), Dropped::default());
         carry_over(old, &mut guarded);
-        let is_repaired = guarded != *new;
+        if guarded != *new {
+            let mut stored = if is_status { old.clone() } else { guarded.clone() };
+            set_status(&mut stored, if is_status { new } else { old });
+            give_back(self, old, new, &stored, &mut guarded);
+        }
         if !is_status && let Some((followed, counted)) = self.follow_update(old, &guarded) {
             carry_over(&followed, &mut guarded);
             dropped = counted;
-        }
-        if is_repaired {
-            let mut stored = if is_status { old.clone() } else { guarded.clone() };
-            let status_from = if is_status { new } else { old };
-            set_status(&mut stored, status_from);
-            give_back(self, old, new, &stored, &mut guarded);
         }
         (guarded, dropped)
     }

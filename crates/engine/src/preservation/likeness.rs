@@ -42,6 +42,8 @@ pub(super) struct Likeness {
 struct Reader {
     cells: Vec<(Checksum, Checksum)>,
     zeros: Checksum,
+    /// The inner items and map entries, which no client leaves out for being zero.
+    presence: Checksum,
     position: u64,
     columns: BTreeMap<u64, Checksum>,
 }
@@ -61,12 +63,16 @@ impl Reader {
                     let key = Checksum::default().then(key).short();
                     let column = column.then_number(declared.map_or(0, |_| key));
                     self.read(field, inner, column, place.then_number(key), depth + 1);
+                    if declared.is_none() {
+                        self.presence.include(place.then_number(key));
+                    }
                 }
             }
         } else if let Some(list) = may_open.then(|| node.as_list()).flatten() {
             self.zeros.include(place);
             for (position, item) in (0..).zip(&mut list.items) {
                 self.read(item, schema.item(), column, place.then_number(position), depth + 1);
+                self.presence.include(place.then_number(position));
             }
         } else if !node.is_null() {
             let respelled = (!has_one_spelling(node)).then(|| canonical(node));
@@ -93,7 +99,7 @@ impl Likeness {
         for item in items {
             reader.read(item, schema.item(), Checksum::default(), Checksum::default(), 0);
             let (cells, mut values) =
-                (std::mem::replace(&mut reader.cells, Vec::with_capacity(8)), Checksum::default());
+                (std::mem::replace(&mut reader.cells, Vec::with_capacity(8)), std::mem::take(&mut reader.presence));
             cells.iter().for_each(|(_, cell)| values.include(*cell));
             let keys = keys_of(item, schema.item_keys()).map(serde_json::Value::Object);
             let keys = keys.map_or(0, |keys| Checksum::default().then(&keys.to_string()).short());

@@ -18,6 +18,7 @@ mod dropped;
 mod entry;
 mod fingerprint;
 mod guard;
+mod heirs;
 mod judge;
 mod likeness;
 mod outline;

@@ -16,6 +16,8 @@ pub(crate) struct Reliance {
     rules_inside: Checksum,
     /// A rule names it.
     pub is_claimed: bool,
+    /// A rule drops it, and makes up a value for it on the way back.
+    pub is_made_up: bool,
     /// The destination has no place for any of it.
     pub is_hidden: bool,
     /// It is a container that the destination lacks, though rules may move fields out of it.
@@ -31,6 +33,12 @@ pub(super) struct Basis {
     pub sum: u64,
     pub has_rules: bool,
     pub is_hidden: bool,
+    pub is_made_up: bool,
+}
+
+/// What a stamp has besides the [`Basis`] of a field whose value a rule makes up.
+pub(super) fn made_up_sum(path: &[Segment]) -> u64 {
+    path.iter().filter_map(Segment::key).fold(Checksum::default(), Checksum::then).then_number(2).short()
 }
 
 impl Reliance {
@@ -54,7 +62,7 @@ impl Reliance {
         self.inside.get(key).or_else(|| self.inside.get(EACH))
     }
 
-    pub fn has_rules(&self) -> bool {
+    fn has_rules(&self) -> bool {
         !self.rules.is_empty()
     }
 
@@ -69,16 +77,17 @@ impl Reliance {
     }
 
     pub(super) fn basis(&self, path: &[Segment]) -> Basis {
-        let (mut rules, mut is_hidden) = (Checksum::default(), false);
+        let (mut rules, mut is_hidden, mut is_made_up) = (Checksum::default(), false, false);
         for (depth, node) in self.along(path).enumerate() {
             rules.include(node.rules);
             if depth == path.len() {
                 rules.include(node.rules_inside);
             }
             is_hidden |= node.is_hidden;
+            is_made_up |= node.is_made_up;
         }
         let sum = path.iter().filter_map(Segment::key).fold(rules, Checksum::then).then_number(is_hidden.into());
-        Basis { sum: sum.short(), has_rules: !rules.is_empty(), is_hidden }
+        Basis { sum: sum.short(), has_rules: !rules.is_empty(), is_hidden, is_made_up }
     }
 
     /// From this node down, as far as the trie follows the path.

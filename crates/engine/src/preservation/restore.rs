@@ -13,8 +13,6 @@ use crate::document::{List, Node, Object};
 pub(super) struct Resolver<'d> {
     pub defaults: &'d KnownDefaults,
     pub outlives_parent: &'d dyn Fn(&Entry) -> bool,
-    /// Whether an entry takes the place of whatever is there.
-    pub replaces: bool,
     pub depth: usize,
 }
 
@@ -45,7 +43,7 @@ impl Resolver<'_> {
                 (Some(over), Some(found)) => over.matches(&self.defaults.fingerprint(found)),
                 (over, found) => over.is_none() && found.is_none(),
             };
-            if is_unedited || self.replaces {
+            if is_unedited || entry.replaces.get() {
                 entry.state.set(State::Applied);
                 return Some(delta);
             }

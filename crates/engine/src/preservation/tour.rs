@@ -115,75 +115,47 @@ impl<'j, 'a, 't> Tour<'j, 'a, 't> {
 
     /// Converts the object to the version `to`, with all that it keeps restored and hidden anew.
     pub fn travel(&mut self, object: &mut Node<'a>, to: usize) -> Result<(), Box<Failure>> {
-        self.hand_over_from_retired_versions();
-        while let Some((version, groups)) = self.next_groups() {
+        self.stash.fit_to(self.plan, &self.plan.versions[self.from], &self.preserving.declared);
+        while let Some((version, group)) = self.next_group() {
             if self.at == version {
                 let neighbour = self.plan.hops(version, self.from)[0];
-                self.cross(object, neighbour, to, Vec::new(), &[])?;
+                self.cross(object, neighbour, to, None, &[])?;
             }
-            self.go(object, version, to, groups, &[])?;
+            self.go(object, version, to, Some(group), &[])?;
         }
-        self.go(object, to, to, Vec::new(), &[])?;
+        self.go(object, to, to, None, &[])?;
 
         // Fields that only pass through this version are hidden last, each on the way from a version that has it.
         for passing in self.plan.versions[to].passing.chunk_by(|a, b| a.keeper == b.keeper) {
             let paths: Vec<&Path> = passing.iter().map(|field| &field.path).collect();
             if paths.iter().any(|path| object.has(path)) {
-                self.go(object, passing[0].keeper, to, Vec::new(), &[])?;
-                self.go(object, to, to, Vec::new(), &paths)?;
+                self.go(object, passing[0].keeper, to, None, &[])?;
+                self.go(object, to, to, None, &paths)?;
             }
         }
         Ok(())
     }
 
-    /// Gives the fields of a version that has no rules any more to one that has the same fields.
-    fn hand_over_from_retired_versions(&mut self) {
-        let (plan, Stash { stored, dropped, .. }) = (self.plan, &mut self.stash);
-        stored.retain(|group| group.stamp.of != plan.versions[self.from].name);
-        let mut handed = Vec::new();
-        for group in stored.iter_mut().filter(|group| plan.position(&group.stamp.of).is_none()) {
-            let mut heirs: Vec<_> =
-                plan.versions.iter().filter(|heir| heir.name != plan.versions[self.from].name).collect();
-            heirs.sort_by(|a, b| b.name.cmp(&a.name));
-            for heir in heirs {
-                let fits = |entry: &mut Entry| entry.over.is_none() && entry.clone().fit(&heir.schema) == Some(false);
-                let entries = group.entries.extract_if(.., fits).collect();
-                handed.push(Group { stamp: group.stamp.clone(), heir: Some(heir.name.clone()), entries });
-            }
-            if !self.preserving.declared.contains(&group.stamp.of) {
-                dropped.add(DropCause::RetiredVersion, std::mem::take(&mut group.entries).len());
-            }
-        }
-        stored.extend(handed);
-        stored.retain(|group| !group.entries.is_empty());
-    }
-
-    /// The next version to visit, and its groups. An entry may lie inside what those of the version that it is hidden
+    /// The next version to visit, and its group. An entry may lie inside what those of the version that it is hidden
     /// in restore, so those go first. Among equals the order is the reverse of that in which passing fields are hidden.
-    fn next_groups(&mut self) -> Option<(usize, Vec<Group>)> {
+    fn next_group(&mut self) -> Option<(usize, Group)> {
         let (plan, stored) = (self.plan, &mut self.stash.stored);
         let pending = || stored.iter().enumerate().filter(|(_, group)| plan.position(group.version()).is_some());
         let is_ready = |group: &Group| pending().all(|(_, other)| other.stamp.of != group.stamp.hidden_in);
         let (next, _) = pending().max_by_key(|(_, group)| {
             (is_ready(group), group.stamp.hidden_in == plan.versions[self.from].name, &group.stamp.of)
         })?;
-        let mut group = stored.remove(next);
-        let version = plan.position(group.version())?;
-        group.entries.retain_mut(|entry| {
-            let was_cut = entry.fit(&plan.versions[version].schema);
-            self.stash.dropped.add(DropCause::Schema, (was_cut != Some(false)).into());
-            was_cut.is_some()
-        });
-        Some((version, vec![group]))
+        let group = stored.remove(next);
+        Some((plan.position(group.version())?, group))
     }
 
-    /// Goes to a version, and there restores `groups` and hides `unheld`.
+    /// Goes to a version, and there restores `group` and hides `unheld`.
     fn go(
         &mut self,
         object: &mut Node<'a>,
         version: usize,
         to: usize,
-        groups: Vec<Group>,
+        group: Option<Group>,
         unheld: &[&'a Path],
     ) -> Result<(), Box<Failure>> {
         if self.at == version {
@@ -191,8 +163,8 @@ impl<'j, 'a, 't> Tour<'j, 'a, 't> {
         }
         let hops = self.plan.hops(self.at, version);
         let (last, earlier) = hops.split_last().expect("two versions have a hop between them");
-        earlier.iter().try_for_each(|hop| self.cross(object, *hop, to, Vec::new(), &[]))?;
-        self.cross(object, *last, to, groups, unheld)
+        earlier.iter().try_for_each(|hop| self.cross(object, *hop, to, None, &[]))?;
+        self.cross(object, *last, to, group, unheld)
     }
 
     fn cross(
@@ -200,7 +172,7 @@ impl<'j, 'a, 't> Tour<'j, 'a, 't> {
         object: &mut Node<'a>,
         hop: Hop,
         destination: usize,
-        stored: Vec<Group>,
+        stored: Option<Group>,
         unheld: &[&'a Path],
     ) -> Result<(), Box<Failure>> {
         let plan = self.plan;
@@ -239,11 +211,14 @@ impl<'j, 'a, 't> Tour<'j, 'a, 't> {
             unheld: &unheld,
             outlives_parent: &outlives_parent,
             owners,
+            source: &plan.versions[self.from],
+            way_to_source: &|| plan.hops(arrives_at, self.from).into_iter().map(|hop| plan.leg(hop)).collect(),
             trials: &self.trials,
         };
         let fresh = self.stash.take_fresh(&to.name, &from.name);
         let stored_from = usize::from(fresh.is_some());
         let mut groups: Vec<Group> = fresh.into_iter().chain(stored).collect();
+        groups.iter_mut().for_each(|group| crossing.allow_for_made_up_values(group));
         let stash = &mut self.stash;
         self.journey.count(is_on_route.then_some(hop), |tally| crossing.cross(object, &groups, stash, tally))?;
 
