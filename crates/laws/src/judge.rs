@@ -1,6 +1,6 @@
 //! Compares what the versions show with the model.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use conversion_engine::PRESERVED_PREFIX;
 use serde_json::{Value, json};
@@ -9,7 +9,7 @@ use crate::{
     Case, VERSIONS, Version, World,
     model::{
         cases::Allowance,
-        view::{remove_fields, view},
+        view::{flatten, remove_fields, view},
     },
     stand_in::copy,
     world::{DEFAULT, Form, KEY, Kind},
@@ -90,14 +90,13 @@ impl<'j> Judge<'j> {
             let [expected, shown] =
                 [self.sorted(view(self.world, *version, state)), shown.clone()].map(|mut object| {
                     remove_fields(&mut object, &|key, value| value == DEFAULT && self.one_sided.contains(key));
-                    let mut nodes = BTreeMap::new();
-                    flatten(&object, String::new(), &mut nodes);
-                    nodes
+                    flatten(&object)
                 });
             for path in expected.keys().chain(shown.keys()).collect::<BTreeSet<_>>() {
-                let [expected, shown] =
-                    [&expected, &shown].map(|nodes| nodes.get(path).map_or("absent", String::as_str));
+                let [expected, shown] = [&expected, &shown].map(|nodes| nodes.get(path));
                 if expected != shown {
+                    let [expected, shown] =
+                        [expected, shown].map(|node| node.map_or("absent".to_owned(), Value::to_string));
                     differences
                         .push(format!("{} shows {path} as {shown}, and the model as {expected}", VERSIONS[*version]));
                 }
@@ -138,19 +137,4 @@ fn content(object: &Value) -> Value {
         }
     }
     content
-}
-
-fn flatten(value: &Value, path: String, nodes: &mut BTreeMap<String, String>) {
-    let text = match value {
-        Value::Object(fields) => {
-            fields.iter().for_each(|(key, field)| flatten(field, format!("{path}.{key}"), nodes));
-            "an object".to_owned()
-        }
-        Value::Array(items) => {
-            items.iter().enumerate().for_each(|(index, item)| flatten(item, format!("{path}[{index}]"), nodes));
-            "a list".to_owned()
-        }
-        scalar => scalar.to_string(),
-    };
-    nodes.insert(path, text);
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, rc::Rc};
 use serde_json::{Value, json};
 
 use crate::{
-    Case, Change, Counts, Kind, Request, StandIn, Twin, VERSIONS, Verb, Version, Write,
+    Case, Change, Counts, Kind, Request, StandIn, Twin, VERSIONS, Verb, Version, World, Write,
     clients::{Clients, Intent, Occasion},
     judge::{Judge, one_sided_defaults},
     managers_of,
@@ -14,6 +14,7 @@ use crate::{
         view::{fill_defaults, held_by},
     },
     stand_in::{Refusal, first_null, managed_fields},
+    world::Form,
 };
 
 /// Past this many entries of updates, the apiserver merges the oldest. The stand-in does not.
@@ -98,9 +99,10 @@ impl Run {
         let live = occasion.live.unwrap_or_default();
 
         self.last_request = Some(intent.request.clone());
+        let dropped = kind.dropped.get();
         match self.stand_in.send(&kind, &intent.request) {
             Ok(()) => {}
-            Err(Refusal::Null(key)) if is_refused_without_conversion(&live, &key) => {
+            Err(Refusal::Null(key)) if is_refused_without_conversion(&kind.world, &live, &key) => {
                 return Ok(self.skip("a CRD with one version refuses the apply too"));
             }
             Err(Refusal::Null(key)) => return Err(Breach::new("an apply was refused for a null", format!("at {key}"))),
@@ -113,6 +115,10 @@ impl Run {
                 Some((write.version, if live.is_null() { expected.clone() } else { self.twin.object.clone() }));
         }
         (self.clients, self.twin) = (clients, twin);
+        let has_lost_owners = intent.drops_annotations && is_status && !kind.world.is_guarded && {
+            let visible = held_by(&kind.world.sections, &[write.version], &self.twin.object);
+            self.twin.disown_hidden(&kind.twin_schema, write.version, &visible)
+        };
         let name = if verb == Verb::Create { "create" } else { write.client.name() };
         self.counts.count_write(name, is_status);
         let summary = if verb == Verb::Apply {
@@ -121,6 +127,13 @@ impl Run {
             "a write did other than it said"
         };
         let mut cases = self.settle(expected, &allowances, summary)?;
+        if (cases.contains(&Case::EditedItem) || cases.contains(&Case::IdenticalItems))
+            && !intent.drops_annotations
+            && kind.dropped.get() == dropped
+        {
+            return Err(Breach::new("hidden data was dropped and not counted", format!("{cases:?}")));
+        }
+        cases.extend(has_lost_owners.then_some(Case::DroppedAnnotations));
         cases.extend(intent.gives_up_fields.then_some(Case::MovedApplier));
         self.counts.count_cases(&cases);
         Ok(Some(Exchange { request: intent.request, twin: twin_apply }))
@@ -172,6 +185,7 @@ impl Run {
 
     /// Moves on to `next`, which is the kind after `change`, with the migrations that the change calls for.
     pub fn change(&mut self, change: &Change, next: Rc<Kind>) -> Result<(), Breach> {
+        let concerned = change.concerns(&self.kind.world, &next.world);
         let migrates_afterwards = change.migrates_afterwards(&self.kind.world);
         if change.migrates_first() {
             self.migrate()?;
@@ -180,7 +194,7 @@ impl Run {
         if migrates_afterwards {
             self.migrate()?;
         }
-        self.check_change(change)
+        self.check_change(change, &concerned)
     }
 
     fn migrate(&mut self) -> Result<(), Breach> {
@@ -203,7 +217,7 @@ impl Run {
         self.kind = next;
     }
 
-    fn check_change(&mut self, change: &Change) -> Result<(), Breach> {
+    fn check_change(&mut self, change: &Change, concerned: &[String]) -> Result<(), Breach> {
         if self.stand_in.stored.is_none() {
             return Ok(());
         }
@@ -211,7 +225,9 @@ impl Run {
         let mut expected = held_by(&world.sections, &world.versions().collect::<Vec<_>>(), &self.twin.object);
         fill_defaults(&world.sections, world.storage, &mut expected);
         let mut allowed = Allowances { sections: &world.sections, old: &expected, new: &expected, found: Vec::new() };
-        change.concerns().into_iter().for_each(|field| allowed.changed_field(field));
+        for field in concerned {
+            allowed.changed_field(field);
+        }
         if let Some((version, earlier)) = &self.unseen {
             allowed.earlier_annotations(Case::UnseenWrites, *version, earlier);
         }
@@ -261,9 +277,12 @@ impl Run {
 }
 
 /// An apply leaves a null where it empties an object that another manager owns. That takes no second version if the
-/// owner is at the applier's.
-fn is_refused_without_conversion(live: &Value, key: &str) -> bool {
+/// owner is at the applier's, or if the object is just how some versions spell one value.
+fn is_refused_without_conversion(world: &World, live: &Value, key: &str) -> bool {
+    let is_one_value = world.fields().iter().any(|field| field.is_leaf() && field.key(Form::Other) == key);
     let step = format!("f:{key}");
-    let mut managers = managers_of(live).into_iter().filter(|manager| live["apiVersion"] == manager.api_version);
-    managers.any(|manager| manager.fields.iter().any(|path| path.last() == Some(&step)))
+    managers_of(live).iter().any(|manager| {
+        (is_one_value || live["apiVersion"] == manager.api_version)
+            && manager.fields.iter().any(|path| path.last() == Some(&step))
+    })
 }

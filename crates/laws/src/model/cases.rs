@@ -1,14 +1,16 @@
 //! Where no webhook can hold a law. Each case allows certain values to be otherwise, and nothing more.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::{
     restore::restore_spelling,
-    view::{counterpart, held_by, items, look, set},
+    view::{counterpart, flatten, held_by, items, look, set},
 };
 use crate::{
     stand_in::Manager,
-    world::{Field, Form, Kind, Leaf, Version},
+    world::{DEFAULT, Field, Form, Kind, Leaf, Version},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,7 +22,7 @@ pub enum Case {
     HeldAsOneUnit,
     MovedApplier,
     OneSidedDefault,
-    /// Not a limit of webhooks: law 1 leaves open what becomes of a field that is removed or retyped.
+    /// Not a limit of webhooks: law 1 leaves open what becomes of a field that the change itself concerns.
     ChangedField,
 }
 
@@ -45,7 +47,7 @@ impl Case {
             Self::HeldAsOneUnit => "apply left a field that another version holds as one unit with others",
             Self::MovedApplier => "an applier moved to another version and gave up fields",
             Self::OneSidedDefault => "a default or made-up value showed at some versions only",
-            Self::ChangedField => "a field that was removed or retyped lost its values",
+            Self::ChangedField => "a field that was removed, retyped or given a value by a new rule lost its own",
         }
     }
 }
@@ -110,6 +112,18 @@ fn places<'p>(fields: &'p [Field], pointer: &str, old: &'p Value, new: &'p Value
     found
 }
 
+/// Whether just one value has changed, or at least half of them have not. Only then must the guard follow the item.
+fn is_slight_edit(looks: &[Value; 2]) -> bool {
+    let [old, new] = looks.each_ref().map(|look| {
+        let mut nodes = flatten(look);
+        nodes.retain(|_, node| !node.is_object() && !node.is_array());
+        nodes
+    });
+    let paths: BTreeSet<_> = old.keys().chain(new.keys()).collect();
+    let changed = paths.iter().filter(|path| old.get(**path) != new.get(**path)).count();
+    changed == 1 || changed * 2 <= paths.len()
+}
+
 /// The allowances for one step, which took the model from `old` to `new`.
 pub(crate) struct Allowances<'a> {
     pub sections: &'a [Field],
@@ -139,7 +153,7 @@ impl Allowances<'_> {
             _ => {
                 let keys =
                     [value, other].into_iter().flatten().filter_map(Value::as_object).flat_map(|fields| fields.keys());
-                for key in keys.collect::<std::collections::BTreeSet<_>>() {
+                for key in keys.collect::<BTreeSet<_>>() {
                     let [value, other] = [value, other].map(|side| side.and_then(|side| side.get(key)));
                     self.allow(case, &format!("{pointer}/{key}"), value, other);
                 }
@@ -161,9 +175,10 @@ impl Allowances<'_> {
             };
             for (step, item) in items(field, new) {
                 let Some(before) = counterpart(field, &step, item, old) else { continue };
-                let is_edited = look(field, version, before) != look(field, version, item);
+                let looks = [before, item].map(|item| look(field, version, item));
+                let is_edited = looks[0] != looks[1];
                 let case = match (is_edited, has_changed_in_number(before) || has_changed_in_number(item)) {
-                    (true, _) if !can_follow_edits => Case::EditedItem,
+                    (true, _) if !can_follow_edits || !is_slight_edit(&looks) => Case::EditedItem,
                     (_, true) => Case::IdenticalItems,
                     _ => continue,
                 };
@@ -230,7 +245,7 @@ impl Allowances<'_> {
                 let keys = [Form::Plain, Form::Other].map(|form| field.key(form));
                 others.iter().any(|manager| keys.iter().any(|key| manager.owns_under(key)))
             };
-            match (field.kind, new) {
+            match (field.kind, new.filter(|new| *new != DEFAULT)) {
                 (Kind::Leaf(Leaf::Image), _) if !others.is_empty() && (new.is_some() || is_owned()) => {
                     let mut whole = old.clone();
                     new.into_iter().for_each(|new| json_patch::merge(&mut whole, new));

@@ -84,9 +84,10 @@ impl Editor {
             (Action::Empty, kind, Value::Array(items)) if !matches!(kind, Kind::Leaf(Leaf::Words | Leaf::Pools)) => {
                 items.clear()
             }
-            (Action::AddItem, Kind::Leaf(_), Value::Array(items)) => {
+            (Action::AddItem, Kind::Leaf(leaf), Value::Array(items)) => {
                 let item = self.draw(field, 1)[0].take();
-                if !items.contains(&item) {
+                let spelled = |item: &Value| leaf.respell(&json!([item]));
+                if !items.iter().any(|other| spelled(other) == spelled(&item)) {
                     items.insert(rng.usize(..=count), item);
                 }
             }
@@ -146,8 +147,15 @@ impl Editor {
             if let Some(sibling) = rng.choice(items.iter()).filter(|_| rng.bool()) {
                 // Alike but for one field, which some version may lack.
                 let differing = &container.children[rng.usize(..container.children.len())].name;
-                let own = std::mem::replace(&mut item, sibling.clone()).get(differing).cloned();
-                set(&mut item, differing, own);
+                let own = std::mem::replace(&mut item, sibling.clone());
+                if rng.bool() {
+                    // Or alike only in the field that every version has.
+                    let first = &container.children[0].name;
+                    let shared = std::mem::replace(&mut item, own).get(first).cloned();
+                    set(&mut item, first, shared);
+                } else {
+                    set(&mut item, differing, own.get(differing).cloned());
+                }
             }
             item[IDENTITY] = self.number().into();
         }

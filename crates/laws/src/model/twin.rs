@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    stand_in::{FieldManager, Manager, Versions, managed_fields},
+    stand_in::{FieldManager, Manager, Path, Versions, compare, managed_fields},
     world::{VERSIONS, Version},
 };
 
@@ -71,15 +71,32 @@ impl Twin {
     /// A change that no client made. What it adds has no owner.
     pub(crate) fn replace(&mut self, schema: &Value, new: Value) {
         if new != self.object {
-            self.update(schema, "", 0, new);
-            self.managers.retain(|manager| !manager.name.is_empty());
+            let removed = compare(&self.object, &new, schema).removed;
+            self.release(|_, path| removed.contains(path));
+            self.object = new;
         }
+    }
+
+    /// The managers at other versions no longer own what is not in `visible`. Whether any of them did.
+    pub(crate) fn disown_hidden(&mut self, schema: &Value, version: Version, visible: &Value) -> bool {
+        let before = self.managers.clone();
+        let hidden = compare(&self.object, visible, schema);
+        self.release(|at, path| {
+            at != VERSIONS[version] && (hidden.removed.contains(path) || hidden.changed.contains(path))
+        });
+        self.managers != before
     }
 
     /// The managers at this version no longer own this field, or without one, anything.
     pub(crate) fn disown(&mut self, version: Version, field: Option<&str>) {
-        for manager in self.managers.iter_mut().filter(|manager| manager.api_version == VERSIONS[version]) {
-            manager.fields.retain(|path| field.is_some_and(|name| !path.contains(&format!("f:{name}"))));
+        self.release(|at, path| {
+            at == VERSIONS[version] && field.is_none_or(|name| path.contains(&format!("f:{name}")))
+        });
+    }
+
+    fn release(&mut self, is_released: impl Fn(&str, &Path) -> bool) {
+        for manager in &mut self.managers {
+            manager.fields.retain(|path| !is_released(&manager.api_version, path));
         }
         self.managers.retain(|manager| !manager.fields.is_empty());
     }

@@ -1,5 +1,7 @@
 //! What each version shows of the model's object.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, Value, json};
 
 use crate::world::{DEFAULT, Field, Form, IDENTITY, KEY, Kind, Leaf, Version, World};
@@ -151,4 +153,24 @@ pub(crate) fn remove_fields(value: &mut Value, is_removed: &impl Fn(&str, &Value
         Value::Array(items) => items.iter_mut().for_each(|item| remove_fields(item, is_removed)),
         _ => {}
     }
+}
+
+/// Every value by its path, with objects and lists left empty.
+pub(crate) fn flatten(value: &Value) -> BTreeMap<String, Value> {
+    let (mut nodes, mut waiting) = (BTreeMap::new(), vec![(String::new(), value)]);
+    while let Some((path, value)) = waiting.pop() {
+        let node = match value {
+            Value::Object(fields) => {
+                waiting.extend(fields.iter().map(|(key, field)| (format!("{path}.{key}"), field)));
+                json!({})
+            }
+            Value::Array(items) => {
+                waiting.extend(items.iter().enumerate().map(|(index, item)| (format!("{path}[{index}]"), item)));
+                json!([])
+            }
+            scalar => scalar.clone(),
+        };
+        nodes.insert(path, node);
+    }
+    nodes
 }

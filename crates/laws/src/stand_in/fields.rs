@@ -94,13 +94,13 @@ pub(super) fn with_named_parents(set: &Set, root: &Value) -> Set {
 }
 
 #[derive(Default)]
-pub(super) struct Comparison {
+pub(crate) struct Comparison {
     /// Added or modified.
     pub changed: Set,
     pub removed: Set,
 }
 
-pub(super) fn compare<'a>(old: &'a Value, new: &'a Value, schema: &'a Value) -> Comparison {
+pub(crate) fn compare<'a>(old: &'a Value, new: &'a Value, schema: &'a Value) -> Comparison {
     let [old, new] = [old, new].map(|value| {
         let mut nodes = BTreeMap::new();
         visit(value, schema, &mut Path::new(), &mut |path, part| {

@@ -1,5 +1,7 @@
 //! What an operator does to the CRD and the config between clients' writes.
 
+use std::collections::BTreeSet;
+
 use fastrand::Rng;
 
 use super::{Field, Form, Kind, Leaf, State, Style, VERSIONS, Version, World, draw::draw_style};
@@ -92,12 +94,15 @@ impl Change {
         before.stored[*version] && before.lineage(field).last().is_some_and(is_known)
     }
 
-    /// The field whose values the change may take away.
-    pub(crate) fn concerns(&self) -> Option<&str> {
-        match self {
-            Self::RemoveField { field, .. } | Self::Retype { field, .. } => Some(field),
-            _ => None,
+    /// The fields whose values the change may take away: one that is removed or retyped, and any that a new rule
+    /// gives a value of its own.
+    pub(crate) fn concerns(&self, before: &World, after: &World) -> Vec<String> {
+        let (old, new) = (before.made_up_values(), after.made_up_values());
+        let mut fields: Vec<_> = new.difference(&old).map(|(field, ..)| field.clone()).collect();
+        if let Self::RemoveField { field, .. } | Self::Retype { field, .. } = self {
+            fields.push(field.clone());
         }
+        fields
     }
 
     /// The steps of one change, each of which is possible in its turn.
@@ -140,6 +145,24 @@ impl Change {
 }
 
 impl World {
+    /// Each field that a rule makes up, with the versions that the rule leads from and to.
+    fn made_up_values(&self) -> BTreeSet<(String, Version, Version)> {
+        let mut found = BTreeSet::new();
+        for field in self.fields() {
+            for spoke in self.versions().filter(|&version| version != self.hub) {
+                let hub = self.against[spoke];
+                let is_one_field = self.joins(|version| field.is_at(version));
+                let ends = match (field.style, field.forms[hub], field.forms[spoke]) {
+                    (Style::Constant | Style::DefaultValue, Some(_), None) if is_one_field => (spoke, hub),
+                    (Style::Constant | Style::DefaultValue, None, Some(_)) if is_one_field => (hub, spoke),
+                    _ => continue,
+                };
+                found.insert((field.name.clone(), ends.0, ends.1));
+            }
+        }
+        found
+    }
+
     /// `None` if the change is not possible here.
     pub fn after(&self, change: &Change) -> Option<Self> {
         let mut next = self.clone();

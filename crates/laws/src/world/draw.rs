@@ -40,7 +40,9 @@ impl World {
         for (section, count) in [(0, drawing.rng.usize(2..=5)), (1, drawing.rng.usize(1..=2))] {
             let wanted = world.sections[section].children.len() + count;
             while world.sections[section].children.len() < wanted {
-                let field = drawing.field(&[&world.sections[section]]);
+                let ancestors = [&world.sections[section]];
+                let kind = drawing.kind(&ancestors);
+                let field = drawing.field(kind, &ancestors);
                 world.sections[section].children.push(field);
                 if !world.is_sound() {
                     world.sections[section].children.pop();
@@ -106,8 +108,7 @@ struct Drawing<'r> {
 }
 
 impl Drawing<'_> {
-    fn field(&mut self, ancestors: &[&Field]) -> Field {
-        let kind = self.kind(ancestors);
+    fn field(&mut self, kind: Kind, ancestors: &[&Field]) -> Field {
         let rng = &mut *self.rng;
         self.named += 1;
         let label = if let Kind::Leaf(leaf) = kind { format!("{leaf:?}") } else { format!("{kind:?}") };
@@ -127,8 +128,12 @@ impl Drawing<'_> {
             let is_shared = rng.bool();
             field.defaults = std::array::from_fn(|_| is_shared || rng.bool());
         }
+        // The items of such a list often look alike at one version, and differ at the next.
+        let has_only_text = kind == Kind::KeylessList && rng.bool();
         for _ in 0..if is_leaf { 0 } else { rng.usize(2..=4) } {
-            let child = self.field(&[ancestors, &[&field]].concat());
+            let lineage = [ancestors, &[&field]].concat();
+            let kind = if has_only_text { Kind::Leaf(Leaf::Text) } else { self.kind(&lineage) };
+            let child = self.field(kind, &lineage);
             field.children.push(child);
         }
         field

@@ -118,6 +118,10 @@ impl Field {
         if form == Form::Plain || keeps_name { self.name.clone() } else { format!("{}Alt", self.name) }
     }
 
+    pub fn is_leaf(&self) -> bool {
+        matches!(self.kind, Kind::Leaf(_))
+    }
+
     pub fn is_at(&self, version: Version) -> bool {
         self.forms[version].is_some()
     }
@@ -198,6 +202,8 @@ impl World {
                 (!leaf.is_lossy() || self.joins(|version| field.forms[version] == Some(Form::Plain)))
                     && (!leaf.is_in_metadata() && leaf != Leaf::Fixed || field.forms.iter().all(Option::is_some))
             }
+            // Between two versions that both have the list, it would be one more list without keys.
+            Kind::Singleton if field.forms.iter().filter(|form| **form == Some(Form::Other)).count() > 1 => false,
             // An object without properties would take any field.
             kind => self.versions().all(|version| {
                 let has_child = field.children.iter().any(|child| child.is_at(version));
