@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use conversion_api::{Revision, Target};
 use conversion_engine::PRESERVED_PREFIX;
-use conversion_laws::{Kind, VERSIONS, Version, World};
+use conversion_laws::{Change, Kind, VERSIONS, Version, World};
 use conversion_testbed::{Cluster, Object, eventually};
 use serde_json::{Value, json};
 
@@ -72,8 +72,21 @@ impl<'c> Installation<'c> {
         )
     }
 
+    pub async fn change(&mut self, change: &Change, old: &World, new: &World) -> Result<()> {
+        if change.migrates_first() {
+            self.migrate().await?;
+        }
+        if *change != Change::Migrate {
+            self.change_to(new).await?;
+        }
+        if change.migrates_afterwards(old) {
+            self.migrate().await?;
+        }
+        Ok(())
+    }
+
     /// Applies the CRD and the config, and waits until the apiserver converts by them.
-    pub async fn change_to(&mut self, world: &World) -> Result<()> {
+    async fn change_to(&mut self, world: &World) -> Result<()> {
         let (mut crd, mut spec) = (self.crd(world), world.config());
         let revision = Revision::new(&Target::from_value(&crd)?, &serde_json::from_value(spec.clone())?).id();
         spec["targetCRD"] = json!({"name": self.target()});
@@ -118,7 +131,7 @@ impl<'c> Installation<'c> {
         .await
     }
 
-    pub async fn migrate(&self) -> Result<()> {
+    async fn migrate(&self) -> Result<()> {
         let mut convctl = tokio::process::Command::new(&self.cluster.product().convctl);
         convctl.args(["migrate-storage", "--crd", &self.target(), "--settle=0s", "--prune-stored-versions"]);
         convctl.env("KUBECONFIG", self.cluster.kubeconfig());

@@ -8,7 +8,7 @@ mod thing;
 mod twin;
 
 use anyhow::{Context, Result, anyhow};
-use conversion_laws::{Change, Counts, History, Kinds, SEEDS_PER_WORLD, Step, World};
+use conversion_laws::{Counts, History, Kinds, SEEDS_PER_WORLD, Step, World};
 use conversion_testbed::Cluster;
 
 use crate::{installation::Installation, thing::Thing};
@@ -35,13 +35,12 @@ pub async fn play_world(cluster: &Cluster, seed: u64) -> Result<Counts> {
         let Some(change) = change else { break };
         let next = world.after(change).context("a drawn change is possible")?;
         let kind = compile(&next)?;
+        installation.change(change, &world, &next).await.with_context(|| format!("seed {first}: {change:?}"))?;
         for thing in &mut things {
-            thing.expect_change(change, kind.clone()).with_context(|| thing.describe())?;
-        }
-        let made = make_change(&mut installation, change, [&world, &next], &things).await;
-        made.with_context(|| format!("seed {first}: {change:?}"))?;
-        for thing in &mut things {
-            thing.check_change(&installation).await.with_context(|| format!("{}: {change:?}", thing.describe()))?;
+            thing
+                .change(&installation, change, kind.clone())
+                .await
+                .with_context(|| format!("{}: {change:?}", thing.describe()))?;
         }
         world = next;
     }
@@ -51,27 +50,4 @@ pub async fn play_world(cluster: &Cluster, seed: u64) -> Result<Counts> {
         counts += thing.counts();
     }
     Ok(counts)
-}
-
-async fn make_change(
-    installation: &mut Installation<'_>,
-    change: &Change,
-    [old, new]: [&World; 2],
-    things: &[Thing],
-) -> Result<()> {
-    if change.migrates_first() {
-        installation.migrate().await?;
-    }
-    if *change != Change::Migrate {
-        installation.change_to(new).await?;
-    }
-    if change.migrates_afterwards(old) {
-        installation.migrate().await?;
-    }
-    if let Change::Unserve { .. } = change {
-        for thing in things {
-            thing.clear_managers(installation).await?;
-        }
-    }
-    Ok(())
 }

@@ -70,20 +70,27 @@ impl Thing {
         bail!("the apiserver and the stand-in differ after {request:?}\nto {before}\n{}", differences.join("\n"))
     }
 
-    pub fn expect_change(&mut self, change: &Change, next: Rc<Kind>) -> Result<()> {
-        self.run.change(change, next).map_err(|breach| self.explain(&breach))
-    }
-
-    /// Gives the real object the managers that the stand-in has kept.
-    pub async fn clear_managers(&self, installation: &Installation<'_>) -> Result<()> {
-        let Some(stored) = &self.run.stand_in.stored else { return Ok(()) };
-        let patch = json!({"metadata": {"managedFields": stored["metadata"]["managedFields"]}});
-        installation.thing(self.run.kind.world.storage, &self.run.name).patch(&patch).await.map(drop)
-    }
-
-    pub async fn check_change(&mut self, installation: &Installation<'_>) -> Result<()> {
-        if self.run.stand_in.stored.is_none() {
+    /// Takes the stand-in through a change that the cluster has been through, and compares the two.
+    ///
+    /// A migration is the product's own, so the model judges what that has stored.
+    pub async fn change(&mut self, installation: &Installation<'_>, change: &Change, next: Rc<Kind>) -> Result<()> {
+        let mut run = self.run.clone();
+        run.change(change, next.clone()).map_err(|breach| self.explain(&breach))?;
+        let Some(stored) = run.stand_in.stored.clone() else {
+            self.run = run;
             return Ok(());
+        };
+        let clears_managers = matches!(change, Change::Unserve { .. });
+        if clears_managers {
+            let patch = json!({"metadata": {"managedFields": stored["metadata"]["managedFields"]}});
+            installation.thing(next.world.storage, &run.name).patch(&patch).await?;
+        }
+        if clears_managers || change.migrates_first() || change.migrates_afterwards(&self.run.kind.world) {
+            let stored =
+                installation.cluster.stored(&installation.group, PLURAL, &format!("default/{}", run.name)).await?;
+            self.run.change_as_stored(change, next, stored).map_err(|breach| self.explain(&breach))?;
+        } else {
+            self.run = run;
         }
         let real = self.read(installation).await?;
         let differences = differences_from(&self.run, &real)?;

@@ -175,7 +175,7 @@ impl Run {
         if let (Verb::Apply, Some(live)) = (verb, &occasion.live) {
             let mut others = managers_of(live);
             others.retain(|manager| live["apiVersion"] != manager.api_version);
-            allowed.units(&others);
+            allowed.units(*version, &others);
         }
         if intent.has_moved {
             allowed.rules_of_moved_applier();
@@ -194,6 +194,14 @@ impl Run {
         if migrates_afterwards {
             self.migrate()?;
         }
+        self.check_change(change, &concerned)
+    }
+
+    /// [`Self::change`], where a real migration has left the object as `stored`.
+    pub fn change_as_stored(&mut self, change: &Change, next: Rc<Kind>, stored: Value) -> Result<(), Breach> {
+        let concerned = change.concerns(&self.kind.world, &next.world);
+        self.enter(change, next);
+        self.stand_in.stored = Some(stored);
         self.check_change(change, &concerned)
     }
 

@@ -238,7 +238,7 @@ impl Allowances<'_> {
 
     /// What an apply removed may stay, if it is one unit with something that stays. `others` are the managers at
     /// versions other than the applier's.
-    pub fn units(&mut self, others: &[Manager]) {
+    pub fn units(&mut self, version: Version, others: &[Manager]) {
         for Place { field, pointer, old, new } in places(self.sections, "", self.old, self.new) {
             let Some(old) = old else { continue };
             let is_owned = || {
@@ -246,6 +246,14 @@ impl Allowances<'_> {
                 others.iter().any(|manager| keys.iter().any(|key| manager.owns_under(key)))
             };
             match (field.kind, new.filter(|new| *new != DEFAULT)) {
+                // To an applier that sees the joined text, its parts are one field, which goes whole.
+                (Kind::Leaf(Leaf::Image), Some(part))
+                    if field.forms[version] == Some(Form::Other)
+                        && (part.get("repository").is_none() || part["tag"] == DEFAULT) =>
+                {
+                    self.found.push(Allowance { case: Case::HeldAsOneUnit, pointer: pointer.clone(), value: None });
+                    self.allow(Case::HeldAsOneUnit, &pointer, new, Some(old));
+                }
                 (Kind::Leaf(Leaf::Image), _) if !others.is_empty() && (new.is_some() || is_owned()) => {
                     let mut whole = old.clone();
                     new.into_iter().for_each(|new| json_patch::merge(&mut whole, new));
