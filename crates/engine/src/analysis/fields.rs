@@ -151,7 +151,9 @@ impl Lowering<'_> {
         }
         self.rule.claims_on[*side] = true;
         if self.rules.preservation.is_on() {
-            self.ledger.reliance[*side].at(full).is_claimed = true;
+            let reliance = self.ledger.reliance[*side].at(full);
+            reliance.is_claimed = true;
+            reliance.is_moved |= usage != Use::Drops;
             if usage == Use::Drops && self.is_preserved() {
                 self.ledger.dropped[*side].push(full.clone());
             }

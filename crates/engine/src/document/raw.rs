@@ -30,6 +30,10 @@ impl<Text: AsRef<str>> RawJson<Text> {
         RawJson(self.get())
     }
 
+    pub(crate) fn is_container(&self) -> bool {
+        self.get().starts_with(['{', '['])
+    }
+
     pub(crate) fn is_deeper_than(&self, levels: usize) -> bool {
         let (mut depth, mut in_string, mut is_escaped) = (0_usize, false, false);
         self.get().len() > levels

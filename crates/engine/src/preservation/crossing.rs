@@ -32,6 +32,7 @@ pub(super) struct Crossing<'a, 't> {
     pub grain: Grain,
     /// What is hidden will be stored, and so may outlive the rules.
     pub is_for_storage: bool,
+    pub is_for_apply: bool,
     /// The source's fields that are not to be kept.
     pub unpreserved: &'a [Path],
     /// Fields that the rules write, and that the destination will not keep.
@@ -168,7 +169,7 @@ impl<'a> Crossing<'a, '_> {
     fn was_cleared(&self, entry: &Entry, stamp: &Stamp) -> bool {
         let is_gained = || {
             let keys: Path = entry.path.iter().map_while(Segment::key).collect();
-            let is_mapped = self.from.name == self.source.name && self.back.reliance.claims(&entry.path);
+            let is_mapped = self.from.name == self.source.name && self.back.reliance.moves(&entry.path);
             !self.source.passes(&entry.path) && (is_mapped || self.source.schema.at(&keys).is_some())
         };
         stamp.owned.contains(&place_of(&entry.path).short())
@@ -269,7 +270,12 @@ impl<'a> Crossing<'a, '_> {
     }
 
     fn resolver(&self) -> Resolver<'_> {
-        Resolver { defaults: self.defaults, outlives_parent: self.outlives_parent, depth: 0 }
+        Resolver {
+            defaults: self.defaults,
+            outlives_parent: self.outlives_parent,
+            null_is_empty: self.is_for_apply,
+            depth: 0,
+        }
     }
 }
 

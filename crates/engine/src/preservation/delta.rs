@@ -74,7 +74,8 @@ impl Delta {
             Self::Unset => None,
             Self::Fields(fields) => {
                 let existed = value.is_some();
-                let mut value = value.unwrap_or_else(|| Node::Object(Object::default()));
+                let mut value =
+                    value.filter(|value| !value.is_null()).unwrap_or_else(|| Node::Object(Object::default()));
                 let Some(object) = value.as_object() else { return Some(value) };
                 let (known, mut removed) = (object.sort().fields.len(), Vec::new());
                 for (key, delta) in fields {
@@ -93,7 +94,7 @@ impl Delta {
             }
             Self::Items(items) => {
                 let existed = value.is_some();
-                let mut value = value.unwrap_or_else(|| Node::List(List::default()));
+                let mut value = value.filter(|value| !value.is_null()).unwrap_or_else(|| Node::List(List::default()));
                 let Some(list) = value.as_list() else { return Some(value) };
                 items.apply(list);
                 (existed || !list.items.is_empty()).then_some(value)
@@ -133,7 +134,7 @@ fn shared<'d, K: Ord>(
 
 /// Opened throughout, since items that open later take their position to be their origin, and these have none.
 fn node(value: RawJson) -> Node<'static> {
-    let container = value.get().starts_with(['{', '[']).then(|| value.to_value()).flatten();
+    let container = value.is_container().then(|| value.to_value()).flatten();
     container.map_or_else(|| value.into_node(), opened)
 }
 

@@ -16,6 +16,8 @@ pub(crate) struct Reliance {
     rules_inside: Checksum,
     /// A rule names it.
     pub is_claimed: bool,
+    /// That rule does not just drop it.
+    pub is_moved: bool,
     /// A rule drops it, and makes up a value for it on the way back.
     pub is_made_up: bool,
     /// The destination has no place for any of it.
@@ -62,18 +64,14 @@ impl Reliance {
         self.inside.get(key).or_else(|| self.inside.get(EACH))
     }
 
-    fn has_rules(&self) -> bool {
-        !self.rules.is_empty()
-    }
-
     /// Whether this field, or one inside it, has no place in the destination.
     pub fn hides(&self) -> bool {
         self.is_hidden || self.inside.values().any(Self::hides)
     }
 
-    /// Whether a rule names anything on the way to this path.
-    pub(super) fn claims(&self, path: &[Segment]) -> bool {
-        self.along(path).any(|node| node.is_claimed || node.has_rules())
+    /// Whether a rule may put this field, or one around it, at another path.
+    pub(super) fn moves(&self, path: &[Segment]) -> bool {
+        self.along(path).any(|node| node.is_moved)
     }
 
     pub(super) fn basis(&self, path: &[Segment]) -> Basis {

@@ -13,6 +13,8 @@ use crate::document::{List, Node, Object};
 pub(super) struct Resolver<'d> {
     pub defaults: &'d KnownDefaults,
     pub outlives_parent: &'d dyn Fn(&Entry) -> bool,
+    /// Server-side apply writes null for an object that it has emptied.
+    pub null_is_empty: bool,
     pub depth: usize,
 }
 
@@ -52,7 +54,7 @@ impl Resolver<'_> {
 
         let (mut fields, mut items) = (Vec::new(), Vec::new());
         let inner = Self { depth: self.depth + 1, ..self };
-        let is_absent = guide.is_none();
+        let is_absent = guide.as_deref().is_none_or(|guide| self.null_is_empty && guide.is_null());
         let mut guide_fields = guide.as_deref_mut().and_then(Node::as_object).map(Object::sort);
         let mut view_fields = view.and_then(Node::as_object).map(Object::sort);
         for (segment, entries) in self.group(below) {
@@ -76,8 +78,8 @@ impl Resolver<'_> {
         });
         match guide {
             _ if items.is_empty() && order.is_none() => None,
-            Some(guide) => inner.resolve_items(items, order.unwrap_or_default(), guide.as_list()?),
-            None => inner.resolve_items(items, &[], &mut List::default()),
+            Some(guide) if !is_absent => inner.resolve_items(items, order.unwrap_or_default(), guide.as_list()?),
+            _ => inner.resolve_items(items, &[], &mut List::default()),
         }
     }
 

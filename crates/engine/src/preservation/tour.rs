@@ -206,6 +206,7 @@ impl<'j, 'a, 't> Tour<'j, 'a, 't> {
             defaults: &self.preserving.defaults,
             pass: if is_on_route { self.pass } else { Pass { rehearsal: true, storing: false, ..self.pass } },
             grain: if self.layout == Layout::Leaves { Grain::Leaves } else { Grain::Subtrees },
+            is_for_apply: self.purpose != Purpose::Plain,
             is_for_storage: self.pass.storing,
             unpreserved: if is_toward { &there.unpreserved } else { &[] },
             unheld: &unheld,
@@ -277,7 +278,7 @@ impl<'j, 'a, 't> Tour<'j, 'a, 't> {
         let mut has_removed = false;
         // Its owner is later looked up by this path, so every version must have it there.
         for entry in self.stash.entries().filter(|entry| entry.over.is_none() && entry.tags.is_empty()) {
-            if self.plan.all_hops().any(|hop| self.plan.leg(hop).reliance.claims(&entry.path)) {
+            if self.plan.all_hops().any(|hop| self.plan.leg(hop).reliance.moves(&entry.path)) {
                 continue;
             }
             let keys: Path = entry.path.iter().map_while(Segment::key).collect();

@@ -130,6 +130,8 @@ struct Walk {
 impl Walk {
     fn visit(&mut self, node: &mut Node<'_>, schema: &Schema, reliance: Option<&Reliance>, mut needs_whole: bool) {
         needs_whole |= reliance.is_some_and(|reliance| reliance.needs_whole);
+        // All that is inside a hidden field is left behind with it.
+        let inside = |key: &str| reliance.and_then(|own| own.field(key).or_else(|| own.is_hidden.then_some(own)));
         if !(needs_whole || reliance.is_some()) || is_in_envelope(&self.path) {
             return;
         }
@@ -140,9 +142,11 @@ impl Walk {
             _ => None,
         };
         // A container that the apiserver has emptied has a path, but nothing that the destination could show for it.
-        let is_left_behind = reliance.is_some_and(|reliance| reliance.is_left_behind);
-        if !self.path.is_empty() && (needs_whole || (is_left_behind && (!self.is_part || node.is_null()))) {
-            self.seal.include(place_of(&self.path).then_number(node.is_null().into()));
+        let is_emptied = node.is_null() || node.as_object().is_some_and(|object| object.fields.is_empty());
+        let is_left_behind =
+            reliance.is_some_and(|reliance| reliance.is_left_behind) && (is_emptied || empty.is_some());
+        if !self.path.is_empty() && (needs_whole || (is_left_behind && (!self.is_part || is_emptied))) {
+            self.seal.include(place_of(&self.path).then_number(is_emptied.into()));
             self.found.push((self.path.clone(), empty.as_ref().map_or_else(|| canonical(node), RawJson::of_value)));
         }
         if empty.is_none() {
@@ -150,19 +154,14 @@ impl Walk {
             for (key, field) in &mut object.fields {
                 let Some(inner) = schema.field(key) else { continue };
                 self.path.push(Segment::Key(key.to_string()));
-                self.visit(field, inner, reliance.and_then(|reliance| reliance.field(key)), needs_whole);
+                self.visit(field, inner, inside(key), needs_whole);
                 self.path.pop();
             }
         } else if let Some(list) = node.as_list() {
             for item in &mut list.items {
                 let Some(selector) = selector(item, schema) else { continue };
                 self.path.push(Segment::Item(selector));
-                self.visit(
-                    item,
-                    schema.item(),
-                    reliance.and_then(|reliance| reliance.field(crate::path::EACH)),
-                    needs_whole,
-                );
+                self.visit(item, schema.item(), inside(crate::path::EACH), needs_whole);
                 self.path.pop();
             }
         }
