@@ -12,7 +12,8 @@ pub struct SpokeDraft<'d> {
     pub inferred: Inferred,
 }
 
-/// Every version but the hub, nearest first. One is written against its neighbour where that takes fewer rules.
+/// Every version but the hub, nearest first. One is written against another spoke if they share fields that the hub
+/// lacks, and against its neighbour also where that takes fewer rules.
 pub fn draft_spokes<'d>(definition: &Definition<'d>, hub: &'d str) -> Vec<SpokeDraft<'d>> {
     let mut by_age: Vec<&str> = definition.names().collect();
     by_age.sort_by_key(|name| age(name));
@@ -24,18 +25,29 @@ pub fn draft_spokes<'d>(definition: &Definition<'d>, hub: &'d str) -> Vec<SpokeD
         against,
         inferred: infer(definition, [against, version], &Both::default()),
     };
-    let links = older.windows(2).chain(newer.windows(2)).map(|link| {
-        let direct = draft(link[1], hub);
-        let chained = (link[0] != hub).then(|| draft(link[1], link[0]));
-        chained.filter(|chained| is_better(&chained.inferred, &direct.inferred)).unwrap_or(direct)
-    });
-    links.collect()
+    let mut spokes: Vec<SpokeDraft<'d>> = Vec::new();
+    for link in older.windows(2).chain(newer.windows(2)) {
+        let (neighbour, direct) = (link[0], draft(link[1], hub));
+        let may_share = !direct.inferred.unmatched[1].is_empty();
+        let others = spokes.iter().map(|spoke| spoke.version).filter(|other| *other == neighbour || may_share);
+        let chained = others.map(|other| draft(link[1], other)).filter_map(|chained| {
+            let shared = shared_beyond_hub(&chained.inferred, &direct.inferred)?;
+            let is_shorter = count(&chained.inferred.rules) < count(&direct.inferred.rules);
+            (shared > 0 || is_shorter && chained.against == neighbour).then_some((shared, chained))
+        });
+        // Of equals this is the last, which is the neighbour.
+        let best = chained.max_by_key(|(shared, _)| *shared);
+        spokes.push(best.map_or(direct, |(_, chained)| chained));
+    }
+    spokes
 }
 
-/// A field that the neighbour lacks would not reach the hub, even if the hub has it.
-fn is_better(chained: &Inferred, direct: &Inferred) -> bool {
-    let misses_hub = |path: &Path| direct.unmatched[1].iter().any(|unmatched| path.starts_with(unmatched));
-    count(&chained.rules) < count(&direct.rules) && chained.unmatched[1].iter().all(misses_hub)
+/// How many of the fields that the hub lacks the other spoke has. `None` if it lacks one that the hub has, which would
+/// then not reach the hub.
+fn shared_beyond_hub(chained: &Inferred, direct: &Inferred) -> Option<usize> {
+    let lacks = |other: &Inferred, path: &Path| other.unmatched[1].iter().any(|unmatched| path.starts_with(unmatched));
+    let hides_nothing = chained.unmatched[1].iter().all(|path| lacks(direct, path));
+    hides_nothing.then(|| direct.unmatched[1].iter().filter(|path| !lacks(chained, path)).count())
 }
 
 /// Orders `v1alpha1`, `v1beta1`, `v1`, `v2alpha1`. Other names go first.

@@ -60,6 +60,22 @@ fn a_chain_states_each_change_once_unless_that_would_hide_a_field() {
 }
 
 #[test]
+fn spokes_that_share_a_field_which_the_hub_lacks_are_chained() {
+    let grown = ["{size: integer}", "{size: integer, zone: string}", "{size: integer, zone: string, tier: string}"];
+    let returned = ["{size: integer, zone: string}", "{size: integer}", "{size: integer, zone: string}"];
+    for (specs, hub, sharer) in [(grown, "v1", "v2"), (returned, "v2", "v1")] {
+        let project = project(&specs, "{}");
+        let spec = init(&project, &format!("--hub {hub}"));
+        assert_eq!(spec["spokes"], json!([{"version": sharer}, {"version": "v3", "against": sharer}]));
+        project.sample("v3", &json!({"zone": "eu"}));
+        let converted = project.run(&format!("convert --sample samples/loom.yaml --to {sharer} -o json")).json();
+        assert_eq!(converted["spec"], json!({"zone": "eu"}));
+    }
+    let apart = project(&["{size: integer}", "{size: integer, zone: string}", "{size: integer, tier: string}"], "{}");
+    assert_eq!(init(&apart, "--hub v1")["spokes"], json!([{"version": "v2"}, {"version": "v3"}]));
+}
+
+#[test]
 fn an_xrd_gets_its_own_kind_of_config() {
     let project = Project::empty();
     project.write("xrd.yaml", include_str!("fixtures/xrd.yaml"));
