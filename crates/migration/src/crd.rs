@@ -10,8 +10,8 @@ use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::ByteString;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::api::{DynamicObject, Patch, PatchParams, WatchEvent, WatchParams};
-use kube::core::{ApiResource, GroupVersionKind, PartialObjectMeta};
-use kube::{Api, Client};
+use kube::core::{ApiResource, DynamicResourceScope, GroupVersionKind, PartialObjectMeta};
+use kube::{Api, Client, Resource};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 use tokio::time::sleep;
@@ -38,6 +38,8 @@ pub struct Crd {
     pub served_versions: Vec<String>,
     /// Served or not.
     pub versions: Vec<String>,
+    /// Whether the storage version has one.
+    pub(crate) has_status_subresource: bool,
     pub(crate) target: Target,
 }
 
@@ -75,7 +77,9 @@ impl Crd {
         let target = Target::from_value(&object).map_err(|error| FetchError::Target(reference, error))?;
         let text = |pointer| object.pointer(pointer).and_then(|text| text.as_str()).unwrap_or_default().to_owned();
         let versions = || target.schemas.versions.iter();
+        let mut listed = object["spec"]["versions"].as_array().into_iter().flatten();
         Ok(Some(Self {
+            has_status_subresource: listed.any(|it| it["storage"] == true && it["subresources"]["status"].is_object()),
             name: name.to_owned(),
             group: text("/spec/group"),
             kind: text("/spec/names/kind"),
@@ -94,6 +98,17 @@ impl Crd {
     }
 
     pub(crate) fn objects(&self, client: &Client, version: &str, namespace: Option<&str>) -> Objects {
+        self.api(client, version, namespace)
+    }
+
+    pub(crate) fn whole_objects(&self, client: &Client, namespace: Option<&str>) -> Api<DynamicObject> {
+        self.api(client, &self.storage_version, namespace)
+    }
+
+    fn api<K>(&self, client: &Client, version: &str, namespace: Option<&str>) -> Api<K>
+    where
+        K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
+    {
         let kind = GroupVersionKind::gvk(&self.group, version, &self.kind);
         let resource = ApiResource::from_gvk_with_plural(&kind, &self.plural);
         match namespace.filter(|_| self.namespaced) {

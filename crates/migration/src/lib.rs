@@ -1,10 +1,12 @@
-//! Rewrites every object of a CRD or XRD in its storage version, so that older versions can be removed.
+//! Rewrites every object of a CRD or XRD in its storage version, so that older versions can be removed, and
+//! rewrites the data that it keeps in annotations for the present versions and rules.
 //!
 //! [`check`] says whether that is safe, and [`migrate`] does it. Both the operator and `convctl` call them.
 
 mod crd;
 mod error;
 mod failure;
+mod kept;
 mod listing;
 mod loss;
 mod managers;

@@ -56,6 +56,13 @@ pub(crate) async fn require(client: &Client, crds: &[Crd], options: &Options) ->
     if missing.is_empty() { Ok(()) } else { Err(Error::MissingRights(missing)) }
 }
 
+/// Only an object whose kept status has to move needs this right, so it is not asked for beforehand.
+pub(crate) async fn require_status(client: &Client, crd: &Crd, namespace: Option<&String>) -> Result<(), Error> {
+    let resource = format!("{}/status", crd.plural);
+    let rule = Rule { crd: crd.name.clone(), group: crd.group.clone(), resource, name: None, verbs: &["patch"] };
+    if is_granted(client, &rule, namespace).await? { Ok(()) } else { Err(Error::MissingRights(vec![rule])) }
+}
+
 async fn is_granted(client: &Client, rule: &Rule, namespace: Option<&String>) -> Result<bool, Error> {
     let mut parts = rule.resource.split('/').map(str::to_owned);
     let (resource, subresource) = (parts.next(), parts.next());

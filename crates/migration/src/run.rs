@@ -153,7 +153,8 @@ impl Run<'_> {
         on: &mut impl FnMut(Event<'_>),
     ) -> Result<(), Error> {
         let (crd, handover) = (&self.survey.crds[index], &self.survey.handovers[index]);
-        let writer = &Writer { client: self.client, crd, handover, options: self.options };
+        let refresher = self.survey.refreshers[index].as_ref();
+        let writer = &Writer { client: self.client, crd, handover, refresher, options: self.options };
         let (mut under_way, mut result) = (FuturesUnordered::new(), Ok(()));
         loop {
             let may_start = result.is_ok() && !pending.is_empty() && !self.changed.is_terminated();
@@ -194,7 +195,7 @@ impl Run<'_> {
 fn record(tally: &mut CrdProgress, object: &ObjectMeta, outcome: &Outcome, on: &mut impl FnMut(Event<'_>)) {
     let (namespace, name) = (object.namespace.as_deref(), name_of(object));
     match outcome {
-        Outcome::Rewritten { cleared_managers } => {
+        Outcome::Rewritten { cleared_managers, .. } => {
             tally.rewritten += 1;
             tally.managers_cleared += i64::from(*cleared_managers);
         }

@@ -1,11 +1,14 @@
 //! Everything that is judged before the first write, and again whenever a CRD changes.
 
+use std::sync::Arc;
+
 use conversion_api::watch::fetch_target;
 use conversion_api::wiring::Conversion;
 use conversion_api::{ConversionRevision, Revision, RevisionId, Route, TargetKind, TargetRef};
-use conversion_engine::Schemas;
+use conversion_engine::{Preservation, Schemas, plan_for_live};
 use kube::{Api, Client};
 
+use crate::kept::Refresher;
 use crate::loss::{self, Verdict};
 use crate::managers::Handover;
 use crate::{Crd, Error, Options, crds, rights};
@@ -17,11 +20,14 @@ pub struct Survey {
     pub warnings: Vec<String>,
     /// One for each of `crds`.
     pub(crate) handovers: Vec<Handover>,
+    /// For each of `crds`, if its wired rules keep data in annotations.
+    pub(crate) refreshers: Vec<Option<Arc<Refresher>>>,
 }
 
 /// Fails as [`crate::migrate`] would before its first write. It changes nothing.
 pub async fn check(client: &Client, target: &TargetRef, options: &Options) -> Result<Survey, Error> {
-    let mut survey = Survey { crds: crds(client, target).await?, warnings: Vec::new(), handovers: Vec::new() };
+    let crds = crds(client, target).await?;
+    let mut survey = Survey { crds, warnings: Vec::new(), handovers: Vec::new(), refreshers: Vec::new() };
     for crd in &survey.crds {
         check_state(crd, options)?;
         if options.namespace.is_some() && !crd.namespaced {
@@ -31,15 +37,16 @@ pub async fn check(client: &Client, target: &TargetRef, options: &Options) -> Re
         survey.warnings.extend(unknown.map(|version| format!("{} has no version {version}", crd.name)));
         let schemas = schemas_of_rules(client, crd, &mut survey.warnings).await?;
         let needs_no_rules = crd.earlier_versions().next().is_none() && crd.versions == crd.served_versions;
-        let verdict = match judge(client, crd, schemas).await {
+        let (verdict, refresher) = match judge(client, crd, schemas).await {
             // A version that was removed too early leaves rules that do not fit, and only its managers to clear.
             Err(Error::ConversionNotReady { .. }) if needs_no_rules => {
-                Verdict { warnings: Vec::new(), converted: None }
+                (Verdict { warnings: Vec::new(), converted: None }, None)
             }
             verdict => verdict?,
         };
         survey.warnings.extend(verdict.warnings);
         survey.handovers.push(Handover::new(crd, verdict.converted));
+        survey.refreshers.push(refresher.map(Arc::new));
     }
     rights::require(client, &survey.crds, options).await?;
     Ok(survey)
@@ -82,24 +89,38 @@ async fn schemas_of_rules(client: &Client, crd: &Crd, warnings: &mut Vec<String>
 }
 
 /// Judges the conversion that the apiserver really uses, whatever a config says by now.
-async fn judge(client: &Client, crd: &Crd, schemas: Schemas) -> Result<Verdict, Error> {
+async fn judge(client: &Client, crd: &Crd, schemas: Schemas) -> Result<(Verdict, Option<Refresher>), Error> {
     let route = match &crd.target.conversion {
-        Conversion::None => return loss::without_webhook(crd),
-        Conversion::Foreign(_) => return Ok(loss::with_unknown_rules(crd)),
+        Conversion::None => return Ok((loss::without_webhook(crd)?, None)),
+        Conversion::Foreign(_) => return Ok((loss::with_unknown_rules(crd), None)),
         Conversion::Ours(wiring) => &wiring.route,
     };
     match route {
-        Route::Newest => Ok(loss::with_unknown_rules(crd)),
+        Route::Newest => Ok((loss::with_unknown_rules(crd), None)),
         Route::Closed => {
             Err(Error::ConversionNotReady { crd: crd.name.clone(), problem: "refuses every conversion".to_owned() })
         }
         Route::Revision(id) => {
-            let (rules, crd) = (revision(client, crd, id).await?.rules, crd.clone());
+            let (revision, crd) = (revision(client, crd, id).await?, crd.clone());
             // Analysing large schemas takes long enough to starve the other tasks of a thread.
-            let analysis = tokio::task::spawn_blocking(move || loss::with_rules(&crd, &rules, &schemas));
+            let analysis = tokio::task::spawn_blocking(move || {
+                Ok((loss::with_rules(&crd, &revision.rules, &schemas)?, refresher_of(&crd, &revision, &schemas)))
+            });
             analysis.await.expect("analysis does not panic")
         }
     }
+}
+
+fn refresher_of(crd: &Crd, Revision { rules, schemas: checked, .. }: &Revision, live: &Schemas) -> Option<Refresher> {
+    // As the replicas compile it, so that both write the same annotations.
+    let plan = rules.preservation.is_on().then(|| plan_for_live(rules, checked, live))??;
+    let others = crd.target.schemas.versions.iter().filter(|it| it.served && it.name != crd.storage_version);
+    Some(Refresher {
+        plan,
+        is_guarded: rules.preservation == Preservation::Guarded,
+        has_status_subresource: crd.has_status_subresource,
+        others: others.cloned().collect(),
+    })
 }
 
 async fn revision(client: &Client, crd: &Crd, id: &RevisionId) -> Result<Revision, Error> {

@@ -3,17 +3,22 @@
 //! The write is a merge patch that holds the `resourceVersion` and nothing else, unless `managedFields` need clearing.
 //! A merge patch cannot create an object, and the `resourceVersion` fails it after any other change. The apiserver
 //! encodes the result in the storage version, and stores it if those bytes differ from etcd's.
+//!
+//! That converts nothing in an object that is already stored in it, so one with kept data is then read whole, and gets
+//! the writes that [`kept`] works out.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
 use kube::Client;
 use kube::api::{Patch, PatchParams};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::crd::Objects;
 use crate::failure::{has_code, is_gone, is_outage};
+use crate::kept::{self, Endpoint, Refresher, Write};
 use crate::managers::{Handover, owns_something, version_of};
 use crate::{Crd, Error, Failure, Options, rights};
 
@@ -21,6 +26,8 @@ use crate::{Crd, Error, Failure, Options, rights};
 pub(crate) const OWN_MANAGERS: [&str; 2] = ["storage-migration", "convctl"];
 const OUTAGE_RETRIES: u32 = 5;
 const CONFLICT_RETRIES: u32 = 20;
+/// Three at the most, and the same again after the apiserver has filled in defaults.
+const MAX_KEPT_DATA_WRITES: usize = 6;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,6 +35,8 @@ pub enum Outcome {
     /// It is stored in the storage version or, on a dry run, could be.
     Rewritten {
         cleared_managers: bool,
+        /// Whether its kept data had to be rewritten for the present versions and rules.
+        refreshed: bool,
     },
     /// It was deleted before its turn.
     Gone,
@@ -38,7 +47,30 @@ pub(crate) struct Writer<'a> {
     pub client: &'a Client,
     pub crd: &'a Crd,
     pub handover: &'a Handover,
+    pub refresher: Option<&'a Arc<Refresher>>,
     pub options: &'a Options,
+}
+
+/// How far an object has come. It outlasts a failed attempt.
+#[derive(Default)]
+struct Done {
+    next: Stage,
+    cleared_managers: bool,
+    refreshed: bool,
+}
+
+#[derive(Default, PartialEq, Eq)]
+enum Stage {
+    #[default]
+    Store,
+    Refresh,
+    End,
+}
+
+impl Stage {
+    fn after_storing(object: &ObjectMeta) -> Self {
+        if kept::has_kept_data(object) { Self::Refresh } else { Self::End }
+    }
 }
 
 /// Why an attempt did not succeed.
@@ -47,6 +79,8 @@ enum Setback {
     /// The write would cost the object its `managedFields`.
     WouldLoseManagers,
     LostManagers,
+    StatusForbidden(kube::Error),
+    KeptData(Failure),
 }
 
 impl From<kube::Error> for Setback {
@@ -59,11 +93,13 @@ impl Writer<'_> {
     /// An error means that the cluster is at fault, and that nothing is known of the object.
     pub async fn rewrite(&self, listed: &ObjectMeta) -> Result<Outcome, Error> {
         let (mut outages, mut conflicts) = (0..OUTAGE_RETRIES, 0..CONFLICT_RETRIES);
-        let mut is_outdated = false;
+        let (mut done, mut is_outdated) = (Done::default(), false);
         loop {
-            let result = if is_outdated { self.attempt_again(listed).await } else { self.attempt(listed).await };
-            let failure = match result {
-                Ok(cleared_managers) => return Ok(Outcome::Rewritten { cleared_managers }),
+            let failure = match self.attempt(listed, is_outdated, &mut done).await {
+                Ok(()) => {
+                    let Done { cleared_managers, refreshed, .. } = done;
+                    return Ok(Outcome::Rewritten { cleared_managers, refreshed });
+                }
                 Err(Setback::Request(error)) if is_gone(&error, &self.crd.plural) => return Ok(Outcome::Gone),
                 Err(Setback::Request(error)) if has_code(&error, 409) && conflicts.next().is_some() => {
                     is_outdated = true;
@@ -84,6 +120,11 @@ impl Writer<'_> {
                     }
                     Failure::of(&error)
                 }
+                Err(Setback::StatusForbidden(error)) => {
+                    rights::require_status(self.client, self.crd, listed.namespace.as_ref()).await?;
+                    Failure::of(&error)
+                }
+                Err(Setback::KeptData(failure)) => failure,
                 Err(Setback::WouldLoseManagers) => match outages.next() {
                     Some(attempt) => {
                         sleep(FIRST_PAUSE * 2u32.pow(attempt)).await;
@@ -99,17 +140,26 @@ impl Writer<'_> {
         }
     }
 
-    /// Whoever changed the object after it was listed has also stored it anew. That leaves only its managers.
-    async fn attempt_again(&self, listed: &ObjectMeta) -> Result<bool, Setback> {
-        let live = self.api(listed, &self.crd.storage_version).get(name_of(listed)).await?.metadata;
-        if live.resource_version != listed.resource_version && self.handover.cleared(entries(&live)).is_none() {
-            return Ok(false);
+    async fn attempt(&self, listed: &ObjectMeta, is_outdated: bool, done: &mut Done) -> Result<(), Setback> {
+        if done.next == Stage::Store {
+            *done = if is_outdated { self.store_again(listed).await? } else { self.store(listed).await? };
         }
-        self.attempt(&live).await
+        match self.refresher.filter(|_| done.next == Stage::Refresh) {
+            Some(refresher) => self.refresh(refresher, listed, done).await,
+            None => Ok(()),
+        }
     }
 
-    /// Whether managers were cleared.
-    async fn attempt(&self, object: &ObjectMeta) -> Result<bool, Setback> {
+    /// Whoever changed the object after it was listed has also stored it anew. That leaves only its managers.
+    async fn store_again(&self, listed: &ObjectMeta) -> Result<Done, Setback> {
+        let live = self.api(listed, &self.crd.storage_version).get(name_of(listed)).await?.metadata;
+        if live.resource_version != listed.resource_version && self.handover.cleared(entries(&live)).is_none() {
+            return Ok(Done { next: Stage::after_storing(&live), ..Done::default() });
+        }
+        self.store(&live).await
+    }
+
+    async fn store(&self, object: &ObjectMeta) -> Result<Done, Setback> {
         let cleared = self.handover.cleared(entries(object));
         let wanted = cleared.as_deref().unwrap_or(entries(object));
         let elsewhere = || wanted.iter().map(version_of).filter(|version| *version != self.crd.storage_version);
@@ -125,15 +175,60 @@ impl Writer<'_> {
                 return Err(Setback::WouldLoseManagers);
             }
         }
+        let mut next = Stage::after_storing(object);
         if !self.options.dry_run {
             let written = self.patch(object, cleared.as_deref(), false).await?;
+            // The object may have been listed at another version.
+            next = Stage::after_storing(&written);
             self.mend_managers(wanted, written).await?;
         }
-        Ok(cleared.is_some())
+        Ok(Done { next, cleared_managers: cleared.is_some(), refreshed: false })
+    }
+
+    /// Each write starts from what the last one stored, which admission and defaults may have changed.
+    async fn refresh(&self, refresher: &Arc<Refresher>, listed: &ObjectMeta, done: &mut Done) -> Result<(), Setback> {
+        let api = self.crd.whole_objects(self.client, listed.namespace.as_deref());
+        let mut object = api.get(name_of(listed)).await?;
+        for _ in 0..=MAX_KEPT_DATA_WRITES {
+            let (refresher, value) = (Arc::clone(refresher), json!(object));
+            // A large object takes long enough to starve the other tasks of a thread.
+            let next = tokio::task::spawn_blocking(move || refresher.next_write(&value));
+            let next = next.await.expect("conversion does not panic").map_err(Setback::KeptData)?;
+            let Some(write) = next else { return Ok(()) };
+            let written = self.send(&object.metadata, &write).await?;
+            done.refreshed = true;
+            object = if self.options.dry_run {
+                serde_json::from_value(write.result).map_err(kube::Error::SerdeError)?
+            } else {
+                self.mend_managers(entries(&object.metadata), written).await?;
+                api.get(name_of(listed)).await?
+            };
+        }
+        Err(Setback::KeptData(Failure::plain(
+            "its kept data does not stay as it is written; check the mutating webhooks of its kind, and that the \
+             webhook servers run this release",
+        )))
+    }
+
+    async fn send(&self, object: &ObjectMeta, write: &Write) -> Result<ObjectMeta, Setback> {
+        // Unlike a failed `test`, another `resourceVersion` is answered as a conflict.
+        let lock = json!({"op": "add", "path": "/metadata/resourceVersion", "value": object.resource_version});
+        let operations: Value = write.operations.iter().cloned().chain([lock]).collect();
+        let patch = Patch::<()>::Json(serde_json::from_value(operations).map_err(kube::Error::SerdeError)?);
+        let (name, params) = (name_of(object), self.params(self.options.dry_run));
+        let stored = self.api(object, &self.crd.storage_version);
+        let written = match &write.to {
+            Endpoint::Object => stored.patch(name, &params, &patch).await?,
+            Endpoint::Version(version) => self.api(object, version).patch(name, &params, &patch).await?,
+            Endpoint::Status => stored.patch_status(name, &params, &patch).await.map_err(|error| {
+                if has_code(&error, 403) { Setback::StatusForbidden(error) } else { Setback::Request(error) }
+            })?,
+        };
+        Ok(written.metadata)
     }
 
     /// Undoes what the write did to `managedFields`. Besides erasing them, the apiserver makes the writer the owner of
-    /// defaults that only the storage version has, and an applier that set one would then meet a conflict.
+    /// values that come out of annotations and of the storage version's defaults, and an applier that set one would then meet a conflict.
     async fn mend_managers(&self, wanted: &[ManagedFieldsEntry], mut object: ObjectMeta) -> Result<(), Setback> {
         let ours = |entry: &ManagedFieldsEntry| {
             entry.manager.as_ref() == Some(&self.options.field_manager) && entry.operation.as_deref() == Some("Update")
@@ -175,10 +270,12 @@ impl Writer<'_> {
         if let Some(managers) = managers {
             patch["metadata"]["managedFields"] = json!(managers);
         }
-        let params =
-            PatchParams { dry_run, field_manager: Some(self.options.field_manager.clone()), ..PatchParams::default() };
         let api = self.api(object, &self.crd.storage_version);
-        Ok(api.patch(name_of(object), &params, &Patch::Merge(patch)).await?.metadata)
+        Ok(api.patch(name_of(object), &self.params(dry_run), &Patch::Merge(patch)).await?.metadata)
+    }
+
+    fn params(&self, dry_run: bool) -> PatchParams {
+        PatchParams { dry_run, field_manager: Some(self.options.field_manager.clone()), ..PatchParams::default() }
     }
 
     fn api(&self, object: &ObjectMeta, version: &str) -> Objects {

@@ -19,6 +19,10 @@ rules:
   - apiGroups: [{{ quote $name._1 }}]
     resources: [{{ quote $name._0 }}]
     verbs: [get, list, patch]
+  # For kept values that the storage version's status has gained a field for.
+  - apiGroups: [{{ quote $name._1 }}]
+    resources: [{{ printf "%s/status" $name._0 | quote }}]
+    verbs: [patch]
   {{- end }}
   # For status.storedVersions.
   - apiGroups: [apiextensions.k8s.io]

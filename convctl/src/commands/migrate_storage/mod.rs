@@ -10,7 +10,7 @@ use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 use conversion_api::migration::{DEFAULT_OBJECTS_PER_SECOND, DEFAULT_SETTLE_SECONDS};
 use conversion_api::validation::is_object_name;
-use conversion_migration::{Error, Event, Options, check, migrate};
+use conversion_migration::{Error, Event, Options, Outcome, check, migrate};
 use indicatif::{ProgressBar, ProgressStyle};
 use report::{Object, Report, sum};
 
@@ -60,6 +60,7 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
     let (target, options) = (flags.target.reference()?, flags.options()?);
     // A listing that starts again meets objects a second time.
     let mut objects = BTreeMap::new();
+    let mut refreshed = 0;
     let bar = if flags.quiet { ProgressBar::hidden() } else { ProgressBar::no_length() };
     bar.set_style(ProgressStyle::with_template("{wide_bar} {pos}/{len} objects, {eta} left")?);
     let observe = |event: Event<'_>| match event {
@@ -73,6 +74,7 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
         }
         Event::Object { crd, namespace, name, outcome } => {
             bar.inc(1);
+            refreshed += usize::from(matches!(outcome, Outcome::Rewritten { refreshed: true, .. }));
             let object = Object::new(crd != target.name, namespace, name, outcome);
             let key = (object.claim, object.namespace.clone(), object.name.clone());
             objects.remove(&key);
@@ -94,7 +96,7 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
         migrate(&client, &target, &options, Vec::new(), observe).await.map_err(explain)
     });
     bar.finish_and_clear();
-    let report = Report::new(&target, options, run?, objects.into_values().collect())?;
+    let report = Report::new(&target, options, run?, objects.into_values().collect(), refreshed)?;
     output::print(&match flags.output {
         ReportFormat::Table => report.table()?,
         ReportFormat::Json => output::json(&report)?,

@@ -27,6 +27,7 @@ pub struct Report {
     gone: i64,
     failed: i64,
     managers_cleared: i64,
+    kept_data_rewritten: usize,
     pruned: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     prune_error: Option<String>,
@@ -84,6 +85,7 @@ impl Report {
         options: Options,
         run: conversion_migration::Report,
         objects: Vec<Object>,
+        kept_data_rewritten: usize,
     ) -> Result<Self> {
         let (failed, mut warnings) = (run.failed(), run.warnings);
         if options.prune_stored_versions && (options.dry_run || failed > 0) {
@@ -111,6 +113,7 @@ impl Report {
             gone: sum(&run.progress, |crd| crd.gone),
             failed,
             managers_cleared: sum(&run.progress, |crd| crd.managers_cleared),
+            kept_data_rewritten,
             pruned: run.pruned,
             prune_error: run.prune_error.map(|error| error.to_string()),
             warnings,
@@ -136,6 +139,10 @@ impl Report {
         self.warnings.iter().try_for_each(|warning| writeln!(text, "WARNING: {}", line(warning)))?;
         self.prune_error.iter().try_for_each(|error| writeln!(text, "ERROR: {}", line(error)))?;
         let done = if self.dry_run { "would be rewritten" } else { "rewritten" };
+        if self.kept_data_rewritten > 0 {
+            let objects = count(self.kept_data_rewritten, "object");
+            writeln!(text, "KEPT DATA: that of {objects} {done} for the present versions and rules")?;
+        }
         let objects = count(self.succeeded.try_into()?, "object");
         let Self { managers_cleared, gone, failed, .. } = self;
         writeln!(
