@@ -12,6 +12,7 @@ mod inference;
 mod input;
 mod output;
 mod versions;
+mod views;
 mod yaml;
 
 use std::process::ExitCode;

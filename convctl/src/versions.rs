@@ -1,6 +1,7 @@
 //! A target's versions, and what the apiserver does to an object of each.
 
 use anyhow::{Result, anyhow};
+use conversion_engine::Schemas;
 use conversion_engine::schema::{Kind, Schema};
 use serde_json::Value;
 
@@ -59,9 +60,13 @@ pub struct Versions(Vec<Version>);
 
 impl Versions {
     pub fn of(file: &TargetFile) -> Self {
-        let versions = file.target.schemas.versions.iter().map(|version| Version {
+        Self::new(file.group(), &file.target.schemas)
+    }
+
+    pub fn new(group: &str, schemas: &Schemas) -> Self {
+        let versions = schemas.versions.iter().map(|version| Version {
             name: version.name.clone(),
-            api_version: format!("{}/{}", file.group(), version.name),
+            api_version: format!("{group}/{}", version.name),
             served: version.served,
             schema: Schema::parse_root(&version.schema),
         });

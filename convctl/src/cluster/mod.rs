@@ -10,7 +10,7 @@ pub use access::{Access, context_names, parse_duration};
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use conversion_api::validation::is_object_name;
-use conversion_api::{Config, Target, TargetKind, TargetRef};
+use conversion_api::{Config, ConversionRevision, Revision, RevisionId, Target, TargetKind, TargetRef};
 use conversion_engine::RawJson;
 pub use failure::Failure;
 use failure::Right;
@@ -203,6 +203,13 @@ impl Cluster {
             let short = target.kind.to_string().to_lowercase();
             format!("the cluster has no {target}; check the context, and the name against `kubectl get {short}`")
         })
+    }
+
+    pub async fn find_revision(&self, id: &RevisionId) -> Result<Option<Revision>, Failure> {
+        let revisions = Collection::of(ApiResource::erase::<ConversionRevision>(&()));
+        let stored: Option<ConversionRevision> = self.find(&revisions, id.as_str()).await?;
+        let unreadable = |error| Failure::unreadable(format!("ConversionRevision {id}"), error);
+        stored.map(|stored| Revision::from_stored(&stored).map_err(unreadable)).transpose()
     }
 
     pub async fn find_config(&self, kind: TargetKind, name: &str) -> Result<Option<Config>, Failure> {

@@ -7,6 +7,7 @@ use conversion_sampler::{Sampler, shrink};
 use serde_json::Value;
 
 use super::favourites::sampler_for;
+use super::partial::Parts;
 use super::report::{Issue, IssueType, Outcome, PathReport, SampleReport};
 use super::trip::{Tester, admit};
 use super::workers::Workers;
@@ -70,11 +71,14 @@ impl<'f> Fuzzer<'f> {
         Ok(Some(report))
     }
 
-    fn object(&self, version: &Version, index: usize) -> Value {
+    fn seed_of(&self, index: usize) -> u64 {
         // Spread out, so that neighbouring values of --seed share no objects.
-        let seed = self.seed.wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(index as u64);
+        self.seed.wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(index as u64)
+    }
+
+    fn object(&self, version: &Version, index: usize) -> Value {
         let generate = if is_partial(index) { Sampler::generate_partial } else { Sampler::generate };
-        let mut object = generate(&self.sampler, &version.schema, seed);
+        let mut object = generate(&self.sampler, &version.schema, self.seed_of(index));
         if let Some(fields) = object.as_object_mut() {
             fields.insert("apiVersion".to_owned(), version.api_version.as_str().into());
             fields.insert("kind".to_owned(), self.kind.into());
@@ -91,6 +95,11 @@ impl<'f> Fuzzer<'f> {
             path.converted = None;
             // That an invalid object is still invalid says nothing about the rules.
             path.warnings.retain(|warning| is_valid || warning.kind != IssueType::RejectedResult);
+            if !is_partial(index) {
+                for issue in Parts::of(self.tester, &object, [from, to], self.seed_of(index)).issues() {
+                    path.push(issue);
+                }
+            }
             path
         };
         destinations.iter().map(test).collect()
@@ -99,7 +108,11 @@ impl<'f> Fuzzer<'f> {
     fn finish(&self, Tally { mut path, kinds }: Tally, from: &Version, to: &Version) -> PathReport {
         // Failures sort first.
         for (position, Occurrences { mut example, index, count, .. }) in kinds.into_values().enumerate() {
-            if position < MAX_SHRUNK && example.kind.outcome() >= Outcome::Fail {
+            if matches!(example.kind, IssueType::RefusedPartial | IssueType::UnconvertedPartial) {
+                let mut object = self.object(from, index);
+                admit(from, &mut object);
+                example = Parts::of(self.tester, &object, [from, to], self.seed_of(index)).smallest(example);
+            } else if position < MAX_SHRUNK && example.kind.outcome() >= Outcome::Fail {
                 example = self.smallest(example, index, from, to);
             }
             path.push(Issue { occurrences: Some(count), ..example });

@@ -43,17 +43,19 @@ fn document(name: &str, suites: &[Suite]) -> String {
 }
 
 impl Suite {
-    fn of(Report { meta, summary, samples, .. }: &Report, cluster: Option<&str>) -> Self {
+    fn of(Report { meta, summary, samples, warnings, .. }: &Report, cluster: Option<&str>) -> Self {
         let prefix = |separator: char| cluster.map(|label| format!("{label}{separator}")).unwrap_or_default();
         let class = escape(&format!("{}{}.{}", prefix('.'), meta.config, meta.hub_version));
         let cases = samples.iter().flat_map(|sample| sample.paths.iter().map(|path| case(sample, path, &class)));
+        let notes =
+            (!warnings.is_empty()).then(|| format!("    <system-out>{}</system-out>\n", escape(&warnings.join("; "))));
         Self {
             name: format!("{}{}/{}", prefix('/'), meta.resource_kind, meta.resource),
             tests: summary.paths_tested,
             failures: summary.unacknowledged_loss,
             errors: summary.errors,
             micros: meta.duration_ms * 1000,
-            cases: cases.collect(),
+            cases: cases.chain(notes).collect(),
         }
     }
 

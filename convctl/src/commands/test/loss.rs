@@ -75,7 +75,7 @@ fn fields_of<'v>(difference: &Difference<'v>) -> Vec<Difference<'v>> {
 }
 
 /// Whether the two agree for as long as both go on.
-fn leads_to(path: &Path, field: &Field) -> bool {
+pub fn leads_to(path: &Path, field: &Field) -> bool {
     let each = Path::default().each();
     path.iter()
         .zip(&field.0)

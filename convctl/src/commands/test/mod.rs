@@ -1,12 +1,15 @@
 //! `convctl test`: sends supplied, live or generated objects to every other version and back, and reports what changed.
 
+mod change;
 mod favourites;
 mod fuzz;
 mod golden;
 mod junit;
+mod leaves;
 mod live;
 mod loss;
 mod pairs;
+mod partial;
 mod report;
 mod samples;
 mod table;
@@ -18,6 +21,7 @@ use std::time::Instant;
 use std::{fs, io};
 
 use anyhow::{Context, Result, ensure};
+use change::Accepted;
 use clap::{Args, ValueEnum, ValueHint};
 use pairs::Pairs;
 use report::{Fuzzing, Meta, Report, SampleReport};
@@ -39,9 +43,12 @@ pub struct Flags {
     /// Test the objects in this directory's .yaml, .yml and .json files, or in one file
     #[arg(short, long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     samples: Option<PathBuf>,
-    /// Test the objects in the cluster
+    /// Test the objects in the cluster, and compare what they show today with what the files would make of them
     #[arg(long)]
     live: bool,
+    /// With --live, let the stored values at or under this path change, at one version or at all; repeatable
+    #[arg(long, value_name = "[VERSION:]PATH", value_parser = Accepted::parse)]
+    accept_change: Vec<Accepted>,
     #[command(flatten)]
     clusters: LiveFlags,
     /// Test this many generated objects of each served version
@@ -90,7 +97,7 @@ enum FailOn {
     None,
     /// As loss, and also a warning or a rule that acted on no object
     Warn,
-    /// An unacknowledged loss, a refused conversion or a result that does not fit
+    /// An unacknowledged loss, a change to stored data, a refused conversion or a result that does not fit
     Loss,
 }
 
@@ -115,10 +122,12 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
     let is_offline = flags.samples.is_some() || flags.fuzz.is_some();
     ensure!(flags.live || is_offline, "there is nothing to test; pass --samples DIR, --fuzz N or --live");
     ensure!(!(flags.live && is_offline), "--live cannot be used with --samples or --fuzz");
+    ensure!(flags.live || flags.accept_change.is_empty(), "--accept-change needs --live");
     let started = Instant::now();
     let (config, target) = flags.inputs.load()?;
     let checked = config.check(Some(&target.target), false)?;
     let versions = Versions::of(&target);
+    flags.accept_change.iter().try_for_each(|accepted| accepted.check(&versions))?;
     let tester = Tester::new(&checked, &versions)?;
     let pairs = Pairs::select(&flags.version_pair, flags.skip_identity, &versions, tester.plan)?;
     let workers = Workers::new(flags.concurrency.try_into().unwrap_or_default(), flags.quiet);
@@ -159,7 +168,11 @@ impl Run<'_> {
 
     /// Writes the report, and returns whether every cluster passed.
     fn test_clusters(&self) -> Result<bool> {
-        let on_one = async |cluster: &_| self.report(Instant::now(), live::test(self, cluster).await?);
+        let on_one = async |cluster: &_| {
+            let started = Instant::now();
+            let (samples, warnings) = live::test(self, cluster).await?;
+            Ok(Report { warnings, ..self.report(started, samples)? })
+        };
         let fleet = self.flags.clusters.on_each(&on_one)?;
         if let Some(report) = fleet.only() {
             return self.conclude(report);

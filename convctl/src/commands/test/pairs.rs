@@ -41,6 +41,10 @@ impl<'v> Pairs<'v> {
         self.served.iter().copied().find(|version| version.name == name)
     }
 
+    pub fn may_end_at(&self, version: &str) -> bool {
+        self.wanted.is_empty() || self.wanted.iter().any(|(_, destination)| *destination == version)
+    }
+
     pub fn destinations(&self, from: &Version) -> Vec<&'v Version> {
         let is_wanted = |to: &&Version| {
             let names = |(source, destination): &(Option<&str>, &str)| {

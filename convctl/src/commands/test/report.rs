@@ -14,6 +14,9 @@ pub struct Report {
     pub samples: Vec<SampleReport>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub rule_coverage: Vec<Coverage>,
+    /// About the run as a whole.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -130,7 +133,14 @@ pub enum IssueType {
     InvalidResult,
     UnacknowledgedLoss,
     GoldenMismatch,
+    /// A rule refuses a part of an object that it takes whole, so a server-side apply would fail.
+    RefusedPartial,
+    /// A value that a stored object shows today would be lost or changed.
+    StoredChange,
     AcknowledgedLoss,
+    AcceptedChange,
+    /// As `RefusedPartial`, but preservation keeps the values.
+    UnconvertedPartial,
     /// A result can be read, but would fail validation if written back.
     RejectedResult,
     /// A field that was absent comes back with the other version's default.
@@ -142,10 +152,10 @@ impl IssueType {
     /// A type whose outcome is a pass is a warning.
     pub fn outcome(self) -> Outcome {
         match self {
-            Self::Error => Outcome::Error,
-            Self::InvalidResult | Self::UnacknowledgedLoss | Self::GoldenMismatch => Outcome::Fail,
-            Self::AcknowledgedLoss => Outcome::Loss,
-            Self::RejectedResult | Self::AddedDefault | Self::InvalidSample => Outcome::Pass,
+            Self::Error | Self::RefusedPartial => Outcome::Error,
+            Self::InvalidResult | Self::UnacknowledgedLoss | Self::GoldenMismatch | Self::StoredChange => Outcome::Fail,
+            Self::AcknowledgedLoss | Self::AcceptedChange => Outcome::Loss,
+            Self::UnconvertedPartial | Self::RejectedResult | Self::AddedDefault | Self::InvalidSample => Outcome::Pass,
         }
     }
 }
@@ -238,7 +248,13 @@ impl Report {
             matched_samples: samples.iter().filter_map(|sample| sample.matches.get(&rule_id)).sum(),
             rule_id,
         };
-        Self { meta, summary, rule_coverage: rule_ids.into_iter().map(coverage).collect(), samples }
+        Self {
+            meta,
+            summary,
+            rule_coverage: rule_ids.into_iter().map(coverage).collect(),
+            samples,
+            warnings: Vec::new(),
+        }
     }
 
     pub fn has_failures(&self) -> bool {
@@ -246,7 +262,8 @@ impl Report {
     }
 
     pub fn has_warnings(&self) -> bool {
-        self.rule_coverage.iter().any(|rule| rule.matched_samples == 0)
+        !self.warnings.is_empty()
+            || self.rule_coverage.iter().any(|rule| rule.matched_samples == 0)
             || self.samples.iter().any(|sample| sample.all_warnings().next().is_some())
     }
 }
@@ -292,6 +309,10 @@ impl fmt::Display for IssueType {
             Self::UnacknowledgedLoss => "unacknowledged-loss",
             Self::GoldenMismatch => "golden-mismatch",
             Self::AcknowledgedLoss => "acknowledged-loss",
+            Self::RefusedPartial => "refused-partial",
+            Self::UnconvertedPartial => "unconverted-partial",
+            Self::StoredChange => "stored-change",
+            Self::AcceptedChange => "accepted-change",
             Self::RejectedResult => "rejected-result",
             Self::AddedDefault => "added-default",
             Self::InvalidSample => "invalid-sample",

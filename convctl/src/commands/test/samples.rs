@@ -64,11 +64,14 @@ pub fn manifests_under(directory: &Path, enter: &dyn Fn(&Path) -> bool) -> Resul
     Ok(files)
 }
 
+pub fn live_label(object: &Value) -> String {
+    let parts = ["namespace", "name"].map(|key| object["metadata"][key].as_str());
+    format!("cluster:{}", parts.into_iter().flatten().collect::<Vec<_>>().join("/"))
+}
+
 impl Sample {
     pub fn live(version: &str, object: Value) -> Self {
-        let parts = ["namespace", "name"].map(|key| object["metadata"][key].as_str());
-        let label = format!("cluster:{}", parts.into_iter().flatten().collect::<Vec<_>>().join("/"));
-        Self { label, version: version.to_owned(), object }
+        Self { label: live_label(&object), version: version.to_owned(), object }
     }
 
     pub fn test(&self, tester: &Tester<'_>, pairs: &Pairs<'_>) -> SampleReport {

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use anyhow::Result;
 
 use super::report::{Fuzzing, Issue, Report, SampleReport};
-use crate::output::{count, table};
+use crate::output::{count, line, table};
 use crate::yaml;
 
 pub fn render(report: &Report) -> Result<String> {
@@ -23,6 +23,7 @@ pub fn render(report: &Report) -> Result<String> {
             report.rule_coverage.iter().map(|rule| [rule.rule_id.clone(), count(rule.matched_samples, "object")]);
         write!(text, "\n{}", table(["RULE", "ACTED ON"], rows))?;
     }
+    report.warnings.iter().try_for_each(|warning| writeln!(text, "\nWARNING: {}", line(warning)))?;
     writeln!(text, "\n{}", report.summary)?;
     Ok(text)
 }

@@ -18,7 +18,7 @@ pub struct Tester<'t> {
     pub plan: &'t Plan,
     pub rules: &'t Rules,
     spokes: &'t [SpokeReport],
-    versions: &'t Versions,
+    pub versions: &'t Versions,
 }
 
 /// Whether the other version's defaults were filled in before the way back. No conversion can tell a default from an
