@@ -8,9 +8,11 @@ use conversion_engine::{Code, Preservation, Rules, Schemas, Spoke, analyze};
 use kube::core::Version;
 use serde::Serialize;
 
+use super::kept::{Affected, KeptData};
 use super::observe::Observed;
 use super::steps::{Commands, Step};
 use crate::cluster::Access;
+use crate::output::count;
 
 #[derive(Debug, Serialize)]
 pub struct Check {
@@ -44,6 +46,7 @@ pub fn judge(observed: &Observed, access: &Access) -> (Vec<Check>, Option<Step>)
         ("served", is_present.then(|| judge.served())),
         ("fieldManagers", Some(judge.field_managers())),
         ("hub", rules.map(|(config, rules)| judge.hub(config, rules))),
+        ("keptData", rules.zip(observed.kept.as_ref()).map(|((config, _), kept)| judge.kept_data(config, kept))),
         ("spokes", rules.map(|(config, rules)| judge.spokes(config, rules))),
     ];
     let (mut checks, mut next) = (Vec::new(), None);
@@ -268,6 +271,27 @@ impl Judge<'_> {
             ),
         };
         (format!("{version} is the hub"), Some(next))
+    }
+
+    fn kept_data(&self, config: &Config, kept: &KeptData) -> Finding {
+        let version = self.version;
+        let detail = |Affected { objects, example, version: at, field }: &Affected| {
+            format!("kept data of {} needs {version}, such as {field} of {example} at {at}", count(*objects, "object"))
+        };
+        match (&kept.unmigrated, &kept.stranded) {
+            (Some(affected), _) => {
+                let rewrite = format!("rewrite the kept data, so that it no longer needs {version}");
+                (detail(affected), Some(self.migration(rewrite)))
+            }
+            (None, Some(affected)) => {
+                let Affected { version: at, field, .. } = affected;
+                let mend = format!(
+                    "give {at} rules that show {field} without {version}, which no migration can, or remove that value"
+                );
+                (detail(affected), Some(step(mend, self.commands.on_config("edit", config))))
+            }
+            (None, None) => clear(format!("no other version needs {version} to show kept data")),
+        }
     }
 
     fn spokes(&self, config: &Config, rules: &Rules) -> Finding {

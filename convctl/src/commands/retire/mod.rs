@@ -1,8 +1,10 @@
 //! `convctl retire`: what still holds a version, and the next step to removing it. It changes nothing.
 //!
-//! `observe` reads the cluster, `checks` judges what it found, and `steps` words the commands.
+//! `observe` reads the cluster, `kept` tries each object without the version, `checks` judges what they found, and
+//! `steps` words the commands.
 
 mod checks;
+mod kept;
 mod observe;
 mod steps;
 

@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
 use conversion_api::{Config, Target, TargetKind, TargetRef, assignment};
-use conversion_engine::PRESERVED_PREFIX;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use kube::api::DynamicObject;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::kept::{KeptData, Removal, has_entries_of, has_kept_data};
 use crate::cluster::{Cluster, Collection, Failure};
 
 pub struct Observed {
@@ -21,8 +20,10 @@ pub struct Observed {
     pub config: Option<Config>,
     /// Those that have an entry at the version, by name.
     pub managers: Vec<FieldManager>,
-    /// How many objects keep values of the version in annotations.
+    /// How many objects keep values in annotations that only the version can show.
     pub preserving: usize,
+    /// `None` if it could not be judged, or preservation is off.
+    pub kept: Option<KeptData>,
     /// The version that each Composition of an XRD composes, by its name.
     pub compositions: BTreeMap<String, String>,
 }
@@ -42,6 +43,7 @@ pub struct FieldManager {
 struct Tally {
     managers: BTreeMap<String, FieldManager>,
     preserving: usize,
+    kept: KeptData,
 }
 
 pub async fn observe(cluster: &Cluster, reference: &TargetRef, version: &str) -> Result<Observed> {
@@ -55,15 +57,20 @@ pub async fn observe(cluster: &Cluster, reference: &TargetRef, version: &str) ->
     }
     let configs = cluster.configs(target.kind).await?;
     let config = assignment::owner(configs.iter().filter(|it| it.target == *reference), target.managed_by()).cloned();
+    // These are the wired rules, or else the check of conversion holds the version.
+    let rules = config.as_ref().and_then(|config| config.rules.as_ref().ok());
+    let group = target.name.split_once('.').unwrap_or_default().1;
+    let removal = rules.and_then(|rules| Removal::of(version, group, rules, &target.schemas));
     let mut tally = Tally::default();
     for crd in &crds {
-        tally.count_objects(cluster, crd, version).await?;
+        tally.count_objects(cluster, crd, version, removal.as_ref()).await?;
     }
     Ok(Observed {
         version: version.to_owned(),
         compositions: compositions(cluster, &target).await?,
         managers: tally.managers.into_values().collect(),
         preserving: tally.preserving,
+        kept: removal.map(|_| tally.kept),
         target,
         crds,
         config,
@@ -71,40 +78,52 @@ pub async fn observe(cluster: &Cluster, reference: &TargetRef, version: &str) ->
 }
 
 impl Tally {
-    async fn count_objects(&mut self, cluster: &Cluster, crd: &Target, version: &str) -> Result<()> {
+    async fn count_objects(
+        &mut self,
+        cluster: &Cluster,
+        crd: &Target,
+        version: &str,
+        removal: Option<&Removal>,
+    ) -> Result<()> {
         // At the storage version, objects that are stored in it need no webhook.
         let served = crd.schemas.versions.iter().filter(|it| it.served);
         let Some(listed_at) = served.min_by_key(|it| it.name != crd.schemas.storage_version) else {
             bail!("the CRD {} serves no version, so its objects cannot be checked; serve one", crd.name);
         };
-        let mut pages = cluster.pages(Collection::defined_by(&crd.name, &listed_at.name).metadata_only());
-        while let Some(page) = pages.next::<DynamicObject>().await? {
+        let objects = Collection::defined_by(&crd.name, &listed_at.name);
+        let mut pages = cluster.pages(if removal.is_some() { objects } else { objects.metadata_only() });
+        while let Some(page) = pages.next::<Value>().await? {
             for object in page {
-                self.count(&object.metadata, version);
+                let metadata = ObjectMeta::deserialize(&object["metadata"])?;
+                self.count_managers(&metadata, version);
+                self.preserving += usize::from(match removal.filter(|_| has_kept_data(&object)) {
+                    Some(removal) => removal.judge(&name_of(&metadata), &object, &mut self.kept),
+                    None => has_entries_of(&object, version),
+                });
             }
         }
         Ok(())
     }
 
-    fn count(&mut self, object: &ObjectMeta, version: &str) {
+    fn count_managers(&mut self, object: &ObjectMeta, version: &str) {
         let is_at_version = |api_version: &String| api_version.rsplit('/').next() == Some(version);
         let entries = object.managed_fields.iter().flatten();
         let mut counted = BTreeSet::new();
         for entry in entries.filter(|entry| entry.api_version.as_ref().is_some_and(is_at_version)) {
             let name = entry.manager.clone().unwrap_or_default();
-            let manager = self.managers.entry(name.clone()).or_insert_with(|| {
-                let path: Vec<_> = object.namespace.iter().chain(&object.name).map(String::as_str).collect();
-                FieldManager { name: name.clone(), example: path.join("/"), ..FieldManager::default() }
+            let manager = self.managers.entry(name.clone()).or_insert_with(|| FieldManager {
+                name: name.clone(),
+                example: name_of(object),
+                ..FieldManager::default()
             });
             manager.objects += usize::from(counted.insert(name));
             manager.last_write_time = manager.last_write_time.max(entry.time.as_ref().map(|time| time.0));
         }
-        let is_of_version = |(key, entry): (&String, &String)| {
-            key.starts_with(PRESERVED_PREFIX)
-                && serde_json::from_str::<Value>(entry).is_ok_and(|it| it["of"] == version)
-        };
-        self.preserving += usize::from(object.annotations.iter().flatten().any(is_of_version));
     }
+}
+
+fn name_of(object: &ObjectMeta) -> String {
+    object.namespace.iter().chain(&object.name).map(String::as_str).collect::<Vec<_>>().join("/")
 }
 
 async fn compositions(cluster: &Cluster, xrd: &Target) -> Result<BTreeMap<String, String>> {
