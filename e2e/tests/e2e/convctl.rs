@@ -17,7 +17,7 @@ fn column<'v>(list: &'v Value, key: &str) -> Vec<&'v str> {
 }
 
 /// Lets the ServiceAccount `default/<account>` do this, and nothing else that another call has not allowed.
-async fn allow(bed: &Bed, account: &str, role: &str, rules: &Value) -> Result<()> {
+pub async fn allow(bed: &Bed, account: &str, role: &str, rules: &Value) -> Result<()> {
     let (api_version, metadata) = ("rbac.authorization.k8s.io/v1", json!({"name": format!("{account}-{role}")}));
     bed.apply(
         &json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": account, "namespace": "default"}}),

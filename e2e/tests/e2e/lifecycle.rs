@@ -11,15 +11,15 @@ use tokio::sync::Mutex;
 use crate::convctl::items;
 
 /// A user who retires `v1` by pasting what `convctl retire` advises.
-struct Retirement {
-    shell: Shell,
+pub struct Retirement {
+    pub shell: Shell,
     /// `--crd NAME` or `--xrd NAME`.
-    target: String,
+    pub target: String,
 }
 
 impl Retirement {
     /// The report, once the operator has caught up with the last step.
-    async fn advice(&self, version: &str) -> Result<Value> {
+    pub async fn advice(&self, version: &str) -> Result<Value> {
         eventually("the config to be applied", async || self.try_advice(version).await).await
     }
 
@@ -32,7 +32,7 @@ impl Retirement {
     }
 
     /// Checks what holds `v1` and what the next step is about, and takes that step.
-    async fn follow(&self, held_by: &[&str], about: &str) -> Result<Value> {
+    pub async fn follow(&self, held_by: &[&str], about: &str) -> Result<Value> {
         let report = self.advice("v1").await?;
         assert_eq!(holds(&report), held_by, "{report:#}");
         let next = |key: &str| report["next"][key].as_str().with_context(|| format!("no next step in {report:#}"));

@@ -15,6 +15,7 @@ mod crossplane;
 mod guarded;
 mod hooks;
 mod kept;
+mod kept_data;
 mod laws;
 mod lifecycle;
 mod migration;
