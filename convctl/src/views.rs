@@ -42,8 +42,11 @@ impl Views<'_> {
 
 pub fn without_kept_data(mut object: Value) -> Value {
     if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
-        if let Some(annotations) = metadata.get_mut("annotations").and_then(Value::as_object_mut) {
-            annotations.retain(|key, _| !key.starts_with(PRESERVED_PREFIX));
+        // The mark of an incomplete view may be a label.
+        for map in ["annotations", "labels"] {
+            if let Some(entries) = metadata.get_mut(map).and_then(Value::as_object_mut) {
+                entries.retain(|key, _| !key.starts_with(PRESERVED_PREFIX));
+            }
         }
         metadata.retain(|_, value| value.as_object().is_none_or(|map| !map.is_empty()));
     }
