@@ -19,7 +19,7 @@ const STATUS: &str = "/status";
 #[derive(Debug)]
 pub(crate) struct Refresher {
     pub plan: Plan,
-    /// Admission then takes no annotations but those that the rules give.
+    /// Admission then decides what becomes of the annotations.
     pub is_guarded: bool,
     pub has_status_subresource: bool,
     /// The served versions other than the storage version.
@@ -47,7 +47,7 @@ pub(crate) fn has_kept_data(object: &ObjectMeta) -> bool {
 }
 
 impl Refresher {
-    /// `None` once the object is as the plan would store it.
+    /// `None` once the object is as the plan would store it, or as near to that as the guard lets it come.
     pub fn next_write(&self, object: &Value) -> Result<Option<Write>, Failure> {
         let wanted = self.plan.refresh(object).map_err(|error| Failure {
             summary: format!("its kept data cannot be opened ({})", error.summary()),
@@ -57,25 +57,39 @@ impl Refresher {
         if changed.is_empty() {
             return Ok(None);
         }
-        if !self.has_status_subresource || !changed.iter().any(|part| part == STATUS) {
-            return Ok(Some(Write::between(object, wanted, Endpoint::Object)));
-        }
-        let status_first = Write::between(object, with_status(object, &wanted), Endpoint::Status);
-        // An entry may find its list item by what the item holds. Then status and annotations must change together, or
-        // the new entries must first stand beside the old.
-        let at_once = self.others.iter().filter_map(|version| self.by_way_of(version, object));
-        let annotations_first = [with_status(&wanted, object), with_further_annotations(object, &wanted)];
-        let annotations_first = annotations_first.into_iter().filter(|_| !self.is_guarded);
-        let annotations_first = annotations_first.map(|result| Write::between(object, result, Endpoint::Object));
         let is_safe = |write: &Write| {
             !changed_parts(object, &write.result).is_empty()
                 && self.plan.refresh(&write.result).is_ok_and(|meant| changed_parts(&meant, &wanted).is_empty())
         };
-        let first_safe = [status_first].into_iter().chain(at_once).chain(annotations_first).find(is_safe);
+        let mut at_once = self.others.iter().filter_map(|version| self.by_way_of(version, object));
+        let first_safe = if self.has_status_subresource && changed.iter().any(|part| part == STATUS) {
+            let status_first = Write::between(object, with_status(object, &wanted), Endpoint::Status);
+            // An entry may find its list item by what the item holds. Then status and annotations must change together,
+            // or the new entries must first stand beside the old.
+            let annotations_first = [with_status(&wanted, object), with_further_annotations(object, &wanted)];
+            let annotations_first = annotations_first.into_iter().filter(|_| !self.is_guarded);
+            let annotations_first = annotations_first.map(|result| Write::between(object, result, Endpoint::Object));
+            [status_first].into_iter().chain(at_once).chain(annotations_first).find(is_safe)
+        } else {
+            let mut direct = Write::between(object, wanted.clone(), Endpoint::Object);
+            if self.is_guarded {
+                direct.result = self.plan.guard(object, &wanted, false);
+            }
+            // The guard may hold on to annotations as they were written. It has no say in those that conversion writes.
+            let is_complete = |write: &Write| changed_parts(&write.result, &wanted).is_empty();
+            if is_complete(&direct) {
+                return Ok(Some(direct));
+            }
+            let complete = at_once.find(is_complete);
+            if complete.is_none() && changed_parts(object, &direct.result).is_empty() {
+                return Ok(None);
+            }
+            complete.or(Some(direct).filter(is_safe))
+        };
         first_safe.map(Some).ok_or_else(|| {
             Failure::plain(
-                "its kept status cannot be moved without risk, so it was left alone; serve a version that shows all of \
-                 its status, and patch the object once at that version",
+                "its kept data cannot be moved without risk, so it was left alone; serve a version that shows all of \
+                 it, and patch the object once at that version",
             )
         })
     }
@@ -202,6 +216,13 @@ mod tests {
         assert!(writes(&guarded, &fields).unwrap_err().summary.contains("left alone"));
         guarded.others.push(VersionSchema { name: "v1".into(), served: true, schema: json!({}) });
         assert_eq!(writes(&guarded, &fields).unwrap(), [Endpoint::Version("v1".into())]);
+    }
+
+    #[test]
+    fn under_the_guard_the_writes_come_to_an_end_with_no_other_version_served() {
+        let guarded = Refresher { is_guarded: true, ..refresher() };
+        let writes = writes(&guarded, &json!({"clay": "red", "glaze": "ash"})).unwrap();
+        assert_eq!(writes[..2], [Endpoint::Status, Endpoint::Object]);
     }
 
     #[test]

@@ -176,7 +176,7 @@ fn migrate_storage_trims_stored_versions_only_after_rewriting_every_object() -> 
             "resourceKind": "CRD", "resource": widgets.target, "crd": widgets.target, "group": widgets.group,
             "kind": "Widget", "plural": "widgets", "storageVersion": "v2", "storedVersions": ["v2"],
             "namespaced": true, "dryRun": false, "fieldManager": "convctl", "objects": objects,
-            "succeeded": 2, "gone": 0, "failed": 0, "managersCleared": 0, "pruned": true,
+            "succeeded": 2, "gone": 0, "failed": 0, "managersCleared": 0, "keptDataRewritten": 0, "pruned": true,
         });
         assert_eq!(shell.json(&migrate, 0).await?, expected);
         assert_eq!(stored_versions().await?, json!(["v2"]));

@@ -188,6 +188,34 @@ fn a_guarded_kind_is_migrated_too_after_a_run_that_could_not_write_status() -> R
 }
 
 #[test]
+fn a_guarded_kind_that_serves_only_its_storage_version_is_migrated_as_far_as_is_safe() -> Result<()> {
+    shared(async |bed| {
+        let (mut widgets, shell) = (gaining(bed, "kept-alone", "Guarded").await?, Shell::new(bed, "kept-alone")?);
+        let before = widgets.widget("v1", "rusty").get().await?;
+        widgets.crd["spec"]["versions"][0]["served"] = json!(false);
+        apply(bed, &widgets).await?;
+        let migrate = format!("migrate-storage --crd {} --settle 0", widgets.target);
+        for rewritten in [1, 0] {
+            let report = shell.json(&migrate, 1).await?;
+            let failed: Vec<_> = items(&report["objects"]).filter(|object| object["error"].is_string()).collect();
+            assert!(matches!(failed[..], [only] if only["name"] == "rusty"), "{report:#}");
+            assert!(failed[0]["error"].to_string().contains("serve a version"), "{report:#}");
+            assert_eq!(report["keptDataRewritten"], rewritten);
+        }
+        let stored = widgets.stored_as(bed, "v2", "w").await?;
+        assert_eq!((&stored["spec"]["maxPods"], &stored["status"]["faults"][0]["times"]), (&json!(20), &json!(2)));
+
+        widgets.widget("v2", "w").patch(&json!({"spec": {"maxPods": null}})).await?;
+        widgets.crd["spec"]["versions"][0]["served"] = json!(true);
+        apply(bed, &widgets).await?;
+        assert_eq!(widgets.widget("v1", "w").get().await?["spec"], json!({"size": 1, "legacy": "oak"}));
+        shell.json(&migrate, 0).await?;
+        assert_eq!(widgets.widget("v1", "rusty").get().await?["status"], before["status"]);
+        Ok(())
+    })
+}
+
+#[test]
 fn retire_holds_a_version_until_a_migration_has_brought_in_what_storage_has_gained() -> Result<()> {
     shared(async |bed| {
         let mut widgets = gaining(bed, "kept-retire", "Annotations").await?;
