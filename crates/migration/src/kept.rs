@@ -59,7 +59,7 @@ impl Refresher {
         }
         let is_safe = |write: &Write| {
             !changed_parts(object, &write.result).is_empty()
-                && self.plan.refresh(&write.result).is_ok_and(|meant| changed_parts(&meant, &wanted).is_empty())
+                && self.plan.refresh(&write.result).is_ok_and(|meant| self.shows_the_same(&meant, &wanted))
         };
         let mut at_once = self.others.iter().filter_map(|version| self.by_way_of(version, object));
         let first_safe = if self.has_status_subresource && changed.iter().any(|part| part == STATUS) {
@@ -76,11 +76,10 @@ impl Refresher {
                 direct.result = self.plan.guard(object, &wanted, false);
             }
             // The guard may hold on to annotations as they were written. It has no say in those that conversion writes.
-            let is_complete = |write: &Write| changed_parts(&write.result, &wanted).is_empty();
-            if is_complete(&direct) {
+            if changed_parts(&direct.result, &wanted).is_empty() {
                 return Ok(Some(direct));
             }
-            let complete = at_once.find(is_complete);
+            let complete = at_once.find(is_safe);
             if complete.is_none() && changed_parts(object, &direct.result).is_empty() {
                 return Ok(None);
             }
@@ -91,6 +90,18 @@ impl Refresher {
                 "its kept data cannot be moved without risk, so it was left alone; serve a version that shows all of \
                  it, and patch the object once at that version",
             )
+        })
+    }
+
+    /// At every version. The annotations themselves are not compared, since one value can be kept in several ways.
+    fn shows_the_same(&self, one: &Value, other: &Value) -> bool {
+        let group = one["apiVersion"].as_str().and_then(|own| own.split_once('/')).unwrap_or_default().0;
+        self.plan.spokes().chain([self.plan.hub()]).all(|version| {
+            let shown = [one, other].map(|object| self.plan.convert_value(object, &format!("{group}/{version}")).ok());
+            match shown.map(|view| view.map(without_kept_data)) {
+                [Some(one), Some(other)] => changed_parts(&one, &other).is_empty(),
+                [one, other] => one.is_none() && other.is_none(),
+            }
         })
     }
 
@@ -129,6 +140,13 @@ fn changed_parts(before: &Value, after: &Value) -> Vec<String> {
         (None, None) => false,
     };
     parts.chain([ANNOTATIONS, "/metadata/labels"].map(str::to_owned)).filter(differs).collect()
+}
+
+fn without_kept_data(mut object: Value) -> Value {
+    if let Some(annotations) = object.pointer_mut(ANNOTATIONS).and_then(Value::as_object_mut) {
+        annotations.retain(|key, _| !key.starts_with(PRESERVED_PREFIX));
+    }
+    object
 }
 
 fn with_status(object: &Value, source: &Value) -> Value {
