@@ -108,7 +108,11 @@
     # With one version too, the apiserver makes a null of what an apply empties, and then refuses it.
     - {apply: v2, spec: {selector: {matchTags: {}}, shelves: 2}, refused: &nulled 'must be of type object: "null"'}
     - {reads: v2, spec: *filled}
-    - {apply: v2, spec: *empty, refused: *nulled}
+    - {apply: v2, spec: *empty, refused: *nulled, only: [Twin, Annotations]}
+    # Without preservation the null has no place at v1 either, so this ends as the create does.
+    - {apply: v2, spec: *empty, only: [None]}
+    - {reads: v2, spec: {shelves: 2}, only: [None]}
+    - {apply: v2, spec: *filled, only: [None]}
     - {reads: v2, spec: *filled}
     - {apply: v2, spec: {shelves: 2}}
     - {reads: v2, spec: {shelves: 2}}
@@ -134,10 +138,9 @@
     - {apply: v2, spec: {frame: {paint: red}}}
     - {apply: v2, spec: {frame: {depth: deep}}}
     - {reads: v2, spec: {frame: {depth: deep}, remark: used}}
-    # The block is its creator's, so with one version it is null once its last field has gone. Here the apply works.
-    - {apply: v2, spec: {remark: used}, refused: *nulled, only: [Twin]}
-    - {apply: v2, spec: {remark: used}, only: [Annotations]}
-    - {reads: v2, oneOf: [{remark: used}, {frame: {}, remark: used}], only: [Annotations]}
+    # The block is its creator's, so it stays, and is null once its last field has gone.
+    - {apply: v2, spec: {remark: used}, refused: *nulled}
+    - {reads: v2, spec: {frame: {depth: deep}, remark: used}}
 
 - case: an applier at the older version drops the last field of a block that it cannot see
   versions: *framed
