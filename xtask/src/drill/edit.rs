@@ -85,6 +85,12 @@ fn put(object: &mut Value, path: &str, value: Value) {
     }
 }
 
+/// Even with one version, the apiserver refuses an apply that empties an object which another manager made.
+fn is_last_of_its_object(view: &Value, path: &str) -> bool {
+    let (parent, key) = path.rsplit_once('.').unwrap_or(("", path));
+    get(view, parent).as_object().is_some_and(|fields| fields.keys().eq([key]))
+}
+
 fn items<'o>(object: &'o Value, path: &str) -> &'o [Value] {
     get(object, path).as_array().map_or(&[], Vec::as_slice)
 }
@@ -145,8 +151,11 @@ impl Editor {
 
     /// All that an applier now wants. What it no longer wants is left out of its manifest, and must go.
     pub fn application(&mut self, view: &Value, version: Version) -> Vec<Edit> {
-        let mut edits: Vec<Edit> =
-            APPLIED[version].iter().map(|field| Edit::Set(self.change(field, version))).collect();
+        let mut edits = Vec::new();
+        for field in APPLIED[version] {
+            let must_stay = is_last_of_its_object(view, field.paths[version]);
+            edits.push(Edit::Set(if must_stay { self.set(field, version) } else { self.change(field, version) }));
+        }
         let present = applied_item(view, version).map(str::to_owned);
         edits.extend(present.clone().map(|id| Edit::Remove { list: &PORTS, id }));
         if self.rng.u8(..4) > 0 {
