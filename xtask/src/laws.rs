@@ -2,6 +2,7 @@
 
 use std::{
     os::unix::process::CommandExt,
+    path::PathBuf,
     time::{Duration, Instant},
 };
 
@@ -28,6 +29,9 @@ pub struct Options {
     /// How long to keep starting histories on the apiserver. May be a fraction.
     #[arg(long, default_value = "10", value_parser = crate::drill::minutes, requires = "apiserver")]
     minutes: Duration,
+    /// Take the operator, the server and convctl from this directory, and build nothing.
+    #[arg(long, value_name = "DIRECTORY", requires = "apiserver")]
+    binaries: Option<PathBuf>,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -46,7 +50,8 @@ pub fn run(options: &Options) -> Result<()> {
 
 async fn on_apiserver(mut seed: u64, options: &Options) -> Result<()> {
     println!("from seed {seed}");
-    let cluster = Cluster::start("laws", Product::build(&[])?).await?;
+    let product = options.binaries.as_deref().map_or_else(|| Product::build(&[]), Product::in_directory)?;
+    let cluster = Cluster::start("laws", product).await?;
     println!("logs are in {}", cluster.log_dir().display());
     let _operator = Operator::start(&cluster, &[]).await?;
     let spec = json!({"default": true, "replicas": 1});

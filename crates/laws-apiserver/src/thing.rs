@@ -5,7 +5,7 @@ use std::{rc::Rc, vec};
 use anyhow::{Context, Result, anyhow, bail};
 use conversion_laws::{
     Breach, Change, Counts, Exchange, History, Kind, Request, Run, StandIn, Step, VERSIONS, Verb, Write, explain,
-    managers_of,
+    managers_of, search,
 };
 use http::{Method, header::CONTENT_TYPE};
 use serde_json::{Value, json};
@@ -32,7 +32,9 @@ impl Thing {
     }
 
     fn explain(&self, breach: &Breach) -> anyhow::Error {
-        anyhow!("{}: {}\nIn process: {}", breach.summary, breach.details.join("; "), explain(self.seed))
+        let (_, breaches) = search(self.seed..self.seed + 1, 1);
+        let in_process = breaches.first().map_or("the history holds".to_owned(), |&seed| explain(seed));
+        anyhow!("{}: {}\nIn process: {in_process}", breach.summary, breach.details.join("; "))
     }
 
     pub async fn write_until_change(&mut self, installation: &Installation<'_>) -> Result<()> {

@@ -45,7 +45,7 @@ pub fn tell(history: &History, kinds: &mut Kinds) -> String {
     let outcome = play_watched(history, kinds, &mut |step, run| {
         match (step, &run.last_request) {
             (Step::Write(write), Some(request)) => {
-                lines.push(format!("* {} {}", write.client.name(), summarise(request)))
+                lines.push(format!("* {} {}", write.client.name(), summarise(request)));
             }
             (Step::Write(_), None) => return,
             (Step::Change(change), _) => {

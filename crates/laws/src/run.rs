@@ -105,6 +105,10 @@ impl Run {
             Err(Refusal::Null(key)) if is_refused_without_conversion(&kind.world, &live, &key) => {
                 return Ok(self.skip("a CRD with one version refuses the apply too"));
             }
+            Err(Refusal::Null(_)) if intent.has_moved => {
+                self.counts.count_cases(&[Case::MovedApplier].into());
+                return Ok(self.skip("the apply of an applier that has moved is refused for a null"));
+            }
             Err(Refusal::Null(key)) => return Err(Breach::new("an apply was refused for a null", format!("at {key}"))),
             Err(Refusal::Other(message)) => return Err(Breach::new("a write failed", message)),
         }
@@ -178,7 +182,7 @@ impl Run {
             allowed.units(*version, &others);
         }
         if intent.has_moved {
-            allowed.rules_of_moved_applier();
+            allowed.moved_applier(*version);
         }
         allowed.found
     }

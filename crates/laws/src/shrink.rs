@@ -40,7 +40,7 @@ fn simpler(history: &History) -> Vec<History> {
         vary(&|history| {
             let sections = history.world.sections.iter_mut();
             sections.for_each(|section| {
-                section.for_all(&mut |parent| parent.children.retain(|child| child.name != field.name))
+                section.for_all(&mut |parent| parent.children.retain(|child| child.name != field.name));
             });
         });
     }

@@ -45,7 +45,7 @@ impl Case {
             Self::UnseenWrites => "hidden data came back after writes at the stored version",
             Self::DroppedAnnotations => "a write dropped or replayed the annotations",
             Self::HeldAsOneUnit => "apply left a field that another version holds as one unit with others",
-            Self::MovedApplier => "an applier moved to another version and gave up fields",
+            Self::MovedApplier => "an applier moved to another version, and gave up or left fields",
             Self::OneSidedDefault => "a default or made-up value showed at some versions only",
             Self::ChangedField => "a field that was removed, retyped or given a value by a new rule lost its own",
         }
@@ -211,7 +211,7 @@ impl Allowances<'_> {
                     self.allow(case, &pointer, Some(now), Some(&respelled));
                 }
                 (Some(Form::Other), Kind::Leaf(leaf), None) if leaf.respell(then).is_none() => {
-                    self.allow(case, &pointer, None, Some(then))
+                    self.allow(case, &pointer, None, Some(then));
                 }
                 (_, Kind::Leaf(_), _) | (.., None) => {}
                 (_, kind, Some(now)) => {
@@ -256,7 +256,9 @@ impl Allowances<'_> {
                 }
                 (Kind::Leaf(Leaf::Image), _) if !others.is_empty() && (new.is_some() || is_owned()) => {
                     let mut whole = old.clone();
-                    new.into_iter().for_each(|new| json_patch::merge(&mut whole, new));
+                    if let Some(new) = new {
+                        json_patch::merge(&mut whole, new);
+                    }
                     self.allow(Case::HeldAsOneUnit, &pointer, new, Some(&whole));
                 }
                 (kind, None) => {
@@ -270,8 +272,10 @@ impl Allowances<'_> {
         }
     }
 
-    /// The fields of rules that cannot take a partial object may be lost.
-    pub fn rules_of_moved_applier(&mut self) {
+    /// What the applier's new version cannot show may stay, and the fields of rules that cannot take a partial object
+    /// may be lost.
+    pub fn moved_applier(&mut self, version: Version) {
+        self.earlier_annotations(Case::MovedApplier, version, self.old);
         for Place { field, pointer, new, .. } in places(self.sections, "", self.old, self.new) {
             if field.kind == Kind::Leaf(Leaf::Image) {
                 self.allow(Case::MovedApplier, &pointer, new, None);

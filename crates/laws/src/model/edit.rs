@@ -82,7 +82,7 @@ impl Editor {
             }
             (Action::Empty, Kind::Map | Kind::Leaf(Leaf::Tags), value) => *value = json!({}),
             (Action::Empty, kind, Value::Array(items)) if !matches!(kind, Kind::Leaf(Leaf::Words | Leaf::Pools)) => {
-                items.clear()
+                items.clear();
             }
             (Action::AddItem, Kind::Leaf(leaf), Value::Array(items)) => {
                 let item = self.draw(field, 1)[0].take();

@@ -49,7 +49,9 @@ pub(crate) fn for_each_field(fields: &[Field], object: &mut Value, change: &mut 
     for field in fields {
         change(field, object);
         if let Some(value) = object.get_mut(&field.name).filter(|_| !matches!(field.kind, Kind::Leaf(_))) {
-            items_mut(field, value).into_iter().for_each(|item| for_each_field(&field.children, item, change));
+            for item in items_mut(field, value) {
+                for_each_field(&field.children, item, change);
+            }
         }
     }
 }
@@ -63,7 +65,7 @@ pub(crate) fn held_by(fields: &[Field], versions: &[Version], object: &Value) ->
             _ if has(Form::Plain) => {}
             _ if !has(Form::Other) => set(parent, &field.name, None),
             Kind::Leaf(leaf) => {
-                set(parent, &field.name, parent.get(&field.name).and_then(|value| leaf.canonical(value)))
+                set(parent, &field.name, parent.get(&field.name).and_then(|value| leaf.canonical(value)));
             }
             _ => {}
         }

@@ -109,11 +109,11 @@ pub(crate) fn compare<'a>(old: &'a Value, new: &'a Value, schema: &'a Value) -> 
         });
         nodes
     });
-    let is_changed = |path: &Path, now: &Option<&Value>| {
-        old.get(path).is_none_or(|before| before.is_some() && now.is_some() && before != now)
+    let is_changed = |path: &Path, now: Option<&Value>| {
+        old.get(path).is_none_or(|before| before.is_some() && now.is_some() && *before != now)
     };
     Comparison {
-        changed: new.iter().filter(|(path, now)| is_changed(path, now)).map(|(path, _)| path.clone()).collect(),
+        changed: new.iter().filter(|(path, now)| is_changed(path, **now)).map(|(path, _)| path.clone()).collect(),
         removed: old.keys().filter(|path| !new.contains_key(*path)).cloned().collect(),
     }
 }
