@@ -17,7 +17,7 @@ fn column<'v>(list: &'v Value, key: &str) -> Vec<&'v str> {
 }
 
 /// Lets the ServiceAccount `default/<account>` do this, and nothing else that another call has not allowed.
-async fn allow(bed: &Bed, account: &str, role: &str, rules: &Value) -> Result<()> {
+pub async fn allow(bed: &Bed, account: &str, role: &str, rules: &Value) -> Result<()> {
     let (api_version, metadata) = ("rbac.authorization.k8s.io/v1", json!({"name": format!("{account}-{role}")}));
     bed.apply(
         &json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": account, "namespace": "default"}}),
@@ -176,7 +176,7 @@ fn migrate_storage_trims_stored_versions_only_after_rewriting_every_object() -> 
             "resourceKind": "CRD", "resource": widgets.target, "crd": widgets.target, "group": widgets.group,
             "kind": "Widget", "plural": "widgets", "storageVersion": "v2", "storedVersions": ["v2"],
             "namespaced": true, "dryRun": false, "fieldManager": "convctl", "objects": objects,
-            "succeeded": 2, "gone": 0, "failed": 0, "managersCleared": 0, "pruned": true,
+            "succeeded": 2, "gone": 0, "failed": 0, "managersCleared": 0, "keptDataRewritten": 0, "pruned": true,
         });
         assert_eq!(shell.json(&migrate, 0).await?, expected);
         assert_eq!(stored_versions().await?, json!(["v2"]));
