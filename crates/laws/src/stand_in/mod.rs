@@ -120,7 +120,10 @@ impl StandIn {
             }
             Verb::Apply => {
                 let (mut new, managers) = manager.apply(live, body)?;
-                schema::default(&mut new, schema);
+                // An apply that changes nothing leaves the live object, which has only the stored version's defaults.
+                if new != *live {
+                    schema::default(&mut new, schema);
+                }
                 new["metadata"]["managedFields"] = managed_fields(&managers);
                 return Ok(new);
             }

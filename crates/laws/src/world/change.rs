@@ -155,6 +155,7 @@ impl World {
                 let ends = match (field.style, field.forms[hub], field.forms[spoke]) {
                     (Style::Constant | Style::DefaultValue, Some(_), None) if is_one_field => (spoke, hub),
                     (Style::Constant | Style::DefaultValue, None, Some(_)) if is_one_field => (hub, spoke),
+                    (Style::Fill, Some(one), Some(other)) if one == other => (hub, spoke),
                     _ => continue,
                 };
                 found.insert((field.name.clone(), ends.0, ends.1));
