@@ -158,7 +158,9 @@ impl Editor {
         }
         let present = applied_item(view, version).map(str::to_owned);
         edits.extend(present.clone().map(|id| Edit::Remove { list: &PORTS, id }));
-        if self.rng.u8(..4) > 0 {
+        // As with an object, an apply cannot empty a list that another manager made.
+        let is_last_item = present.is_some() && ids(view, &PORTS, version).count() == 1;
+        if self.rng.u8(..4) > 0 || is_last_item {
             let id = present.filter(|_| self.rng.bool()).unwrap_or_else(|| self.unique(&applier(version)));
             let visible = PORTS.fields.iter().filter(|field| field.is_at(version));
             edits.push(Edit::Prepend {

@@ -155,3 +155,13 @@
     - {reads: v1, spec: {remark: used}}
     - {apply: v1, spec: {width: wide}}
     - {reads: v2, spec: {frame: {width: wide}}}
+
+- case: an applier drops the last item of a list that another manager made
+  versions: {v1: {slots: [{row*: integer}], shelves: integer}, v2: {slots: [{row*: integer, tenant: string}], shelves: integer}}
+  under: [Twin, Annotations]
+  steps:
+    - {create: v2, spec: {slots: [{row: 1}]}}
+    - {apply: v2, spec: {shelves: 2, slots: [&let {row: 2, tenant: ada}]}}
+    - {patch: v1, ops: [{op: remove, path: /spec/slots/0}]}
+    - {apply: v2, spec: {shelves: 2}, refused: 'must be of type array: "null"'}
+    - {reads: v2, spec: {shelves: 2, slots: [*let]}}
