@@ -50,7 +50,7 @@ pub(crate) struct Intent {
 /// One write, and what its client starts from.
 pub(crate) struct Occasion<'o> {
     pub kind: &'o Kind,
-    pub name: &'o str,
+    pub name: String,
     pub write: &'o Write,
     /// From a section down to the edited field.
     pub lineage: Vec<&'o Field>,

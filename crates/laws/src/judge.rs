@@ -30,12 +30,21 @@ pub(crate) fn one_sided_defaults(world: &World) -> BTreeSet<String> {
     keys
 }
 
+/// What is not compared, by key. The model cannot follow an object past a step that needs any.
+#[derive(Default, PartialEq, Eq)]
+pub(crate) struct Leeway {
+    /// Objects that may be absent instead of empty.
+    pub emptied: BTreeSet<String>,
+    pub ignored: BTreeSet<String>,
+}
+
 pub(crate) struct Judge<'j> {
     world: &'j World,
     one_sided: &'j BTreeSet<String>,
     /// The names of lists that some version holds as a map, which has no order.
     unordered: Vec<&'j str>,
     shown: Vec<(Version, Value)>,
+    pub leeway: Leeway,
 }
 
 impl<'j> Judge<'j> {
@@ -43,7 +52,7 @@ impl<'j> Judge<'j> {
         let lists = world.fields().into_iter().filter(|field| field.kind == Kind::ListOrMap);
         let unordered =
             lists.filter(|field| field.forms.contains(&Some(Form::Other))).map(|field| &*field.name).collect();
-        let mut judge = Self { world, one_sided, unordered, shown: Vec::new() };
+        let mut judge = Self { world, one_sided, unordered, shown: Vec::new(), leeway: Leeway::default() };
         judge.shown = objects.iter().map(|(version, object)| (*version, judge.sorted(content(object)))).collect();
         judge
     }
@@ -60,22 +69,31 @@ impl<'j> Judge<'j> {
             return Ok((expected, cases));
         }
         let mut differences = self.differences(&expected);
+        let undone: Vec<_> = allowances.iter().map(|allowance| allowance.undone(&expected)).collect();
         while !differences.is_empty() {
             let taking = |allowance: &Allowance| {
                 let mut state = expected.clone();
                 allowance.take(&mut state);
                 (self.differences(&state), state, allowance.case)
             };
-            match allowances.iter().map(taking).min_by_key(|(remaining, ..)| remaining.len()) {
-                Some((remaining, state, case)) if remaining.len() < differences.len() => {
-                    (differences, expected) = (remaining, state);
-                    cases.insert(case);
-                }
-                _ => return Err(differences),
-            }
+            let best = |allowances: &[Allowance]| {
+                let best = allowances.iter().map(taking).min_by_key(|(remaining, ..)| remaining.len());
+                best.filter(|(remaining, ..)| remaining.len() < differences.len())
+            };
+            let Some((remaining, state, case)) = best(allowances).or_else(|| best(&undone)) else {
+                return Err(differences);
+            };
+            (differences, expected) = (remaining, state);
+            cases.insert(case);
         }
-        if !self.shows(&expected) {
+        if self.leeway == Leeway::default() && !self.shows(&expected) {
             cases.insert(Case::OneSidedDefault);
+            // One that no version shows was never stored.
+            let shown: Vec<_> = self.shown.iter().flat_map(|(_, shown)| flatten(shown)).collect();
+            let is_shown = |key: &str| shown.iter().any(|(path, value)| value == DEFAULT && path.contains(key));
+            remove_fields(&mut expected, &|key, value| {
+                value == DEFAULT && self.one_sided.contains(key) && !is_shown(key)
+            });
         }
         Ok((expected, cases))
     }
@@ -90,6 +108,13 @@ impl<'j> Judge<'j> {
             let [expected, shown] =
                 [self.sorted(view(self.world, *version, state)), shown.clone()].map(|mut object| {
                     remove_fields(&mut object, &|key, value| value == DEFAULT && self.one_sided.contains(key));
+                    remove_fields(&mut object, &|key, value| {
+                        // To apply, an object that has only empty lists is empty too.
+                        let is_empty_list = *value == json!([]) && !self.leeway.emptied.is_empty();
+                        is_empty_list
+                            || self.leeway.ignored.contains(key)
+                            || *value == json!({}) && self.leeway.emptied.contains(key)
+                    });
                     flatten(&object)
                 });
             for path in expected.keys().chain(shown.keys()).collect::<BTreeSet<_>>() {

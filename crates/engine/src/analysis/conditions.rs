@@ -37,7 +37,9 @@ impl Lowering<'_> {
         let choice = self.draft.choices.hub.len();
         for side in Side::BOTH {
             let cases: Vec<Test> = cases.iter().map(|tests| tests[side].clone()).collect();
-            cases.iter().for_each(|test| self.note_reads(side, test.reads()));
+            for test in &cases {
+                self.note_reads(side, test.reads());
+            }
             let made = Choice { cases, source: self.source(side), within: self.draft.branch() };
             self.draft.choices[side].push(made);
         }

@@ -151,10 +151,13 @@ impl Lowering<'_> {
         }
         self.rule.claims_on[*side] = true;
         if self.rules.preservation.is_on() {
+            let is_kept = usage == Use::Drops && self.is_preserved();
             let reliance = self.ledger.reliance[*side].at(full);
             reliance.is_claimed = true;
             reliance.is_moved |= usage != Use::Drops;
-            if usage == Use::Drops && self.is_preserved() {
+            reliance.is_left_behind |= is_kept;
+            reliance.is_hidden |= is_kept && self.rule.checksum.is_empty();
+            if is_kept {
                 self.ledger.dropped[*side].push(full.clone());
             }
         }

@@ -95,10 +95,14 @@ fn compile(rules: &Rules, schemas: &Schemas) -> (Analysis, Option<Plan>) {
             report.lossless = lossless_from_hub(plan, &report.version);
         }
         if rules.preservation.is_on() {
+            let own: Vec<_> = plan.versions.iter().map(|version| &version.schema).collect();
+            let views = own.iter().map(|schema| schema.with_foreign_defaults(&own)).collect();
             passing::let_shared_fields_pass(plan, &keyed, |widened| lower(rules, widened, &mut Vec::new()).1);
             plan.preserving = Some(Preserving {
                 declared: schemas.versions.iter().map(|version| version.name.clone()).collect(),
                 stamps: stamps(rules, schemas),
+                is_guarded: rules.preservation == crate::Preservation::Guarded,
+                views,
                 defaults: KnownDefaults::of(plan.versions.iter().map(|version| &*version.schema)),
             });
         } else {

@@ -7,6 +7,7 @@ use crate::document::Node;
 use crate::finding::{Code, Note, Place};
 use crate::path::Path;
 use crate::plan::step::Function;
+use crate::preservation::Reliance;
 use crate::schema::{Kind, ListType, Schema};
 use crate::side::{Pair, Side};
 
@@ -83,7 +84,7 @@ impl Ledger {
         for (paths, place) in std::mem::take(&mut self.keyless) {
             let hides = |side: &Side| {
                 let items = paths[*side].each();
-                self.reliance[*side].find(&items).is_some_and(|items| items.inside.values().any(|field| field.hides()))
+                self.reliance[*side].find(&items).is_some_and(|items| items.inside.values().any(Reliance::hides))
                     || self.dropped[*side].iter().any(|path| path.starts_with(&items))
             };
             let Some(side) = Side::BOTH.into_iter().find(hides) else { continue };

@@ -43,6 +43,12 @@ pub(super) fn let_shared_fields_pass(
     let Widening { schemas, keepers, .. } = widening;
     let Some(mut versions) = (!keepers.is_empty()).then(|| lower(&schemas)).flatten() else { return };
     for ((version, path), (_, _, keeper)) in keepers {
+        // For server-side apply it is left behind, whichever neighbour the object comes from.
+        for hop in plan.all_hops().filter(|hop| plan.position_of(*hop, hop.from.other()) == version) {
+            if let Some((_, legs)) = &mut versions[hop.spoke].link {
+                legs[hop.from].reliance.at(&path).is_left_behind = true;
+            }
+        }
         versions[version].passing.push(Passing { path, keeper });
     }
     for version in &mut versions {

@@ -12,8 +12,10 @@ impl Lowering<'_> {
     /// The same for a rule and its mirror image, so that moving the hub changes nothing, and whatever its remarks.
     pub(super) fn checksum_of(&self, rule: &Rule) -> Checksum {
         let is_conditional = !self.draft.premises.is_empty();
-        let only_moves = rule.when.is_none() && rule.lens().is_some_and(crate::strategies::Lens::only_moves);
-        if !self.rules.preservation.is_on() || (only_moves && !is_conditional) {
+        // A deleted field is hidden just as one with no rule is.
+        let is_plain =
+            rule.strategy == Strategy::Delete || rule.lens().is_some_and(crate::strategies::Lens::only_moves);
+        if !self.rules.preservation.is_on() || (is_plain && rule.when.is_none() && !is_conditional) {
             return Checksum::default();
         }
         let mut sum = if is_conditional { self.rule.checksum } else { Checksum::default() };
@@ -51,6 +53,7 @@ impl Lowering<'_> {
             self.ledger.reliance[*side].add_rule(path, sum);
             let reliance = self.ledger.reliance[*side].at(path);
             reliance.needs_whole |= needs_whole;
+            reliance.is_filled |= matches!(rule.strategy, Strategy::Fill | Strategy::Omit);
             reliance.is_made_up |=
                 is_unconditional && matches!(rule.strategy, Strategy::Constant | Strategy::DefaultValue);
         }

@@ -52,6 +52,8 @@ pub(crate) struct List<'a> {
     pub items: Vec<Node<'a>>,
     /// It exists only as the wrapper of an item that a rule wrote.
     pub implied: bool,
+    /// It was kept whole in an annotation, so no client has seen it since.
+    pub was_kept: bool,
     pub identity: Identity,
 }
 
@@ -157,7 +159,7 @@ impl<'a> Node<'a> {
     }
 
     pub fn implied_list(item: Self, identity: Identity) -> Self {
-        Self::List(List { items: vec![item], implied: true, identity })
+        Self::List(List { items: vec![item], implied: true, was_kept: false, identity })
     }
 
     pub fn take(&mut self) -> Self {
@@ -234,9 +236,12 @@ impl<'a> Node<'a> {
                 let fields = fields.into_iter().map(|(key, node)| (key.into_owned().into(), node.into_owned()));
                 Node::Object(Object { fields: fields.collect(), origin, tag, implied })
             }
-            Self::List(List { items, implied, identity }) => {
-                Node::List(List { items: items.into_iter().map(Self::into_owned).collect(), implied, identity })
-            }
+            Self::List(List { items, implied, was_kept, identity }) => Node::List(List {
+                items: items.into_iter().map(Self::into_owned).collect(),
+                implied,
+                was_kept,
+                identity,
+            }),
         }
     }
 
@@ -252,6 +257,20 @@ impl<'a> Node<'a> {
             object.fields.iter_mut().any(|(key, field)| (key == first || first == EACH) && field.has(rest))
         } else {
             self.as_list().is_some_and(|list| list.items.iter_mut().any(|item| item.has(rest)))
+        }
+    }
+
+    /// Opens every container on the way to the fields at this path.
+    pub fn open_along(&mut self, path: &[String]) {
+        let Some((first, rest)) = path.split_first() else { return };
+        if let Some(object) = self.as_object() {
+            for (_, field) in object.fields.iter_mut().filter(|(key, _)| key == first || first == EACH) {
+                field.open_along(rest);
+            }
+        } else if let Some(list) = self.as_list() {
+            for item in &mut list.items {
+                item.open_along(rest);
+            }
         }
     }
 

@@ -47,6 +47,7 @@ fn escape(text: &str, out: &mut Vec<u8>) {
 }
 
 /// The text of a JSON string. `None` for half a surrogate pair, which JSON allows and no `String` can hold.
+#[expect(clippy::needless_bitwise_bool, reason = "without branches, the scan is vectorised")]
 pub(super) fn unquote(quoted: &str) -> Option<String> {
     let inner = quoted.strip_prefix('"')?.strip_suffix('"')?.as_bytes();
     let pairs = inner.iter().zip(inner.get(1..).unwrap_or_default());

@@ -43,6 +43,10 @@ pub(crate) struct Preserving {
     pub defaults: KnownDefaults,
     /// For each spoke, a digest of its rules and of the schemas that they join.
     pub stamps: Vec<String>,
+    pub is_guarded: bool,
+    /// For each version, the schema by which list items are recognised: without passing fields, and with the defaults
+    /// of other versions marked.
+    pub views: Vec<Arc<Schema>>,
 }
 
 #[derive(Debug)]
@@ -263,7 +267,9 @@ impl Plan {
                 let (mut object, ends) = self.read(text, to, &mut outcome)?;
                 let in_place = || self.position(to).filter(|_| usage == Use::Refresh).map(|own| (own, own));
                 let Some(ends) = ends.or_else(in_place) else { return Ok((object, outcome)) };
-                log.iter_mut().for_each(|log| log.faults.clear());
+                if let Some(log) = &mut log {
+                    log.faults.clear();
+                }
                 let mut journey = Journey::new(self, text.get().len(), log.as_deref_mut());
                 journey.outcome = outcome;
                 match (journey.travel(&mut object, ends, layout, usage == Use::Apiserver)?, layout) {
@@ -333,6 +339,11 @@ impl Plan {
 
     fn link(&self, hop: Hop) -> &(usize, Pair<Leg>) {
         self.versions[hop.spoke].link.as_ref().expect("a hop is along a spoke's rules")
+    }
+
+    /// Whether any rule may put this field, or one around it, at another path.
+    pub(crate) fn moves(&self, path: &[Segment]) -> bool {
+        self.all_hops().any(|hop| self.leg(hop).reliance.moves(path))
     }
 
     pub(crate) fn leg(&self, hop: Hop) -> &Leg {

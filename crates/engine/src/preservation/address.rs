@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use serde_json::{Map, Value};
 
 use super::delta::{Delta, Items};
-use super::entry::{Change, Entry, FORMAT, Occurrence, Segment, Selector};
+use super::entry::{Change, Entry, FORMAT, Occurrence, Pin, Rank, Segment, Selector};
 use super::fingerprint::{Fingerprint, KnownDefaults};
 use crate::document::{Identity, List, Node, Object, Tag};
 use crate::schema::Schema;
@@ -120,8 +120,8 @@ pub(super) struct Addresser<'d> {
     hidden_in: &'d str,
     defaults: &'d KnownDefaults,
     path: Vec<Segment>,
-    /// The depth and the tag of each item in `path`.
-    items: Vec<(usize, Option<Tag>)>,
+    /// The depth, the tag and the rank of each item in `path`.
+    items: Vec<(usize, Option<Tag>, Rank)>,
     pub entries: Vec<Entry>,
 }
 
@@ -167,7 +167,11 @@ impl<'d> Addresser<'d> {
         let mut directory = Directory::new(self.defaults);
         for (position, delta) in &items.changed {
             let list = list.as_deref_mut()?;
-            self.items.push((self.path.len(), list.items.get(*position).and_then(Node::tag)));
+            self.items.push((
+                self.path.len(),
+                list.items.get(*position).and_then(Node::tag),
+                (*position, list.items.len()),
+            ));
             self.path.push(Segment::Item(directory.select(list, schema, *position)?));
             self.address(delta, list.items.get_mut(*position), schema.item(), anchor)?;
             self.items.pop();
@@ -191,9 +195,9 @@ impl<'d> Addresser<'d> {
     }
 
     fn push(&mut self, change: Change, over: Option<&Node<'_>>, anchor: usize) {
-        let mut tags = vec![Cell::new(None); if self.items.is_empty() { 0 } else { self.path.len() }];
-        for (depth, tag) in &self.items {
-            tags[*depth] = Cell::new(*tag);
+        let mut pins = vec![Pin::default(); if self.items.is_empty() { 0 } else { self.path.len() }];
+        for (depth, tag, rank) in &self.items {
+            pins[*depth] = Pin { tag: Cell::new(*tag), rank: Cell::new(Some(*rank)) };
         }
         self.entries.push(Entry {
             format: FORMAT,
@@ -205,7 +209,7 @@ impl<'d> Addresser<'d> {
             anchor,
             over: over.map(|node| self.defaults.fingerprint(node)),
             change,
-            tags,
+            pins,
             state: Cell::default(),
             replaces: Cell::default(),
         });

@@ -33,16 +33,20 @@ pub(super) struct Crossing<'a, 't> {
     /// What is hidden will be stored, and so may outlive the rules.
     pub is_for_storage: bool,
     pub is_for_apply: bool,
+    pub is_guarded: bool,
     /// The source's fields that are not to be kept.
     pub unpreserved: &'a [Path],
     /// Fields that the rules write, and that the destination will not keep.
     pub unheld: &'t [&'a Path],
-    /// Whether a hidden field stays although the object around it is gone from the view.
-    pub outlives_parent: &'t dyn Fn(&Entry) -> bool,
+    /// Whether a hidden field stays although the object around it, at this depth, is gone from the view.
+    pub outlives_parent: &'t dyn Fn(&Entry, usize) -> bool,
     pub owners: &'t Owners<'a>,
     /// The version that the object came in, and the legs that lead there from the destination.
     pub source: &'a Version,
     pub way_to_source: &'t dyn Fn() -> Vec<&'a Leg>,
+    pub way_from_source: &'t dyn Fn() -> Vec<&'a Leg>,
+    /// The object as it was there, if that is not the view.
+    pub source_view: Option<&'t Node<'a>>,
     /// How many more times the judge may convert the object.
     pub trials: &'t Cell<usize>,
 }
@@ -93,14 +97,24 @@ impl<'a> Crossing<'a, '_> {
         for path in self.unheld {
             remove(object, path);
         }
-        match ruling.filter(|_| self.unheld.is_empty()) {
-            Some(Ruling { is_exact: true, .. }) => {}
-            Some(Ruling { returned, .. }) => self.take_down(object, &mut start.view, returned, stash)?,
-            None => self.take_down(object, &mut start.view, self.rehearse(self.back, object.clone()), stash)?,
+        let mut returned = match ruling.filter(|_| self.unheld.is_empty()) {
+            Some(Ruling { is_exact, returned }) => (!is_exact).then_some(returned),
+            None => Some(self.rehearse(self.back, object.clone())),
+        };
+        let diff = Diff::of_round_trip(&self.from.schema, self.unpreserved, self.grain);
+        let lost = returned.as_mut().and_then(|returned| diff.between(Some(&mut start.view), Some(returned)));
+        let mut lost = lost.zip(returned);
+        // The unjudged change the view, which is no loss to record. They also change what its items are known by, so
+        // those are named afterwards, unless they would have moved by then.
+        let is_due = unjudged.is_empty() || unjudged.iter().flatten().any(|entry| entry.may_move_items());
+        if let Some((lost, returned)) = lost.take_if(|_| is_due) {
+            self.take_down(object, &lost, [returned], stash)?;
         }
-        // These change the view, which is no loss to record.
         for entries in unjudged {
             self.restore_unjudged(object, &mut start.view, entries);
+        }
+        if let Some((lost, returned)) = lost {
+            self.take_down(object, &lost, [self.rehearse(self.back, object.clone()), returned], stash)?;
         }
         Ok(())
     }
@@ -108,13 +122,13 @@ impl<'a> Crossing<'a, '_> {
     fn standing(&self, entry: &Entry, stamp: &Stamp) -> Standing {
         let basis = self.back.reliance.basis(&entry.path);
         match &stamp.by {
+            _ if self.from.passes(&entry.path) => Standing::Outdated,
             _ if basis.is_hidden && !basis.has_rules => Standing::Unseen,
-            _ if !self.from.removed.is_empty() || self.from.passes(&entry.path) => Standing::Outdated,
+            _ if !self.from.removed.is_empty() => Standing::Outdated,
             _ if stamp.under == self.under => Standing::Judged,
             Some(by) if by.contains(&basis.sum) => Standing::Judged,
-            Some(_) => Standing::Outdated,
             None if basis.has_rules || entry.over.is_some() => Standing::Unknown,
-            None => Standing::Outdated,
+            Some(_) | None => Standing::Outdated,
         }
     }
 
@@ -145,18 +159,22 @@ impl<'a> Crossing<'a, '_> {
         if !later.is_empty() {
             // Their items are found now, before other entries change what those look like.
             self.resolve(start, later.clone());
-            later.iter().for_each(|entry| entry.state.set(State::Edited));
+            for entry in &later {
+                entry.state.set(State::Edited);
+            }
         }
         let (unseen, judged) = (with(&[Standing::Unseen]), with(&[Standing::Judged, Standing::Unknown]));
-        let ruling = if judged.is_empty() {
-            let delta = self.resolve(start, unseen.clone());
-            start.converted = restored(start.converted.take(), delta);
-            None
-        } else {
-            Some(Judge::restore(self, start, &unseen, &judged))
-        };
-        later.retain(|entry| entry.state.get() != State::Applied && !self.was_cleared(entry, &group.stamp));
-        if !later.is_empty() || !unjudged.is_empty() {
+        let mut ruling = (!judged.is_empty()).then(|| Judge::restore(self, start, &unseen, &judged));
+        // One that outlives its parent changes the view, which the judge would hold against every other.
+        let left = unseen.iter().copied().filter(|entry| ruling.is_none() || entry.state.get() == State::Edited);
+        let guide = start.defaulted.as_mut().filter(|_| ruling.is_none()).unwrap_or(&mut start.converted);
+        if let Some(delta) = self.resolver().resolve(left.collect(), Some(guide), Some(&mut start.view)) {
+            (start.converted, ruling) = (restored(start.converted.take(), Some(delta)), None);
+        }
+        later.retain(|entry| entry.state.get() != State::Applied && !self.was_cleared(entry, group));
+        // What stands in the place of an unseen one can only have come from a version that has gained the field.
+        let is_displaced = |entry: &&Entry| entry.state.get() == State::Differs && entry.over.is_none();
+        if !later.is_empty() || !unjudged.is_empty() || unseen.iter().any(is_displaced) {
             // Their parents may be among those that come later.
             later.extend(unseen.into_iter().filter(|entry| entry.state.get() != State::Applied));
             unjudged.push(later);
@@ -166,16 +184,23 @@ impl<'a> Crossing<'a, '_> {
 
     /// No conversion sees a write at the stored version. But one that sets a field which that version has gained takes
     /// the field from its owner, and that tells a field that was set and cleared from one that was never touched.
-    fn was_cleared(&self, entry: &Entry, stamp: &Stamp) -> bool {
+    fn was_cleared(&self, entry: &Entry, group: &Group) -> bool {
+        let has_owner = |entry: &Entry| self.owners.own(|version| version == entry.of, &entry.path);
+        // A PUT of `/status` without our annotations takes every hidden field from its owner too, and clears none.
+        let may_all_be_disowned =
+            || self.owners.has_status_updater_at(&self.source.name) && !group.entries.iter().any(has_owner);
         let is_gained = || {
             let keys: Path = entry.path.iter().map_while(Segment::key).collect();
             let is_mapped = self.from.name == self.source.name && self.back.reliance.moves(&entry.path);
             !self.source.passes(&entry.path) && (is_mapped || self.source.schema.at(&keys).is_some())
         };
-        stamp.owned.contains(&place_of(&entry.path).short())
+        // The guard has seen every write but those of `/status`.
+        (!self.is_guarded || entry.is_status())
+            && group.stamp.owned.contains(&place_of(&entry.path).short())
             && is_gained()
             && self.owners.has_manager_at(&entry.of)
-            && !self.owners.own(|version| version == entry.of, &entry.path)
+            && !has_owner(entry)
+            && !may_all_be_disowned()
     }
 
     /// An edited annotation must not replace visible status, which takes another right than editing annotations.
@@ -202,38 +227,52 @@ impl<'a> Crossing<'a, '_> {
     }
 
     fn restore_outdated(&self, object: &mut Node<'a>, view: &mut Node<'a>, mut entries: Vec<&Entry>) {
-        let resolver = self.resolver();
-        let delta = resolver.resolve(entries.clone(), Some(object), Some(view));
+        let delta = self.resolver().resolve(entries.clone(), Some(object), Some(view));
         *object = restored(object.take(), delta);
 
-        // A default that the view's version has been given since is no edit.
+        // A value that a rule fills in where the view has none is no edit.
         entries.retain(|entry| entry.state.get() == State::Differs);
-        if !entries.is_empty() && self.from.schema.has_defaults_inside {
-            let mut bare = view.clone();
-            self.from.schema.remove_defaults(&mut bare);
-            resolver.resolve(entries.clone(), Some(&mut self.rehearse(self.there, bare)), Some(view));
-            let fitting: Vec<_> = entries.extract_if(.., |entry| entry.state.get() == State::Applied).collect();
-            fitting.iter().for_each(|entry| entry.replaces.set(true));
-            let delta = resolver.resolve(fitting, Some(object), Some(view));
-            *object = restored(object.take(), delta);
+        let is_filled = |entry: &&Entry| entry.over.is_none() && self.back.reliance.basis(&entry.path).is_filled;
+        let filled: Vec<_> = entries.iter().copied().filter(is_filled).collect();
+        if !filled.is_empty() {
+            self.restore_over(object, view, filled, view.clone());
+        }
+        // Nor is a default that the source has been given since.
+        entries.retain(|entry| entry.state.get() == State::Differs);
+        if !entries.is_empty() && self.source.schema.has_defaults_inside {
+            let mut bare = self.source_view.unwrap_or(view).clone();
+            self.source.schema.remove_defaults(&mut bare);
+            let bare = (self.way_from_source)().into_iter().fold(bare, |object, leg| self.rehearse(leg, object));
+            self.restore_over(object, view, entries.clone(), bare);
+            entries.retain(|entry| entry.state.get() != State::Applied);
         }
         for entry in entries.into_iter().filter(|entry| self.back.reliance.basis(&entry.path).has_rules) {
             entry.state.set(State::Dropped(DropCause::Rules));
         }
     }
 
-    /// Records how the way back differs from the view.
+    /// Restores, over whatever the object has, those of the entries whose place in `bare` is as it was.
+    fn restore_over(&self, object: &mut Node<'a>, view: &mut Node<'a>, mut entries: Vec<&Entry>, mut bare: Node<'a>) {
+        let resolver = self.resolver();
+        resolver.resolve(entries.clone(), Some(&mut bare), Some(view));
+        entries.retain(|entry| entry.state.get() == State::Applied);
+        for entry in &entries {
+            entry.replaces.set(true);
+        }
+        let delta = resolver.resolve(entries, Some(object), Some(view));
+        *object = restored(object.take(), delta);
+    }
+
+    /// Records how the way back differs from the view. `returned` is what that gives, the best guide first.
     fn take_down(
         &self,
         object: &Node<'a>,
-        view: &mut Node<'a>,
-        mut returned: Node<'a>,
+        delta: &Delta,
+        returned: impl IntoIterator<Item = Node<'a>>,
         stash: &mut Stash,
     ) -> Result<(), Fault> {
-        let diff = Diff::of_round_trip(&self.from.schema, self.unpreserved, self.grain);
-        let Some(delta) = diff.between(Some(view), Some(&mut returned)) else { return Ok(()) };
         let defaulted = with_defaults(object, &self.to.schema).map(|defaulted| self.rehearse(self.back, defaulted));
-        let entries = defaulted.into_iter().chain([returned]).find_map(|mut guide| self.address(&delta, &mut guide));
+        let entries = defaulted.into_iter().chain(returned).find_map(|mut guide| self.address(delta, &mut guide));
         let entries = entries.ok_or_else(|| Fault::new("what the conversion hides cannot be recorded"))?;
 
         let mut stamp = Stamp { under: self.under.to_owned(), ..Stamp::between(&self.from.name, &self.to.name) };
@@ -266,7 +305,11 @@ impl<'a> Crossing<'a, '_> {
     /// What those of the entries whose place is as it was would change in the converted object.
     pub(super) fn resolve(&self, start: &mut Start<'a>, entries: Vec<&Entry>) -> Option<Delta> {
         let guide = start.defaulted.as_mut().unwrap_or(&mut start.converted);
-        self.resolver().resolve(entries, Some(guide), Some(&mut start.view))
+        Resolver { outlives_parent: &|_, _| false, ..self.resolver() }.resolve(
+            entries,
+            Some(guide),
+            Some(&mut start.view),
+        )
     }
 
     fn resolver(&self) -> Resolver<'_> {

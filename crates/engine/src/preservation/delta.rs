@@ -144,7 +144,9 @@ fn opened(value: Value) -> Node<'static> {
             let fields = fields.into_iter().map(|(key, field)| (key.into(), opened(field))).collect();
             Node::Object(Object { fields, ..Object::default() })
         }
-        Value::Array(items) => Node::List(List { items: items.into_iter().map(opened).collect(), ..List::default() }),
+        Value::Array(items) => {
+            Node::List(List { items: items.into_iter().map(opened).collect(), was_kept: true, ..List::default() })
+        }
         scalar => Node::from_value(&scalar),
     }
 }

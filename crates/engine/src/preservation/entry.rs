@@ -44,15 +44,24 @@ pub(super) struct Entry {
     pub over: Option<Fingerprint>,
     #[serde(rename = "do")]
     pub change: Change,
-    /// For each segment that is an item, the tag that the item bears in this conversion. Empty if none is an item.
+    /// For each segment that is an item, what finds it in this conversion. Empty if none is an item.
     #[serde(skip)]
-    pub tags: Vec<Cell<Option<Tag>>>,
+    pub pins: Vec<Pin>,
     #[serde(skip)]
     pub state: Cell<State>,
     /// Whatever is at the path is known to be no edit.
     #[serde(skip)]
     pub replaces: Cell<bool>,
 }
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Pin {
+    pub tag: Cell<Option<Tag>>,
+    pub rank: Cell<Option<Rank>>,
+}
+
+/// An item's position, and the length of its list.
+pub(super) type Rank = (usize, usize);
 
 /// What became of an entry when it was last resolved.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -161,7 +170,7 @@ impl Entry {
             return None;
         }
         if entry.path.iter().any(|segment| segment.key().is_none()) {
-            entry.tags = vec![Cell::new(None); entry.path.len()];
+            entry.pins = vec![Pin::default(); entry.path.len()];
         }
         Some(entry)
     }
@@ -170,12 +179,12 @@ impl Entry {
         serde_json::to_string(self).expect("an entry always serialises")
     }
 
-    /// Each item that the path goes through: a name for the path up to it, its selector and its tag.
-    pub fn items(&self) -> impl Iterator<Item = (u64, &Selector, &Cell<Option<Tag>>)> {
+    /// Each item that the path goes through: a name for the path up to it, its selector and its pin.
+    pub fn items(&self) -> impl Iterator<Item = (u64, &Selector, &Pin)> {
         let mut place = Checksum::default().then(&self.of).then(&self.hidden_in);
-        self.path.iter().zip(&self.tags).filter_map(move |(segment, tag)| {
+        self.path.iter().zip(&self.pins).filter_map(move |(segment, pin)| {
             place = segment.after(place);
-            if let Segment::Item(selector) = segment { Some((place.short(), selector, tag)) } else { None }
+            if let Segment::Item(selector) = segment { Some((place.short(), selector, pin)) } else { None }
         })
     }
 
@@ -183,6 +192,22 @@ impl Entry {
     pub fn name(&self) -> String {
         let place = (&self.of, &self.hidden_in, &self.path, matches!(self.change, Change::Insert { .. }));
         digest(&serde_json::to_string(&place).expect("a path always serialises"))
+    }
+
+    /// Whether this is, or lies in, a field that is outside any list, and for which conversion gives nothing.
+    pub fn is_plain_field(&self) -> bool {
+        let is_outside_lists = self.path.iter().take(self.anchor + 1).all(|segment| segment.key().is_some());
+        self.over.is_none() && is_outside_lists && !is_in_envelope(&self.path)
+    }
+
+    /// Whether restoring it may change the positions of items that conversion gives.
+    pub fn may_move_items(&self) -> bool {
+        let is_item = matches!(self.path.last(), Some(Segment::Item(_))) && self.anchor + 1 == self.path.len();
+        match &self.change {
+            Change::Order(_) => true,
+            Change::Set(value) => self.over.is_some() && value.is_container(),
+            Change::Unset | Change::Insert { .. } => is_item,
+        }
     }
 
     pub fn is_status(&self) -> bool {

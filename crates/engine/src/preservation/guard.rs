@@ -60,8 +60,8 @@ impl Plan {
 
     /// An object whose annotations are those of `old` that still apply to `new`.
     fn follow_update(&self, old: &Value, new: &Value) -> Option<(Value, Dropped)> {
-        let from = self.position(version_of(new.get("apiVersion")?.as_str()?)).filter(|_| self.preserving.is_some())?;
-        let version = &self.versions[from];
+        let from = self.position(version_of(new.get("apiVersion")?.as_str()?))?;
+        let (version, schema) = (&self.versions[from], &self.preserving.as_ref()?.views[from]);
         // A client's status is ignored where that is a subresource, and elsewhere conversion will judge it.
         let mut new = new.clone();
         set_status(&mut new, old);
@@ -75,7 +75,7 @@ impl Plan {
         let mut tour = Tour::start(&mut journey, &mut before, (from, Layout::Leaves), pass).ok()?;
         tour.recognise_items(&mut before);
         let mut fates = HashMap::new();
-        follow(&mut before, Fate::Is(&mut after), &version.schema, (&mut tour.tags, &mut fates), 0);
+        follow(&mut before, Fate::Is(&mut after), schema, (&mut tour.tags, &mut fates), 0);
         tour.travel(&mut before, from).ok()?;
         let (mut groups, tags) = (applied(&mut tour), tour.tags);
         let mut dropped = Dropped::default();
@@ -93,7 +93,7 @@ impl Plan {
         tour.travel(&mut after.clone(), from).ok()?;
         let stored = applied(&mut tour);
         let mut stash = Stash { stored, fresh: Vec::new(), ..tour.stash };
-        stash.outline = Outline::of(&mut after, &version.name, &version.schema, stash.entries());
+        stash.outline = Outline::of(&mut after, &version.name, schema, stash.entries());
         stash.put_on(&mut after, false)?;
         Some((serde_json::json!({"metadata": after.find(&["metadata"])?.to_value().ok()?}), dropped))
     }

@@ -55,8 +55,12 @@ impl<'c, 'a, 't> Judge<'c, 'a, 't> {
             let none = judge.try_with(&[]);
             if let Some(spoiled) = judge.spoiled_items(&best, &none) {
                 let (accepted, untried) = judge.search(&applied, &spoiled, &none);
-                applied.iter().for_each(|entry| entry.state.set(State::Edited));
-                untried.iter().for_each(|entry| entry.state.set(State::Dropped(DropCause::Limit)));
+                for entry in &applied {
+                    entry.state.set(State::Edited);
+                }
+                for entry in &untried {
+                    entry.state.set(State::Dropped(DropCause::Limit));
+                }
                 best = judge.try_with(&accepted);
             }
         }

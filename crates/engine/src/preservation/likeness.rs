@@ -1,11 +1,12 @@
 //! Tells which item of a list, as it is now, is which of the list as it was.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::Checksum;
 use super::address::keys_of;
+use super::columns::{Column, ColumnSums, Columns};
 use super::entry::MAX_PATH_LENGTH;
 use super::fingerprint::{canonical, has_one_spelling};
 use crate::document::{Node, RawJson};
@@ -31,8 +32,10 @@ pub(super) enum Fate<T> {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Likeness {
     rows: Vec<Row>,
-    /// For each field of an item, its values down the list; 0 for one with a default.
-    columns: BTreeMap<u64, u64>,
+    #[serde(rename = "down")]
+    sums: ColumnSums,
+    #[serde(skip)]
+    columns: Columns,
     /// Of each item, the field and the value of each leaf.
     #[serde(skip)]
     cells: Vec<Vec<(Checksum, Checksum)>>,
@@ -45,34 +48,54 @@ struct Reader {
     /// The inner items and map entries, which no client leaves out for being zero.
     presence: Checksum,
     position: u64,
-    columns: BTreeMap<u64, Checksum>,
+    columns: Columns,
+}
+
+/// Where a value lies in its item.
+#[derive(Clone, Copy, Default)]
+struct Spot {
+    column: Column,
+    place: Checksum,
+    depth: usize,
+    /// It is its field's default, or lies inside one.
+    is_default: bool,
+}
+
+impl Spot {
+    fn inside(self, column: Column, step: u64) -> Self {
+        Self { column, place: self.place.then_number(step), depth: self.depth + 1, ..self }
+    }
 }
 
 impl Reader {
-    /// `column` leaves out the positions and map keys that `place` has.
-    fn read(&mut self, node: &mut Node<'_>, schema: &Schema, column: Checksum, place: Checksum, depth: usize) {
-        let may_open = depth < MAX_PATH_LENGTH;
-        if schema.default.as_ref().is_some_and(|default| node.equals(default)) {
-            self.columns.entry(column.short()).or_default();
-        } else if let Some(object) = may_open.then(|| node.as_object()).flatten() {
-            self.zeros.include(place);
+    fn read(&mut self, node: &mut Node<'_>, schema: &Schema, mut spot: Spot) {
+        let may_open = spot.depth < MAX_PATH_LENGTH;
+        if schema.foreign_default.as_ref().is_some_and(|default| node.equals(default)) {
+            // A client that never set it leaves it out as it would a zero, and yet can tell items apart by it.
+            self.note_zero(spot.inside(spot.column, 0));
+            spot.is_default = true;
+        }
+        spot.is_default = spot.is_default || schema.default.as_ref().is_some_and(|default| node.equals(default));
+        if let Some(object) = may_open.then(|| node.as_object()).flatten() {
+            self.note_zero(spot);
             for (key, field) in &mut object.fields {
                 // The apiserver prunes the others.
                 let declared = schema.properties.get(&**key);
-                if let Some(inner) = declared.or_else(|| schema.other_fields()) {
-                    let key = Checksum::default().then(key).short();
-                    let column = column.then_number(declared.map_or(0, |_| key));
-                    self.read(field, inner, column, place.then_number(key), depth + 1);
+                if let Some(schema) = declared.or_else(|| schema.other_fields()) {
+                    let key = Checksum::default().then(key);
+                    let inner = spot.inside(spot.column.field(declared.map(|_| key)), key.short());
+                    self.read(field, schema, inner);
                     if declared.is_none() {
-                        self.presence.include(place.then_number(key));
+                        self.note_presence(inner);
                     }
                 }
             }
         } else if let Some(list) = may_open.then(|| node.as_list()).flatten() {
-            self.zeros.include(place);
+            self.note_zero(spot);
             for (position, item) in (0..).zip(&mut list.items) {
-                self.read(item, schema.item(), column, place.then_number(position), depth + 1);
-                self.presence.include(place.then_number(position));
+                let inner = spot.inside(spot.column, position);
+                self.read(item, schema.item(), inner);
+                self.note_presence(inner);
             }
         } else if !node.is_null() {
             let respelled = (!has_one_spelling(node)).then(|| canonical(node));
@@ -81,14 +104,26 @@ impl Reader {
                 (respelled, _) => respelled.as_ref().map_or("", RawJson::get),
             };
             if matches!(value, "\"\"" | "0" | "false") {
-                return self.zeros.include(place);
+                return self.note_zero(spot);
             }
-            let cell = place.then(value);
-            self.cells.push((place, cell));
-            let sum = self.columns.entry(column.short()).or_default();
-            if schema.default.is_none() {
-                sum.include(cell.then_number(self.position));
+            let cell = spot.place.then(value);
+            self.columns.add(spot.column, cell.then_number(self.position), spot.is_default);
+            if !spot.is_default {
+                self.cells.push((spot.place, cell));
             }
+        }
+    }
+
+    fn note_zero(&mut self, spot: Spot) {
+        if !spot.is_default {
+            self.zeros.include(spot.place);
+        }
+    }
+
+    fn note_presence(&mut self, spot: Spot) {
+        self.columns.add(spot.column, spot.place.then_number(self.position), spot.is_default);
+        if !spot.is_default {
+            self.presence.include(spot.place);
         }
     }
 }
@@ -97,39 +132,34 @@ impl Likeness {
     pub fn of(items: &mut [Node<'_>], schema: &Schema) -> Self {
         let (mut likeness, mut reader) = (Self::default(), Reader::default());
         for item in items {
-            reader.read(item, schema.item(), Checksum::default(), Checksum::default(), 0);
+            reader.read(item, schema.item(), Spot::default());
             let (cells, mut values) =
                 (std::mem::replace(&mut reader.cells, Vec::with_capacity(8)), std::mem::take(&mut reader.presence));
-            cells.iter().for_each(|(_, cell)| values.include(*cell));
+            for (_, cell) in &cells {
+                values.include(*cell);
+            }
             let keys = keys_of(item, schema.item_keys()).map(serde_json::Value::Object);
             let keys = keys.map_or(0, |keys| Checksum::default().then(&keys.to_string()).short());
             likeness.rows.push(Row(values.short(), std::mem::take(&mut reader.zeros).short() >> 20, keys));
             likeness.cells.push(cells);
             reader.position += 1;
         }
-        likeness.columns = reader.columns.into_iter().map(|(column, sum)| (column, sum.short())).collect();
-        likeness
+        Self { sums: reader.columns.sums(), columns: reader.columns, ..likeness }
     }
 
     pub fn len(&self) -> usize {
         self.rows.len()
     }
 
-    /// For each earlier item, its position `now`. After a change of schema, the apiserver may have pruned a field
-    /// from every item or defaulted one, and that is no edit.
-    pub fn fates(&self, now: &Self, schema_may_differ: bool) -> Vec<Fate<usize>> {
-        let is_as_it_was = |(column, sum): (&u64, &u64)| {
-            *sum == 0 || self.columns.get(column).is_some_and(|earlier| earlier == sum || *earlier == 0)
+    /// For each earlier item, its position `now`. `schema` is the list's, and may have changed since.
+    pub fn fates(&self, now: &Self, schema: &Schema) -> Vec<Fate<usize>> {
+        let fates = self.recognise(now);
+        let is_unedited = {
+            self.len() == now.len()
+                && fates.iter().any(|fate| !matches!(fate, Fate::Is(_)))
+                && self.sums.differ_by_schema_alone(&now.columns, schema.item())
         };
-        let mut fates = self.recognise(now);
-        if schema_may_differ
-            && self.rows.len() == now.rows.len()
-            && now.columns.iter().all(is_as_it_was)
-            && fates.iter().any(|fate| !matches!(fate, Fate::Is(_)))
-        {
-            fates = (0..self.rows.len()).map(Fate::Is).collect();
-        }
-        fates
+        if is_unedited { (0..self.len()).map(Fate::Is).collect() } else { fates }
     }
 
     fn recognise(&self, now: &Self) -> Vec<Fate<usize>> {

@@ -11,10 +11,12 @@
 
 mod address;
 mod checksum;
+mod columns;
 mod crossing;
 mod delta;
 mod diff;
 mod dropped;
+mod emptied;
 mod entry;
 mod fingerprint;
 mod guard;

@@ -3,11 +3,11 @@
 //! An entry names an item as its own version has it, where two that a client can tell apart may look alike. So during
 //! a conversion each item bears a tag, and between conversions the outline says which item of the view bore it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::entry::{Entry, MAX_PATH_LENGTH, Segment, Selector};
+use super::entry::{Entry, MAX_PATH_LENGTH, Pin, Rank, Segment, Selector};
 use super::likeness::{Fate, Likeness};
 use crate::document::{Node, Tag, Tags};
 use crate::schema::{ListType, Schema};
@@ -27,6 +27,9 @@ pub(super) struct Outline {
     lists: Vec<(Place, Likeness)>,
     /// The name of each item that an entry's path goes through, and its place.
     items: Vec<(u64, Place)>,
+    /// The same for an item without keys that is not in the view, which nothing but its rank tells after a change.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    unseen: BTreeMap<u64, Rank>,
 }
 
 /// For each tag, the selectors that mean it, with their names.
@@ -41,17 +44,30 @@ impl Outline {
         entries: impl Iterator<Item = &'e Entry>,
     ) -> Option<Self> {
         let (mut wanted, mut seen) = (Wanted::new(), HashSet::new());
-        for (name, selector, tag) in entries.flat_map(Entry::items) {
-            if let Some(tag) = tag.get().filter(|_| seen.insert(name)) {
+        let mut ranks = Vec::new();
+        for (name, selector, pin) in entries.flat_map(Entry::items).filter(|(name, ..)| seen.insert(*name)) {
+            if let Some(tag) = pin.tag.get() {
                 wanted.entry(tag).or_default().push((name, selector));
             }
+            ranks.extend(pin.rank.get().filter(|_| matches!(selector, Selector::Content(_))).map(|rank| (name, rank)));
         }
         if wanted.is_empty() {
             return None;
         }
         let mut outline = Self { at: version.to_owned(), ..Self::default() };
         outline.draw(view, schema, None, &mut Place(None, Vec::new()), &wanted);
-        (!outline.items.is_empty()).then_some(outline)
+        if outline.items.len() < seen.len() {
+            let shown: HashSet<_> = outline.items.iter().map(|(name, _)| *name).collect();
+            outline.unseen = ranks.into_iter().filter(|(name, _)| !shown.contains(name)).collect();
+        }
+        (!outline.items.is_empty() || !outline.unseen.is_empty()).then_some(outline)
+    }
+
+    /// Gives the entry the ranks of those of its items that are not in the view.
+    pub fn rank(&self, entry: &Entry) {
+        for (name, _, pin) in entry.items().take_while(|_| !self.unseen.is_empty()) {
+            pin.rank.set(self.unseen.get(&name).copied());
+        }
     }
 
     /// `list` is the schema of the list that the node is an item of.
@@ -100,30 +116,32 @@ impl Outline {
     }
 
     /// Finds each item in the view as it is now, and tags it. The result is by the items' names.
-    pub fn recognise(
-        &self,
-        view: &mut Node<'_>,
-        schema: &Schema,
-        schema_may_differ: bool,
-        tags: &mut Tags,
-    ) -> HashMap<u64, Fate<Tag>> {
-        let mut moves = Vec::new();
+    pub fn recognise(&self, view: &mut Node<'_>, schema: &Schema, tags: &mut Tags) -> HashMap<u64, Fate<Tag>> {
+        let (mut moves, mut lone) = (Vec::new(), HashSet::new());
         // The same list twice is forged, and would be summed again each time.
         let mut seen = HashSet::new();
         for (place, earlier) in &self.lists {
-            let fates = match self.find(view, schema, place, &moves, 0) {
+            let mut is_lone = false;
+            let mut fates = match self.find(view, schema, place, &moves, 0) {
                 Fate::Is((node, schema)) => {
                     node.as_list().filter(|_| seen.insert(place)).map_or_else(Vec::new, |list| {
-                        earlier.fates(&Likeness::of(&mut list.items, schema), schema_may_differ)
+                        is_lone = earlier.len() == 1 && list.items.len() == 1;
+                        earlier.fates(&Likeness::of(&mut list.items, schema), schema)
                     })
                 }
                 Fate::Removed => Vec::new(),
                 Fate::Unknown => vec![Fate::Unknown; earlier.len()],
             };
+            // A rule may have wrapped an object in this list, so what lies in the item is still looked for.
+            if is_lone && fates == [Fate::Unknown] {
+                lone.insert(Place(Some((moves.len(), 0)), Vec::new()));
+                fates = vec![Fate::Is(0)];
+            }
             moves.push(fates);
         }
         let fate = |(name, place): &(u64, Place)| {
             let fate = match self.find(view, schema, place, &moves, 0) {
+                _ if lone.contains(place) => Fate::Unknown,
                 Fate::Is((node, _)) => node.as_object().map_or(Fate::Removed, |object| Fate::Is(tags.give(object))),
                 Fate::Removed => Fate::Removed,
                 Fate::Unknown => Fate::Unknown,
@@ -208,8 +226,11 @@ pub(super) fn follow(
         }
     } else if let Some(list) = before.as_list() {
         let twin = if let Fate::Is(node) = &mut after { node.as_list() } else { None };
+        let is_lone = twin.as_ref().is_some_and(|twin| twin.items.len() == 1);
         let moves =
             twin.map(|twin| Likeness::of(&mut list.items, schema).follow(Likeness::of(&mut twin.items, schema)));
+        let is_lone = is_lone && moves.as_deref() == Some(&[Fate::Unknown]);
+        let moves = if is_lone { Some(vec![Fate::Is(0)]) } else { moves };
         for (was, item) in list.items.iter_mut().enumerate() {
             let twin = inside(&mut after, |node| match (node.as_list(), moves.as_ref().map(|moves| moves[was])) {
                 (Some(twin), Some(Fate::Is(is))) => Fate::Is(&mut twin.items[is]),
@@ -217,6 +238,8 @@ pub(super) fn follow(
                 _ => Fate::Removed,
             });
             follow(item, twin, schema.item(), (tags, fates), depth + 1);
+            // As in an outline, only the item itself is in doubt.
+            fates.extend(item.tag().filter(|_| is_lone).map(|tag| (tag, Fate::Unknown)));
         }
     }
 }
@@ -225,7 +248,7 @@ impl Entry {
     /// Gives the entry the tags of its items, and returns its own fate. `fate` is `None` for an item that only its
     /// selector can find.
     pub(super) fn pin(&self, fate: impl Fn(u64, Option<Tag>) -> Option<Fate<Tag>>) -> Fate<()> {
-        for (name, selector, tag) in self.items() {
+        for (name, selector, Pin { tag, .. }) in self.items() {
             match fate(name, tag.take()) {
                 Some(Fate::Is(found)) => tag.set(Some(found)),
                 Some(Fate::Removed) => return Fate::Removed,
@@ -238,6 +261,6 @@ impl Entry {
 
     /// The tag of the innermost item that the entry lies in.
     pub(super) fn item_tag(&self) -> Option<Tag> {
-        self.tags.get(self.path.iter().rposition(|segment| matches!(segment, Segment::Item(_)))?)?.get()
+        self.pins.get(self.path.iter().rposition(|segment| matches!(segment, Segment::Item(_)))?)?.tag.get()
     }
 }

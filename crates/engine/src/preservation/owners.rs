@@ -20,10 +20,14 @@ impl<'a> Owners<'a> {
         self.any(|at, _| at == version)
     }
 
+    pub fn has_status_updater_at(&self, version: &str) -> bool {
+        self.any(|at, entry| at == version && is(entry, "operation", "Update") && is(entry, "subresource", "status"))
+    }
+
     /// Whether an apply to this object takes it through another version.
     pub fn span_versions_with_an_applier(&self) -> bool {
         let mut first = None;
-        self.any(|_, entry| entry.find(&["operation"]).is_some_and(|found| found.equals(&"Apply".into())))
+        self.any(|_, entry| is(entry, "operation", "Apply"))
             && self.any(|at, _| first.get_or_insert_with(|| at.to_owned()) != at)
     }
 
@@ -46,6 +50,10 @@ impl<'a> Owners<'a> {
             api_version.as_str().is_some_and(|text| holds(crate::plan::version_of(&text), entry))
         })
     }
+}
+
+fn is(entry: &mut Node<'_>, key: &str, value: &str) -> bool {
+    entry.find(&[key]).is_some_and(|found| found.equals(&value.into()))
 }
 
 fn fields<'n, 'a>(entry: &'n mut Node<'a>, path: &[Segment]) -> Option<&'n mut Node<'a>> {

@@ -5,6 +5,7 @@
 
 use serde_json::{Map, Value};
 
+use super::PRESERVED_PREFIX;
 use crate::plan::Plan;
 use crate::values::same_value;
 
@@ -14,7 +15,15 @@ pub(super) fn give_back(plan: &Plan, old: &Value, sent: &Value, stored: &Value, 
     let earlier = old["metadata"]["managedFields"].as_array().into_iter().flatten();
     let mut entries = guarded["metadata"]["managedFields"].as_array().cloned().unwrap_or_default();
     let mut is_changed = false;
-    for entry in earlier.filter(|entry| entry["apiVersion"] != old["apiVersion"]) {
+    // An applier has one entry, so a second, at the version that it has left, would take the place of its present one.
+    let has_moved = |entry: &Value| {
+        let is_same =
+            |known: &Value| ["manager", "operation", "subresource"].iter().all(|key| known[key] == entry[key]);
+        let mut present = sent["metadata"]["managedFields"].as_array().into_iter().flatten();
+        entry["operation"] == "Apply"
+            && present.any(|known| is_same(known) && known["apiVersion"] != entry["apiVersion"])
+    };
+    for entry in earlier.filter(|entry| entry["apiVersion"] != old["apiVersion"] && !has_moved(entry)) {
         let convert = |object: &Value| {
             let mut object = object.clone();
             // The apiserver's own comparison had none either.
@@ -24,13 +33,55 @@ pub(super) fn give_back(plan: &Plan, old: &Value, sent: &Value, stored: &Value, 
         let [old, sent, stored] = [old, sent, stored].map(convert);
         let Some(lost) = taken(&entry["fieldsV1"], [old.as_ref(), sent.as_ref(), stored.as_ref()]) else { continue };
         match entries.iter_mut().find(|known| identity(known) == identity(entry)) {
-            Some(known) => json_patch::merge(&mut known["fieldsV1"], &lost),
+            Some(known) => unite(&mut known["fieldsV1"], &lost),
             None => entries.push(with_fields(entry, lost)),
         }
         is_changed = true;
     }
+    is_changed |= release_overruled(old, sent, &mut entries);
     if let Some(metadata) = guarded.get_mut("metadata").and_then(Value::as_object_mut).filter(|_| is_changed) {
         metadata.insert("managedFields".to_owned(), entries.into());
+    }
+}
+
+/// A client that sent other preserved annotations than the object keeps has not written them, and must not own them:
+/// their hidden fields could then no longer be dropped by apply. Returns whether it did own any.
+fn release_overruled(old: &Value, sent: &Value, entries: &mut Vec<Value>) -> bool {
+    let [kept, written] = [old, sent].map(|object| &object["metadata"]["annotations"]);
+    let is_overruled = |element: &str| {
+        element.strip_prefix("f:").is_some_and(|key| key.starts_with(PRESERVED_PREFIX) && kept[key] != written[key])
+    };
+    let before = entries.clone();
+    entries.retain_mut(|entry| {
+        let owned = entry.pointer_mut("/fieldsV1/f:metadata/f:annotations").and_then(Value::as_object_mut);
+        let Some(owned) = owned.filter(|owned| owned.keys().any(|element| is_overruled(element))) else { return true };
+        owned.retain(|element, _| !is_overruled(element));
+        // An empty set would stand for the map itself.
+        let mut is_empty = owned.keys().all(|element| element == ".");
+        for (parent, key) in [("/fieldsV1/f:metadata", "f:annotations"), ("/fieldsV1", "f:metadata")] {
+            if let Some(parent) = entry.pointer_mut(parent).and_then(Value::as_object_mut).filter(|_| is_empty) {
+                parent.remove(key);
+                is_empty = parent.is_empty();
+            }
+        }
+        !is_empty
+    });
+    *entries != before
+}
+
+/// Adds to a `fieldsV1` set. A member is `{}` while it has none inside, and from then on has the key `.`.
+fn unite(set: &mut Value, more: &Value) {
+    let (Some(set), Some(more)) = (set.as_object_mut(), more.as_object()) else { return };
+    for (element, inside) in more {
+        let Some(known) = set.get_mut(element) else {
+            set.insert(element.clone(), inside.clone());
+            continue;
+        };
+        let is_leaf = |fields: &Value| fields.as_object().is_some_and(Map::is_empty);
+        if is_leaf(known) != is_leaf(inside) {
+            unite(known, &serde_json::json!({".": {}}));
+        }
+        unite(known, inside);
     }
 }
 

@@ -20,6 +20,8 @@ pub(crate) struct Reliance {
     pub is_moved: bool,
     /// A rule drops it, and makes up a value for it on the way back.
     pub is_made_up: bool,
+    /// A rule gives it a value where it has none, in one direction.
+    pub is_filled: bool,
     /// The destination has no place for any of it.
     pub is_hidden: bool,
     /// It is a container that the destination lacks, though rules may move fields out of it.
@@ -30,12 +32,14 @@ pub(crate) struct Reliance {
 
 /// What one kept value relies on.
 #[derive(Clone, Copy)]
+#[expect(clippy::struct_excessive_bools, reason = "each is an independent fact about the value")]
 pub(super) struct Basis {
     /// Stays the same through any change that does not concern the value.
     pub sum: u64,
     pub has_rules: bool,
     pub is_hidden: bool,
     pub is_made_up: bool,
+    pub is_filled: bool,
 }
 
 /// What a stamp has besides the [`Basis`] of a field whose value a rule makes up.
@@ -70,7 +74,7 @@ impl Reliance {
     }
 
     /// Whether a rule may put this field, or one around it, at another path.
-    pub(super) fn moves(&self, path: &[Segment]) -> bool {
+    pub fn moves(&self, path: &[Segment]) -> bool {
         self.along(path).any(|node| node.is_moved)
     }
 
@@ -84,8 +88,9 @@ impl Reliance {
             is_hidden |= node.is_hidden;
             is_made_up |= node.is_made_up;
         }
+        let is_filled = self.along(path).any(|node| node.is_filled);
         let sum = path.iter().filter_map(Segment::key).fold(rules, Checksum::then).then_number(is_hidden.into());
-        Basis { sum: sum.short(), has_rules: !rules.is_empty(), is_hidden, is_made_up }
+        Basis { sum: sum.short(), has_rules: !rules.is_empty(), is_hidden, is_made_up, is_filled }
     }
 
     /// From this node down, as far as the trie follows the path.

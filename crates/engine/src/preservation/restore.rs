@@ -12,7 +12,7 @@ use crate::document::{List, Node, Object};
 #[derive(Clone, Copy)]
 pub(super) struct Resolver<'d> {
     pub defaults: &'d KnownDefaults,
-    pub outlives_parent: &'d dyn Fn(&Entry) -> bool,
+    pub outlives_parent: &'d dyn Fn(&Entry, usize) -> bool,
     /// Server-side apply writes null for an object that it has emptied.
     pub null_is_empty: bool,
     pub depth: usize,
@@ -27,11 +27,13 @@ impl Resolver<'_> {
         view: Option<&mut Node<'_>>,
     ) -> Option<Delta> {
         if self.depth == 0 {
-            entries.iter().for_each(|entry| entry.state.set(State::Edited));
+            for entry in &entries {
+                entry.state.set(State::Edited);
+            }
         }
         // Conversion leaves out a parent whose last fields moved elsewhere, but the client has not removed it.
         if guide.is_none() && view.is_none() {
-            entries.retain(|entry| entry.anchor < self.depth || (self.outlives_parent)(entry));
+            entries.retain(|entry| entry.anchor < self.depth || (self.outlives_parent)(entry, self.depth));
         }
         let (here, below): (Vec<&Entry>, Vec<&Entry>) =
             entries.into_iter().partition(|entry| entry.path.len() <= self.depth);
@@ -94,7 +96,12 @@ impl Resolver<'_> {
             order: order.iter().filter_map(|selector| directory.find(list, selector)).collect(),
             ..Items::default()
         };
-        let tag_of = |entries: &[&Entry]| entries.iter().find_map(|entry| entry.tags.get(self.depth - 1)?.get());
+        let tag_of = |entries: &[&Entry]| entries.iter().find_map(|entry| entry.pins.get(self.depth - 1)?.tag.get());
+        let (was_kept, length) = (list.was_kept, list.items.len());
+        let by_rank = |entries: &[&Entry]| {
+            let (position, among) = entries.iter().find_map(|entry| entry.pins.get(self.depth - 1)?.rank.get())?;
+            (was_kept && among == length && position < length).then_some(position)
+        };
         let tagged: Vec<_> = groups.iter().map(|(_, entries)| directory.find_tagged(list, tag_of(entries)?)).collect();
         let taken: HashSet<usize> = tagged.iter().flatten().copied().collect();
         for ((selector, entries), tagged) in groups.into_iter().zip(tagged) {
@@ -103,21 +110,26 @@ impl Resolver<'_> {
                 _ => None,
             });
             let is_free = |position: &usize| insertion.is_some() || !taken.contains(position);
-            match (&insertion, tagged.or_else(|| directory.find(list, selector).filter(is_free))) {
+            match (
+                &insertion,
+                tagged.or_else(|| by_rank(&entries).or_else(|| directory.find(list, selector)).filter(is_free)),
+            ) {
                 (Some((entry, at, item)), None) => {
                     let inside = self.resolve(entries, None, None);
                     entry.state.set(State::Applied);
                     items.inserted.push(Insertion { selector: selector.clone(), at: *at, item: item.clone(), inside });
                 }
                 (None, Some(position)) => {
-                    for tag in entries.iter().filter_map(|entry| entry.tags.get(self.depth - 1)) {
-                        tag.set(list.items[position].tag().or(tag.get()));
+                    for pin in entries.iter().filter_map(|entry| entry.pins.get(self.depth - 1)) {
+                        pin.tag.set(list.items[position].tag().or(pin.tag.get()));
                     }
                     let delta = self.resolve(entries, list.items.get_mut(position), None);
                     items.changed.extend(delta.map(|delta| (position, delta)));
                 }
                 (None, None) if matches!(selector, Selector::Content(_)) && tag_of(&entries).is_none() => {
-                    entries.iter().for_each(|entry| entry.state.set(State::Dropped(DropCause::UnknownItem)));
+                    for entry in &entries {
+                        entry.state.set(State::Dropped(DropCause::UnknownItem));
+                    }
                 }
                 // The client has made an item of its own with the hidden one's identity, or has removed the item.
                 (Some(_), Some(_)) | (None, None) => {}

@@ -80,12 +80,11 @@ impl Stash {
         match Entry::parse(text) {
             Some(entry) if self.owns(&entry) => {
                 let known = self.stored.iter().rposition(|group| group.stamp.is_between(&entry.of, &entry.hidden_in));
-                match known {
-                    Some(known) => self.stored[known].entries.push(entry),
-                    None => {
-                        let stamp = Stamp::between(&entry.of, &entry.hidden_in);
-                        self.stored.push(Group { stamp, heir: None, entries: vec![entry] });
-                    }
+                if let Some(known) = known {
+                    self.stored[known].entries.push(entry);
+                } else {
+                    let stamp = Stamp::between(&entry.of, &entry.hidden_in);
+                    self.stored.push(Group { stamp, heir: None, entries: vec![entry] });
                 }
             }
             Some(_) => self.dropped.add(DropCause::OtherObject, 1),

@@ -6,14 +6,14 @@
 use std::cell::Cell;
 
 use super::crossing::Crossing;
-use super::diff::{Grain, remove};
+use super::diff::Grain;
 use super::entry::{Entry, Segment, State, place_of};
 use super::likeness::Fate;
 use super::outline::Outline;
 use super::owners::Owners;
 use super::stamp::Group;
 use super::stash::{Stash, annotate, text_at};
-use super::{DropCause, Dropped, judge};
+use super::{DropCause, Dropped, emptied, judge};
 use crate::document::{Node, Tags};
 use crate::path::Path;
 use crate::plan::{Failure, Fault, Hop, Journey, Pass, Plan, Preserving};
@@ -51,6 +51,8 @@ pub(crate) struct Tour<'j, 'a, 't> {
     trials: Cell<usize>,
     from: usize,
     at: usize,
+    /// The object as it was before each hop that may yet be taken back.
+    departures: Vec<(Hop, Node<'a>)>,
     /// The stored groups that have had their turn.
     pub(super) opened: Vec<Group>,
 }
@@ -65,7 +67,8 @@ impl<'j, 'a, 't> Tour<'j, 'a, 't> {
     ) -> Result<Self, Fault> {
         let plan = journey.plan;
         let preserving = plan.preserving.as_ref().expect("a tour is of a plan that preserves");
-        let (stash, owners) = (Stash::take_from(object, plan.versions[from].name == plan.storage)?, Owners::of(object));
+        let (mut stash, owners) =
+            (Stash::take_from(object, plan.versions[from].name == plan.storage)?, Owners::of(object));
         // What comes from etcd, or goes there, has a uid and no resourceVersion.
         let purpose = match &stash.uid {
             _ if !pass.for_apiserver => Purpose::Plain,
@@ -78,6 +81,7 @@ impl<'j, 'a, 't> Tour<'j, 'a, 't> {
             }
             _ => Purpose::Plain,
         };
+        stash.witnesses.date(text_at(object, &["metadata", "resourceVersion"]));
         let (trials, tags) = (Cell::new(judge::trials_for(journey.bytes)), Tags::default());
         Ok(Self {
             journey,
@@ -92,6 +96,7 @@ impl<'j, 'a, 't> Tour<'j, 'a, 't> {
             trials,
             from,
             at: from,
+            departures: Vec::new(),
             opened: Vec::new(),
         })
     }
@@ -100,12 +105,11 @@ impl<'j, 'a, 't> Tour<'j, 'a, 't> {
     pub fn recognise_items(&mut self, object: &mut Node<'a>) {
         let source = &self.plan.versions[self.from];
         let Some(outline) = self.stash.outline.take().filter(|outline| outline.at == source.name) else { return };
-        let is_current = |group: &Group| self.preserving.stamps.contains(&group.stamp.under);
-        let fates =
-            outline.recognise(object, &source.schema, !self.stash.stored.iter().all(is_current), &mut self.tags);
+        let fates = outline.recognise(object, &self.preserving.views[self.from], &mut self.tags);
         let Stash { stored, dropped, .. } = &mut self.stash;
         for group in stored {
             group.entries.retain(|entry| {
+                outline.rank(entry);
                 let fate = entry.pin(|name, _| fates.get(&name).copied());
                 dropped.add(DropCause::UnknownItem, (fate == Fate::Unknown).into());
                 fate == Fate::Is(())
@@ -116,24 +120,59 @@ impl<'j, 'a, 't> Tour<'j, 'a, 't> {
     /// Converts the object to the version `to`, with all that it keeps restored and hidden anew.
     pub fn travel(&mut self, object: &mut Node<'a>, to: usize) -> Result<(), Box<Failure>> {
         self.stash.fit_to(self.plan, &self.plan.versions[self.from], &self.preserving.declared);
-        while let Some((version, group)) = self.next_group() {
-            if self.at == version {
-                let neighbour = self.plan.hops(version, self.from)[0];
-                self.cross(object, neighbour, to, None, &[])?;
+        if self.purpose != Purpose::Plain {
+            let (Stash { witnesses, stored, .. }, source) = (&mut self.stash, &self.plan.versions[self.from].name);
+            witnesses.note_parents(object, source, stored.iter().flat_map(|group| &group.entries));
+            if self.purpose == Purpose::ApplyPart {
+                witnesses.note_empty_objects(object, source, &mut Vec::new());
             }
-            self.go(object, version, to, Some(group), &[])?;
         }
-        self.go(object, to, to, None, &[])?;
+        while let Some((version, group)) = self.next_group() {
+            // The entries are judged by the rules on the side that the object came from.
+            let outward = self.plan.hops(version, self.from)[0];
+            self.go(object, self.plan.position_of(outward, outward.from.other()), to, None)?;
+            self.go(object, version, to, Some(group))?;
+        }
+        self.go(object, to, to, None)?;
+        self.hide_passing(object, to, |_| true)
+    }
 
-        // Fields that only pass through this version are hidden last, each on the way from a version that has it.
-        for passing in self.plan.versions[to].passing.chunk_by(|a, b| a.keeper == b.keeper) {
-            let paths: Vec<&Path> = passing.iter().map(|field| &field.path).collect();
+    /// Hides some of the fields that only pass through the present version, each on the way from one that has it.
+    fn hide_passing(
+        &mut self,
+        object: &mut Node<'a>,
+        to: usize,
+        is_due: impl Fn(&Path) -> bool,
+    ) -> Result<(), Box<Failure>> {
+        let (plan, here) = (self.plan, self.at);
+        for passing in plan.versions[here].passing.chunk_by(|a, b| a.keeper == b.keeper) {
+            let paths: Vec<&Path> = passing.iter().map(|field| &field.path).filter(|path| is_due(path)).collect();
             if paths.iter().any(|path| object.has(path)) {
-                self.go(object, passing[0].keeper, to, None, &[])?;
-                self.go(object, to, to, None, &paths)?;
+                let there = plan.hops(here, passing[0].keeper)[0];
+                self.cross(object, there, to, None, &[])?;
+                self.cross(object, Hop { from: there.from.other(), ..there }, to, None, &paths)?;
             }
         }
         Ok(())
+    }
+
+    /// Whether all that the tour has yet to do lies beyond this hop.
+    fn leaves_for_good(&self, hop: Hop, to: usize) -> bool {
+        let route = |version: usize| self.plan.hops(self.at, version);
+        let mut pending = self.stash.stored.iter().filter_map(|group| self.plan.position(group.version()));
+        route(to).first() == Some(&hop)
+            && pending.all(|version| matches!(route(version)[..], [first, _, ..] if first == hop))
+    }
+
+    /// Whether the hop would keep a passing field in a whole value. Under another route no version could hold that.
+    fn keeps_inside_whole(&self, hop: Hop) -> impl Fn(&Path) -> bool + use<'a> {
+        let (from, to) = (&self.plan.end(hop, hop.from).schema, &self.plan.end(hop, hop.from.other()).schema);
+        let by_leaves = self.layout == Layout::Leaves;
+        move |path| {
+            (1..=path.len()).map(|length| &path[..length]).any(|parent| {
+                to.at(parent).is_none() && (!by_leaves || from.at(parent).is_some_and(|schema| schema.is_one_value()))
+            })
+        }
     }
 
     /// The next version to visit, and its group. An entry may lie inside what those of the version that it is hidden
@@ -149,22 +188,22 @@ impl<'j, 'a, 't> Tour<'j, 'a, 't> {
         Some((plan.position(group.version())?, group))
     }
 
-    /// Goes to a version, and there restores `group` and hides `unheld`.
+    /// Goes to a version, and there restores `group`.
     fn go(
         &mut self,
         object: &mut Node<'a>,
         version: usize,
         to: usize,
-        group: Option<Group>,
-        unheld: &[&'a Path],
+        mut group: Option<Group>,
     ) -> Result<(), Box<Failure>> {
-        if self.at == version {
-            return Ok(());
+        for hop in if self.at == version { Vec::new() } else { self.plan.hops(self.at, version) } {
+            if self.pass.storing && !self.plan.versions[self.at].passing.is_empty() && self.leaves_for_good(hop, to) {
+                self.hide_passing(object, to, self.keeps_inside_whole(hop))?;
+            }
+            let is_last = self.plan.position_of(hop, hop.from.other()) == version;
+            self.cross(object, hop, to, group.take_if(|_| is_last), &[])?;
         }
-        let hops = self.plan.hops(self.at, version);
-        let (last, earlier) = hops.split_last().expect("two versions have a hop between them");
-        earlier.iter().try_for_each(|hop| self.cross(object, *hop, to, None, &[]))?;
-        self.cross(object, *last, to, group, unheld)
+        Ok(())
     }
 
     fn cross(
@@ -189,47 +228,67 @@ impl<'j, 'a, 't> Tour<'j, 'a, 't> {
         if self.at != self.from || !is_on_route {
             there.shape.open_in(object);
         }
-        self.tags.number_items(object);
+        for path in &unheld {
+            object.open_along(path);
+        }
         if self.purpose != Purpose::Plain && is_on_route {
             self.stash.witnesses.take_down(object, from, &to.name, &there.reliance, self.purpose == Purpose::ApplyPart);
         }
+        self.tags.number_items(object);
+        let way_back = Hop { from: hop.from.other(), ..hop };
+        let departure = self.departures.pop_if(|(taken, _)| *taken == way_back);
+        if departure.is_none() && plan.versions.len() > 2 {
+            self.departures.push((hop, object.clone()));
+        }
         let is_part = self.purpose == Purpose::ApplyPart && self.stash.witnesses.began_with_uid();
-        let (owners, source) = (&self.owners, &plan.versions[self.from].name);
-        // An applier that drops the last visible field of an object does not drop another manager's hidden one.
-        let outlives_parent = |entry: &Entry| is_part || owners.own(|version| version != source, &entry.path);
+        let (owners, source) = (&self.owners, &plan.versions[self.from]);
+        let outlives_parent = |entry: &Entry, depth: usize| {
+            is_part || emptied::is_owned_elsewhere(plan, owners, [source, to], (entry, depth))
+        };
+        let (departures, start) = (&self.departures, self.from);
+        let way_from_source = || plan.hops(start, arrives_at).into_iter().map(|hop| plan.leg(hop)).collect();
         let crossing = Crossing {
             from,
             to,
             there,
-            back: plan.leg(Hop { from: hop.from.other(), ..hop }),
+            back: plan.leg(way_back),
             under: &self.preserving.stamps[hop.spoke - 1],
             defaults: &self.preserving.defaults,
             pass: if is_on_route { self.pass } else { Pass { rehearsal: true, storing: false, ..self.pass } },
             grain: if self.layout == Layout::Leaves { Grain::Leaves } else { Grain::Subtrees },
             is_for_apply: self.purpose != Purpose::Plain,
+            is_guarded: self.preserving.is_guarded,
             is_for_storage: self.pass.storing,
             unpreserved: if is_toward { &there.unpreserved } else { &[] },
             unheld: &unheld,
             outlives_parent: &outlives_parent,
             owners,
-            source: &plan.versions[self.from],
+            source,
             way_to_source: &|| plan.hops(arrives_at, self.from).into_iter().map(|hop| plan.leg(hop)).collect(),
+            way_from_source: &way_from_source,
+            source_view: departures.first().map(|(_, object)| object),
             trials: &self.trials,
         };
         let fresh = self.stash.take_fresh(&to.name, &from.name);
         let stored_from = usize::from(fresh.is_some());
         let mut groups: Vec<Group> = fresh.into_iter().chain(stored).collect();
-        groups.iter_mut().for_each(|group| crossing.allow_for_made_up_values(group));
+        for group in &mut groups {
+            crossing.allow_for_made_up_values(group);
+        }
         let stash = &mut self.stash;
         self.journey.count(is_on_route.then_some(hop), |tally| crossing.cross(object, &groups, stash, tally))?;
 
+        // The items of a list that was kept whole on the way there have come back without their tags.
+        if let Some((_, mut earlier)) = departure {
+            object.retag(&mut earlier);
+        }
         for entry in groups.iter().flat_map(|group| &group.entries) {
             if let State::Dropped(cause) = entry.state.get() {
                 self.stash.dropped.add(cause, 1);
             }
         }
         self.opened.extend(groups.drain(stored_from..));
-        if self.purpose != Purpose::Plain {
+        if self.purpose != Purpose::Plain && is_on_route {
             self.stash.witnesses.put_back(object, to, &from.name, is_part);
         }
         self.at = arrives_at;
@@ -239,7 +298,12 @@ impl<'j, 'a, 't> Tour<'j, 'a, 't> {
     /// Puts the kept data on the converted object. Returns how many entries that is, or `None` if they do not fit.
     pub fn finish(mut self, object: &mut Node<'a>) -> Option<usize> {
         let (source, version) = (&self.plan.versions[self.from], &self.plan.versions[self.at]);
-        let has_removed = self.purpose != Purpose::Plain && self.remove_emptied_parents(object);
+        let is_back = match self.purpose {
+            Purpose::Plain => false,
+            Purpose::ApplyPart if !self.stash.witnesses.has_origin() => true,
+            Purpose::Apply | Purpose::ApplyPart => self.stash.witnesses.began_at(&version.name),
+        };
+        let has_removed = is_back && self.remove_emptied_parents(object);
         if self.pass.storing {
             for Group { stamp, entries, .. } in &mut self.stash.fresh {
                 let owned = entries.iter().filter(|entry| self.owners.own(|at| at == entry.of, &entry.path));
@@ -251,7 +315,8 @@ impl<'j, 'a, 't> Tour<'j, 'a, 't> {
         let is_only_compared = self.purpose == Purpose::Apply && !self.stash.witnesses.began_at(&version.name);
         let is_bare = self.layout == Layout::Bare || is_only_compared;
         if !is_bare {
-            self.stash.outline = Outline::of(object, &version.name, &version.schema, self.stash.entries());
+            self.stash.outline =
+                Outline::of(object, &version.name, &self.preserving.views[self.at], self.stash.entries());
         }
         let written = self.stash.put_on(object, is_bare);
 
@@ -271,28 +336,16 @@ impl<'j, 'a, 't> Tour<'j, 'a, 't> {
         written
     }
 
-    /// In a part, takes out each object that is left with nothing but hidden fields. The apiserver would otherwise keep
-    /// it as null when its applier drops it, and refuse the apply. Returns whether there was any.
+    /// Returns whether there was any.
     fn remove_emptied_parents(&self, object: &mut Node<'a>) -> bool {
-        let version = &self.plan.versions[self.at].name;
-        let mut has_removed = false;
-        // Its owner is later looked up by this path, so every version must have it there.
-        for entry in self.stash.entries().filter(|entry| entry.over.is_none() && entry.tags.is_empty()) {
-            if self.plan.all_hops().any(|hop| self.plan.leg(hop).reliance.moves(&entry.path)) {
-                continue;
-            }
-            let keys: Path = entry.path.iter().map_while(Segment::key).collect();
-            for length in (1..keys.len()).rev() {
-                let is_empty =
-                    object.find(&keys[..length]).and_then(Node::as_object).is_some_and(|found| found.fields.is_empty());
-                if is_empty
-                    && (self.purpose == Purpose::ApplyPart || self.owners.own_inside(version, &entry.path[..length]))
-                {
-                    remove(object, &keys[..length]);
-                    has_removed = true;
-                }
-            }
-        }
-        has_removed
+        let version = &self.plan.versions[self.at];
+        let is_dropped = |parent: &[Segment]| {
+            !self.stash.witnesses.has_parent(&version.name, parent)
+                && (self.purpose == Purpose::ApplyPart || self.owners.own_inside(&version.name, parent))
+        };
+        let entries = self.stash.entries();
+        entries.fold(false, |found, entry| {
+            emptied::remove_parents(object, (self.plan, version), entry, is_dropped) || found
+        })
     }
 }

@@ -7,10 +7,12 @@
 //! So in those conversions each such field also gets an annotation named for its path: a witness. Exactly those of the
 //! part survive, and if any has not, the survivors put their fields back. No witness is ever stored, or shown in a read.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::address::keys_of;
-use super::entry::{FORMAT, MAX_PATH_LENGTH, Occurrence, Segment, Selector, is_in_envelope, place_of};
+use super::entry::{Entry, FORMAT, MAX_PATH_LENGTH, Occurrence, Segment, Selector, is_in_envelope, place_of};
 use super::fingerprint::{canonical, digest};
 use super::{Checksum, Reliance};
 use crate::document::{List, Node, Object, RawJson};
@@ -23,6 +25,7 @@ pub(super) const PREFIX: &str = "applying";
 struct Witness {
     v: u32,
     of: String,
+    /// Empty in one that lasts until the trip is back where it began.
     toward: String,
     /// Empty in the seal, which is named for all that were made with it, and so survives only if the part was the whole.
     path: Vec<Segment>,
@@ -36,6 +39,8 @@ struct Origin {
     v: u32,
     from: String,
     had_uid: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    resource_version: Option<String>,
 }
 
 /// The witnesses that an object carries.
@@ -43,6 +48,7 @@ struct Origin {
 pub(super) struct Witnesses {
     origin: Option<Origin>,
     all: Vec<Witness>,
+    resource_version: Option<String>,
 }
 
 impl Witnesses {
@@ -55,8 +61,21 @@ impl Witnesses {
         }
     }
 
+    /// Forgets those of an earlier write. An applier that changes its version and drops its last annotation stores them.
+    pub fn date(&mut self, resource_version: Option<String>) {
+        let began_with = self.origin.as_ref().and_then(|origin| origin.resource_version.as_ref());
+        if began_with.zip(resource_version.as_ref()).is_some_and(|(earlier, now)| earlier != now) {
+            *self = Self::default();
+        }
+        self.resource_version = resource_version;
+    }
+
     pub fn is_empty(&self) -> bool {
         self.all.is_empty()
+    }
+
+    pub fn has_origin(&self) -> bool {
+        self.origin.is_some()
     }
 
     pub fn began_at(&self, version: &str) -> bool {
@@ -66,6 +85,44 @@ impl Witnesses {
     /// Whether an object that has no uid is what the apiserver has left of one that had.
     pub fn began_with_uid(&self) -> bool {
         self.origin.as_ref().is_some_and(|origin| origin.had_uid)
+    }
+
+    /// Where a trip begins, notes the objects around hidden fields. Those fields will bring them back in any case.
+    pub fn note_parents<'e>(&mut self, object: &mut Node<'_>, version: &str, entries: impl Iterator<Item = &'e Entry>) {
+        let fields = entries.filter(|entry| self.origin.is_none() && entry.is_plain_field());
+        let parents: HashSet<_> = fields
+            .flat_map(|entry| (2..entry.path.len().min(entry.anchor + 1)).map(|length| &entry.path[..length]))
+            .collect();
+        for path in parents {
+            if object.find(&path.iter().filter_map(Segment::key).collect::<Vec<_>>()).is_some() {
+                self.add_parent(version, path);
+            }
+        }
+    }
+
+    /// The same for a part that has lost its annotations: any of its empty objects may have hidden fields.
+    pub fn note_empty_objects(&mut self, node: &mut Node<'_>, version: &str, path: &mut Vec<Segment>) {
+        if self.origin.is_some() || is_in_envelope(path) || path.len() >= MAX_PATH_LENGTH {
+            return;
+        }
+        if path.len() > 1 && is_emptied(node) {
+            self.add_parent(version, path);
+        }
+        for (key, field) in node.as_object().into_iter().flat_map(|object| &mut object.fields) {
+            path.push(Segment::Key(key.to_string()));
+            self.note_empty_objects(field, version, path);
+            path.pop();
+        }
+    }
+
+    fn add_parent(&mut self, version: &str, path: &[Segment]) {
+        let (of, is) = (version.to_owned(), RawJson::of_value(&serde_json::json!({})));
+        self.all.push(Witness { v: FORMAT, of, toward: String::new(), path: path.to_vec(), is });
+    }
+
+    /// Whether the part that set out from this version had this object.
+    pub fn has_parent(&self, version: &str, path: &[Segment]) -> bool {
+        self.all.iter().any(|witness| witness.of == version && witness.toward.is_empty() && witness.path == path)
     }
 
     /// `is_part` says that the object is known not to be the whole.
@@ -105,7 +162,12 @@ impl Witnesses {
 
     pub fn into_annotations(self, from: &str, has_uid: bool) -> Vec<(String, String)> {
         let json = "an annotation always serialises";
-        let origin = self.origin.unwrap_or_else(|| Origin { v: FORMAT, from: from.to_owned(), had_uid: has_uid });
+        let origin = self.origin.unwrap_or_else(|| Origin {
+            v: FORMAT,
+            from: from.to_owned(),
+            had_uid: has_uid,
+            resource_version: self.resource_version,
+        });
         let annotation = |witness: &Witness| {
             let seal = witness.path.is_empty().then_some(&witness.is);
             let place = serde_json::to_string(&(&witness.of, &witness.toward, &witness.path, seal)).expect(json);
@@ -131,7 +193,8 @@ impl Walk {
     fn visit(&mut self, node: &mut Node<'_>, schema: &Schema, reliance: Option<&Reliance>, mut needs_whole: bool) {
         needs_whole |= reliance.is_some_and(|reliance| reliance.needs_whole);
         // All that is inside a hidden field is left behind with it.
-        let inside = |key: &str| reliance.and_then(|own| own.field(key).or_else(|| own.is_hidden.then_some(own)));
+        let is_hidden = |own: &Reliance| own.is_hidden || (own.is_claimed && own.is_left_behind);
+        let inside = |key: &str| reliance.and_then(|own| own.field(key).or_else(|| is_hidden(own).then_some(own)));
         if !(needs_whole || reliance.is_some()) || is_in_envelope(&self.path) {
             return;
         }
@@ -142,7 +205,7 @@ impl Walk {
             _ => None,
         };
         // A container that the apiserver has emptied has a path, but nothing that the destination could show for it.
-        let is_emptied = node.is_null() || node.as_object().is_some_and(|object| object.fields.is_empty());
+        let is_emptied = is_emptied(node);
         let is_left_behind =
             reliance.is_some_and(|reliance| reliance.is_left_behind) && (is_emptied || empty.is_some());
         if !self.path.is_empty() && (needs_whole || (is_left_behind && (!self.is_part || is_emptied))) {
@@ -166,6 +229,10 @@ impl Walk {
             }
         }
     }
+}
+
+fn is_emptied(node: &mut Node<'_>) -> bool {
+    node.is_null() || node.as_object().is_some_and(|object| object.fields.is_empty())
 }
 
 fn selector(item: &mut Node<'_>, list: &Schema) -> Option<Selector> {

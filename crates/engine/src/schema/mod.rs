@@ -1,6 +1,7 @@
 //! A version's OpenAPI schema in typed form, and what the apiserver does with it: prune, default and validate.
 
 mod admit;
+mod foreign;
 mod formats;
 mod validate;
 mod versions;
@@ -126,6 +127,8 @@ pub struct Schema {
     pub(crate) has_defaults_inside: bool,
     /// What the config says identifies the items of this list.
     pub(crate) list_keys: Vec<String>,
+    /// A default that another version gives this field, where that has been asked for.
+    pub(crate) foreign_default: Option<Value>,
 }
 
 static ANYTHING: LazyLock<Arc<Schema>> =
@@ -214,6 +217,7 @@ impl Schema {
             newly_declared: flag(NEWLY_DECLARED),
             has_defaults_inside: false,
             list_keys: texts(LIST_KEYS),
+            foreign_default: None,
         };
         let has_defaults = node.inner().any(|inner| inner.default.is_some() || inner.has_defaults_inside);
         node.has_defaults_inside = has_defaults;
@@ -300,6 +304,11 @@ impl Schema {
     /// Whether the schema says nothing about what is inside.
     pub(crate) fn is_schemaless(&self) -> bool {
         self.is_open() && self.properties.is_empty() && self.values.is_none() && self.items.is_none()
+    }
+
+    /// Whether server-side apply takes all that is inside for one field.
+    pub(crate) fn is_one_value(&self) -> bool {
+        self.atomic || (self.kind == Kind::Array && !matches!(self.list_type, ListType::Map(_)))
     }
 
     /// Whether this is an object that is wholly described by its named fields.

@@ -159,6 +159,7 @@ fn to_list<'a>(map: Node<'a>, key_field: &str) -> Result<Node<'a>, Fault> {
     Ok(Node::List(List {
         items: items.collect::<Result<_, _>>()?,
         implied: false,
+        was_kept: false,
         identity: Identity::Key(key_field.to_owned().into()),
     }))
 }

@@ -68,9 +68,9 @@ fn each_other_cause_is_counted_under_its_name() {
     let stored = view(&before, "{a: x, n: 1}");
     let under = |description: &str| opened(&pair(description).plan(), &stored).1;
     assert_eq!(under("{hub: {a: string, n: string}, spoke: {a: string}}"), [("schema", 1)]);
-    let fill = "{strategy: Fill, fill: {paths: [spec.n], existsOn: Hub, value: 2}}";
+    let remap = "{strategy: EnumRemap, enumRemap: {hubPath: spec.n, spokePath: spec.a, mapping: [{hub: 2, spoke: x}]}}";
     assert_eq!(
-        under(&format!("{{hub: {{a: string, n: integer}}, spoke: {{a: string}}, rules: [{fill}]}}")),
+        under(&format!("{{hub: {{a: string, n: integer}}, spoke: {{a: string}}, rules: [{remap}]}}")),
         [("rules", 1)]
     );
 
@@ -86,6 +86,29 @@ fn each_other_cause_is_counted_under_its_name() {
     let retired = entry.replace(r#""of":"v2""#, r#""of":"v0""#);
     assert_eq!(edited(&annotation, retired.replace(r#""n"]"#, r#""gone"]"#)), [("retired_version", 1)]);
     assert_eq!(edited(&annotation, retired), [], "a version with the same field takes it over");
+}
+
+#[test]
+fn a_kept_value_wins_over_a_new_fill() {
+    let stored = view(&pair("{hub: {a: string, n: integer}, spoke: {a: string}}").plan(), "{a: x, n: 1}");
+    let fill = "{strategy: Fill, fill: {paths: [spec.n], existsOn: Hub, value: 2}}";
+    let filling = pair(&format!("{{hub: {{a: string, n: integer}}, spoke: {{a: string}}, rules: [{fill}]}}")).plan();
+    assert_eq!(opened(&filling, &stored), (yaml("{a: x, n: 1}"), vec![]));
+}
+
+#[test]
+fn an_edit_is_not_taken_for_a_change_of_schema_nor_that_for_an_edit() {
+    let stored =
+        view(&pair(&format!("{ROUTES}}}")).plan(), "{l: [{host: a, port: 1, tag: x}, {host: b, port: 2, tag: y}]}");
+    let portless = pair("{hub: {l: [{host: string, tag: string}]}, spoke: {l: [{host: string}]}}").plan();
+    let pruned = with_spec(&stored, "{l: [{host: a}, {host: b}]}");
+    assert_eq!(opened(&portless, &pruned), (yaml("{l: [{host: a, tag: x}, {host: b, tag: y}]}"), vec![]));
+    let unrelated =
+        "{hub: {l: [{host: string, port: integer, tag: string}]}, spoke: {l: [{host: string, port: integer}]}}";
+    assert_eq!(
+        opened(&pair(unrelated).plan(), &pruned),
+        (yaml("{l: [{host: a}, {host: b}]}"), vec![("unknown_item", 2)])
+    );
 }
 
 #[test]

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     restore::restore_spelling,
-    view::{counterpart, flatten, held_by, items, look, set},
+    view::{counterpart, exact_look, flatten, held_by, items, look, remove_fields, set},
 };
 use crate::{
     stand_in::Manager,
@@ -21,20 +21,25 @@ pub enum Case {
     DroppedAnnotations,
     HeldAsOneUnit,
     MovedApplier,
+    ManagersAtSeveralVersions,
     OneSidedDefault,
+    /// Not a limit of webhooks: the applier's version shows no empty object where the twin has one with hidden fields.
+    EmptiedObject,
     /// Not a limit of webhooks: law 1 leaves open what becomes of a field that the change itself concerns.
     ChangedField,
 }
 
 impl Case {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 10] = [
         Self::EditedItem,
         Self::IdenticalItems,
         Self::UnseenWrites,
         Self::DroppedAnnotations,
         Self::HeldAsOneUnit,
         Self::MovedApplier,
+        Self::ManagersAtSeveralVersions,
         Self::OneSidedDefault,
+        Self::EmptiedObject,
         Self::ChangedField,
     ];
 
@@ -46,7 +51,11 @@ impl Case {
             Self::DroppedAnnotations => "a write dropped or replayed the annotations",
             Self::HeldAsOneUnit => "apply left a field that another version holds as one unit with others",
             Self::MovedApplier => "an applier moved to another version, and gave up or left fields",
+            Self::ManagersAtSeveralVersions => "apply did as it does with several versions that are all the same",
             Self::OneSidedDefault => "a default or made-up value showed at some versions only",
+            Self::EmptiedObject => {
+                "an object that apply left with only hidden fields went from the view, or apply was refused"
+            }
             Self::ChangedField => "a field that was removed, retyped or given a value by a new rule lost its own",
         }
     }
@@ -63,6 +72,11 @@ pub(crate) struct Allowance {
 impl Allowance {
     pub fn take(&self, object: &mut Value) {
         put(object, &self.pointer, self.value.clone());
+    }
+
+    /// Takes back what a wider allowance has done at this place.
+    pub fn undone(&self, original: &Value) -> Self {
+        Self { case: self.case, pointer: self.pointer.clone(), value: original.pointer(&self.pointer).cloned() }
     }
 }
 
@@ -112,6 +126,29 @@ fn places<'p>(fields: &'p [Field], pointer: &str, old: &'p Value, new: &'p Value
     found
 }
 
+/// The keys of the objects that a write at this version has left with nothing but hidden fields.
+pub(crate) fn emptied_objects(sections: &[Field], version: Version, old: &Value, new: &Value) -> BTreeSet<String> {
+    let has_values = |value: &Value| flatten(value).values().any(|node| !node.is_object() && !node.is_array());
+    let is_emptied = |place: &Place<'_>| {
+        let shows = |value: &Value| has_values(&held_by(&place.field.children, &[version], value));
+        place.field.kind == Kind::Object
+            && place.old.is_some_and(shows)
+            && place.new.is_some_and(|new| new.as_object().is_some_and(|fields| !fields.is_empty()) && !shows(new))
+    };
+    let emptied = places(sections, "", old, new).into_iter().filter(is_emptied);
+    emptied.flat_map(|place| [Form::Plain, Form::Other].map(|form| place.field.key(form))).collect()
+}
+
+/// Whether a field in the list has a default that this version lacks, and versions spell it or a parent differently.
+fn has_renamed_default(sections: &[Field], list: &Field, version: Version) -> bool {
+    let is_foreign = |field: &&Field| !field.defaults[version] && field.defaults.contains(&true);
+    let is_renamed = |field: &Field| field.forms.contains(&Some(Form::Other));
+    list.all().into_iter().filter(is_foreign).any(|field| {
+        let holds_it = |outer: &&Field| outer.all().iter().any(|inner| inner.name == field.name);
+        sections.iter().flat_map(Field::all).filter(holds_it).any(is_renamed)
+    })
+}
+
 /// Whether just one value has changed, or at least half of them have not. Only then must the guard follow the item.
 fn is_slight_edit(looks: &[Value; 2]) -> bool {
     let [old, new] = looks.each_ref().map(|look| {
@@ -145,6 +182,16 @@ impl Allowances<'_> {
                     self.allow(case, &format!("{pointer}/{index}"), Some(item), Some(other));
                 }
             }
+            (_, Some(Value::Array(others)))
+                if matches!(case, Case::MovedApplier | Case::DroppedAnnotations)
+                    && others.iter().all(Value::is_string) =>
+            {
+                for choice in 1..1_u32 << others.len().min(5) {
+                    let some = others.iter().zip(0..5).filter(|(_, nth)| choice >> nth & 1 == 1);
+                    let value = Some(some.map(|(item, _)| item.clone()).collect());
+                    self.found.push(Allowance { case, pointer: pointer.to_owned(), value });
+                }
+            }
             (Some(Value::Array(items)), None) => {
                 for (index, item) in items.iter().enumerate().filter(|(_, item)| item.is_object()) {
                     self.allow(case, &format!("{pointer}/{index}"), Some(item), None);
@@ -176,7 +223,8 @@ impl Allowances<'_> {
             for (step, item) in items(field, new) {
                 let Some(before) = counterpart(field, &step, item, old) else { continue };
                 let looks = [before, item].map(|item| look(field, version, item));
-                let is_edited = looks[0] != looks[1];
+                // Another version's default is known for one only at the same path.
+                let is_edited = looks[0] != looks[1] || has_renamed_default(self.sections, field, version);
                 let case = match (is_edited, has_changed_in_number(before) || has_changed_in_number(item)) {
                     (true, _) if !can_follow_edits || !is_slight_edit(&looks) => Case::EditedItem,
                     (_, true) => Case::IdenticalItems,
@@ -257,7 +305,9 @@ impl Allowances<'_> {
                 (Kind::Leaf(Leaf::Image), _) if !others.is_empty() && (new.is_some() || is_owned()) => {
                     let mut whole = old.clone();
                     if let Some(new) = new {
-                        json_patch::merge(&mut whole, new);
+                        let mut applied = new.clone();
+                        remove_fields(&mut applied, &|_, value| value == DEFAULT);
+                        json_patch::merge(&mut whole, &applied);
                     }
                     self.allow(Case::HeldAsOneUnit, &pointer, new, Some(&whole));
                 }
@@ -283,10 +333,45 @@ impl Allowances<'_> {
         }
     }
 
-    pub fn changed_field(&mut self, name: &str) {
+    /// Items that only their zeros told apart, and that writes at the stored version have both respelled and moved.
+    pub fn respelled_and_moved(&mut self, version: Version, earlier: &Value) {
+        for Place { field, pointer, old, new } in places(self.sections, "", earlier, self.new) {
+            let (Kind::KeylessList, Some(old), Some(new)) = (field.kind, old, new) else { continue };
+            for (step, item) in items(field, new) {
+                let is_alike =
+                    |(_, other): &(String, &Value)| look(field, version, other) == look(field, version, item);
+                let [before, now] =
+                    [old, new].map(|list| items(field, list).into_iter().filter(is_alike).collect::<Vec<_>>());
+                let spellings: BTreeSet<_> =
+                    before.iter().map(|(_, item)| exact_look(field, version, item).to_string()).collect();
+                if spellings.len() > 1 && !before.iter().map(|(step, _)| step).eq(now.iter().map(|(step, _)| step)) {
+                    let visible = held_by(&field.children, &[version], item);
+                    self.allow(Case::IdenticalItems, &format!("{pointer}{step}"), Some(item), Some(&visible));
+                }
+            }
+        }
+    }
+
+    /// A list that was edited at the stored version, and whose items' schema then changes, has nothing left by which
+    /// to know any of them.
+    pub fn edited_and_reshaped(&mut self, version: Version, earlier: &Value, name: &str) {
+        for Place { field, pointer, old, new } in places(self.sections, "", earlier, self.new) {
+            let (Kind::KeylessList, Some(old), Some(new)) = (field.kind, old, new) else { continue };
+            let looks =
+                |list| items(field, list).iter().map(|(_, item)| look(field, version, item)).collect::<Vec<_>>();
+            if looks(old) != looks(new) && field.all().iter().any(|inner| inner.name == name) {
+                for (step, item) in items(field, new) {
+                    let visible = held_by(&field.children, &[version], item);
+                    self.allow(Case::EditedItem, &format!("{pointer}{step}"), Some(item), Some(&visible));
+                }
+            }
+        }
+    }
+
+    pub fn lost_field(&mut self, case: Case, name: &str) {
         for Place { field, pointer, new, .. } in places(self.sections, "", self.old, self.new) {
             if field.name == name {
-                self.allow(Case::ChangedField, &pointer, new, None);
+                self.allow(case, &pointer, new, None);
             }
         }
     }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::view::{for_each_field, is_zero, items, items_mut, set};
 use crate::world::{Field, IDENTITY, KEY, Kind, Leaf, Version};
 
-const KEYS: [&str; 3] = ["a", "b", "c"];
+pub(super) const KEYS: [&str; 3] = ["a", "b", "c"];
 /// How many values one write may need that no other has.
 const VALUES_PER_WRITE: u32 = 1000;
 

@@ -66,16 +66,30 @@ pub(crate) fn restore_spelling(leaf: Leaf, before: &Value, now: &mut Value) {
 /// Any other keeps the identity that the client's edit left it.
 fn identify(list: &Field, version: Version, before: &Value, now: &mut Value) -> Result<(), Ambiguous> {
     let (Value::Array(olds), Value::Array(news)) = (before, now) else { return Ok(()) };
-    let looks = |items: &[Value]| items.iter().map(|item| exact_look(list, version, item)).collect::<Vec<_>>();
+    let looks = |items: &[Value]| items.iter().map(|item| look(list, version, item)).collect::<Vec<_>>();
     let (old_looks, new_looks) = (looks(olds), looks(news));
     let like =
         |looks: &[Value], look: &Value| (0..looks.len()).filter(|&index| looks[index] == *look).collect::<Vec<_>>();
+    let [old_spellings, new_spellings] = [olds, &*news]
+        .map(|items| items.iter().map(|item| exact_look(list, version, item).to_string()).collect::<Vec<_>>());
     for new_look in &new_looks {
-        let (old_class, new_class) = (like(&old_looks, new_look), like(&new_looks, new_look));
-        if old_class.len() == new_class.len() {
-            for (old, new) in old_class.into_iter().zip(new_class) {
-                set(&mut news[new], IDENTITY, olds[old].get(IDENTITY).cloned());
-            }
+        let (mut old_class, mut new_class) = (like(&old_looks, new_look), like(&new_looks, new_look));
+        if old_class.len() != new_class.len() {
+            continue;
+        }
+        let mut by_spelling = [old_class.clone(), new_class.clone()];
+        by_spelling[0].sort_by_key(|&old| &old_spellings[old]);
+        by_spelling[1].sort_by_key(|&new| &new_spellings[new]);
+        if by_spelling[0].iter().zip(&by_spelling[1]).all(|(&old, &new)| old_spellings[old] == new_spellings[new]) {
+            [old_class, new_class] = by_spelling;
+        } else if old_class != new_class
+            && old_class.iter().any(|&old| old_spellings[old] != old_spellings[old_class[0]])
+        {
+            // Only their zeros told them apart, and the write has both respelled and moved them.
+            return Err(Ambiguous);
+        }
+        for (old, new) in old_class.into_iter().zip(new_class) {
+            set(&mut news[new], IDENTITY, olds[old].get(IDENTITY).cloned());
         }
     }
     let find = |items: &[Value], item: &Value| items.iter().position(|other| other[IDENTITY] == item[IDENTITY]);
@@ -85,6 +99,14 @@ fn identify(list: &Field, version: Version, before: &Value, now: &mut Value) -> 
     let is_replaced =
         news.iter().any(|new| find(olds, new).is_none()) && olds.iter().any(|old| find(news, old).is_none());
     let is_repeated = news.iter().enumerate().any(|(index, new)| find(news, new) != Some(index));
+    let order: Vec<_> = news.iter().filter_map(|new| find(olds, new)).collect();
+    let has_changed_in_number = |look: &Value| {
+        let (before, now) = (like(&old_looks, look).len(), like(&new_looks, look).len());
+        before != now && before.max(now) > 1
+    };
+    if !order.is_sorted() && new_looks.iter().any(has_changed_in_number) {
+        return Err(Ambiguous);
+    }
     let is_clear = news.iter().filter(is_edited).count() <= usize::from(is_in_place) && !is_replaced && !is_repeated;
     if is_clear { Ok(()) } else { Err(Ambiguous) }
 }

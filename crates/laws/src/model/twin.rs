@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    stand_in::{FieldManager, Manager, Path, Versions, compare, managed_fields},
+    stand_in::{Comparison, FieldManager, Manager, Path, Versions, compare, managed_fields},
     world::{VERSIONS, Version},
 };
 
@@ -15,11 +15,16 @@ pub struct Twin {
     pub(crate) managers: Vec<Manager>,
 }
 
-struct OneVersion<'s>(&'s Value);
+/// A schema, and whether the managers' versions are told apart, as on a CRD with several that are all the same.
+struct OneVersion<'s>(&'s Value, bool);
 
 impl Versions for OneVersion<'_> {
     fn schema(&self, _: &str) -> &Value {
         self.0
+    }
+
+    fn group<'a>(&self, api_version: &'a str) -> &'a str {
+        if self.1 { api_version } else { "" }
     }
 
     fn convert(&self, object: &Value, _: &str) -> Result<Value, String> {
@@ -59,12 +64,23 @@ impl Twin {
     }
 
     pub(crate) fn update(&mut self, schema: &Value, name: &str, version: Version, new: Value) {
-        let managers = self.manager(&OneVersion(schema), name, version, true).update(&self.object, &new);
+        let managers = self.manager(&OneVersion(schema, false), name, version, true).update(&self.object, &new);
         (self.object, self.managers) = (new, managers.expect("one version needs no conversion"));
     }
 
-    pub(crate) fn apply(&mut self, schema: &Value, name: &str, version: Version, manifest: &Value) {
-        let applied = self.manager(&OneVersion(schema), name, version, false).apply(&self.object, manifest);
+    /// With an `order`, it applies as on a CRD whose versions are all the same, and visits them in that order.
+    pub(crate) fn apply(
+        &mut self,
+        schema: &Value,
+        name: &str,
+        version: Version,
+        manifest: &Value,
+        order: Option<usize>,
+    ) {
+        let versions = OneVersion(schema, order.is_some());
+        let manager =
+            FieldManager { order: order.unwrap_or_default(), ..self.manager(&versions, name, version, false) };
+        let applied = manager.apply(&self.object, manifest);
         (self.object, self.managers) = applied.expect("one version needs no conversion");
     }
 
@@ -87,11 +103,68 @@ impl Twin {
         self.managers != before
     }
 
-    /// The managers at this version no longer own this field, or without one, anything.
-    pub(crate) fn disown(&mut self, version: Version, field: Option<&str>) {
-        self.release(|at, path| {
-            at == VERSIONS[version] && field.is_none_or(|name| path.contains(&format!("f:{name}")))
-        });
+    /// To the apiserver a write has changed more than it meant to, and each manager that sees that has lost its claim.
+    pub(crate) fn disown_changed(&mut self, schema: &Value, shown_at: impl Fn(Version) -> Option<[Value; 2]>) {
+        for (version, name) in VERSIONS.iter().enumerate() {
+            let Some([meant, stored]) = shown_at(version) else { continue };
+            let changed = compare(&meant, &stored, schema).changed;
+            self.release(|at, path| at == *name && changed.contains(path));
+        }
+    }
+
+    /// A manager keeps an atomic value whose change its version does not show. `shown_at` gives that version's part
+    /// of the object before and after.
+    pub(crate) fn keep_unseen(
+        &mut self,
+        schema: &Value,
+        before: &Self,
+        writer: &str,
+        shown_at: impl Fn(Version) -> [Value; 2],
+    ) {
+        let changed = compare(&before.object, &self.object, schema).changed;
+        for earlier in before.managers.iter().filter(|manager| manager.name != writer || manager.is_update) {
+            let Some(version) = VERSIONS.iter().position(|name| *name == earlier.api_version) else { continue };
+            if earlier.fields.is_disjoint(&changed) {
+                continue;
+            }
+            let [old, new] = shown_at(version);
+            let fields = &(&earlier.fields & &changed) - &compare(&old, &new, schema).changed;
+            match self.managers.iter_mut().find(|manager| manager.is(earlier)) {
+                Some(manager) => manager.fields.extend(fields),
+                None => self.managers.extend((!fields.is_empty()).then(|| Manager { fields, ..earlier.clone() })),
+            }
+        }
+    }
+
+    /// A field that a version joins into one value is taken whole from the managers there by a write to any part.
+    pub(crate) fn disown_joined(&mut self, schema: &Value, old: &Value, writer: &str, joined: &[(Version, &str)]) {
+        let Comparison { changed, removed } = compare(old, &self.object, schema);
+        for (version, name) in joined {
+            let step = format!("f:{name}");
+            let wholes = changed.iter().chain(&removed).filter_map(|path| path.split_last().map(|(_, whole)| whole));
+            let wholes: Vec<_> = wholes.filter(|whole| whole.last() == Some(&step)).collect();
+            let others = self.managers.iter_mut().filter(|manager| manager.api_version == VERSIONS[*version]);
+            for manager in others.filter(|manager| format!("{} {}", manager.name, manager.api_version) != writer) {
+                manager.fields.retain(|path| !wholes.iter().any(|whole| path.starts_with(whole)));
+            }
+        }
+        self.managers.retain(|manager| !manager.fields.is_empty());
+    }
+
+    pub(crate) fn remove_managers(&mut self, version: Version) {
+        self.release(|at, _| at == VERSIONS[version]);
+    }
+
+    /// A version has lost a field. Its managers' paths now lead nowhere, but still go through the field's parents.
+    pub(crate) fn strand(&mut self, version: Version, field: &str) {
+        let step = format!("f:{field}");
+        let stranded = |path: &Path| match path.iter().position(|own| *own == step) {
+            Some(depth) => [&path[..depth], &[format!("{step}Gone")]].concat(),
+            None => path.clone(),
+        };
+        for manager in self.managers.iter_mut().filter(|manager| manager.api_version == VERSIONS[version]) {
+            manager.fields = manager.fields.iter().map(stranded).collect();
+        }
     }
 
     fn release(&mut self, is_released: impl Fn(&str, &Path) -> bool) {

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
+use super::edit::KEYS;
 use crate::world::{DEFAULT, Field, Form, IDENTITY, KEY, Kind, Leaf, Version, World};
+
+const FOREIGN_DEFAULT: &str = "another version's default";
 
 /// The objects in a container's value, each with its JSON pointer from there.
 pub(crate) fn items<'v>(field: &Field, value: &'v Value) -> Vec<(String, &'v Value)> {
@@ -129,15 +132,21 @@ fn spell(fields: &[Field], version: Version, object: &Value) -> Value {
 
 /// What a client can tell an item of this list by, defaults apart.
 pub(crate) fn exact_look(list: &Field, version: Version, item: &Value) -> Value {
-    let mut look = spell(&list.children, version, item);
+    let mut item = item.clone();
+    for_each_field(&list.children, &mut item, &mut |field, parent| {
+        if !field.defaults[version] && parent.get(&field.name).is_some_and(|value| value == DEFAULT) {
+            parent[&field.name] = FOREIGN_DEFAULT.into();
+        }
+    });
+    let mut look = spell(&list.children, version, &item);
     remove_fields(&mut look, &|_, value| value == DEFAULT);
     look
 }
 
-/// The same, however the client spells zero values.
+/// The same, however the client spells zero values and the defaults of other versions.
 pub(crate) fn look(list: &Field, version: Version, item: &Value) -> Value {
     let mut look = exact_look(list, version, item);
-    remove_fields(&mut look, &|_, value| is_zero(value));
+    remove_fields(&mut look, &|key, value| value == FOREIGN_DEFAULT || is_zero(value) && !KEYS.contains(&key));
     look
 }
 

@@ -100,21 +100,39 @@ pub(crate) struct Comparison {
     pub removed: Set,
 }
 
-pub(crate) fn compare<'a>(old: &'a Value, new: &'a Value, schema: &'a Value) -> Comparison {
-    let [old, new] = [old, new].map(|value| {
-        let mut nodes = BTreeMap::new();
-        visit(value, schema, &mut Path::new(), &mut |path, part| {
-            let is_leaf = parts(part.value, part.schema).is_none_or(|parts| parts.is_empty());
-            nodes.insert(path.clone(), is_leaf.then_some(part.value));
-        });
-        nodes
-    });
-    let is_changed = |path: &Path, now: Option<&Value>| {
-        old.get(path).is_none_or(|before| before.is_some() && now.is_some() && *before != now)
-    };
-    Comparison {
-        changed: new.iter().filter(|(path, now)| is_changed(path, **now)).map(|(path, _)| path.clone()).collect(),
-        removed: old.keys().filter(|path| !new.contains_key(*path)).cloned().collect(),
+pub(crate) fn compare(old: &Value, new: &Value, schema: &Value) -> Comparison {
+    let mut comparison = Comparison::default();
+    comparison.add([old, new], schema, &mut Path::new());
+    comparison
+}
+
+impl Comparison {
+    fn add(&mut self, values: [&Value; 2], schema: &Value, path: &mut Path) {
+        if values[0] == values[1] {
+            return;
+        }
+        let [old, new] = values.map(|value| parts(value, schema).unwrap_or_default());
+        if old.is_empty() && new.is_empty() && !path.is_empty() {
+            self.changed.insert(path.clone());
+        }
+        let lone = |part: &Part<'_>, set: &mut Set, path: &mut Path| {
+            set.insert(path.clone());
+            visit(part.value, part.schema, path, &mut |path, _| set.extend([path.clone()]));
+        };
+        let mut old: BTreeMap<_, _> = old.iter().map(|part| (&part.step, part)).collect();
+        for part in &new {
+            path.push(part.step.clone());
+            match old.remove(&part.step) {
+                Some(before) => self.add([before.value, part.value], part.schema, path),
+                None => lone(part, &mut self.changed, path),
+            }
+            path.pop();
+        }
+        for part in old.into_values() {
+            path.push(part.step.clone());
+            lone(part, &mut self.removed, path);
+            path.pop();
+        }
     }
 }
 

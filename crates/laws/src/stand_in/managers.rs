@@ -14,6 +14,10 @@ use super::fields::{
 /// The versions of a kind, as the field manager sees them.
 pub(crate) trait Versions {
     fn schema(&self, api_version: &str) -> &Value;
+    /// The version whose owners get their fields back together with those of this one.
+    fn group<'a>(&self, api_version: &'a str) -> &'a str {
+        api_version
+    }
     /// Without pruning.
     fn convert(&self, object: &Value, api_version: &str) -> Result<Value, String>;
 }
@@ -29,7 +33,7 @@ pub struct Manager {
 
 impl Manager {
     /// An applier is the same manager at any version.
-    fn is(&self, other: &Self) -> bool {
+    pub(crate) fn is(&self, other: &Self) -> bool {
         (self.is_update, &self.name, self.is_status) == (other.is_update, &other.name, other.is_status)
             && (!self.is_update || self.api_version == other.api_version)
     }
@@ -167,7 +171,7 @@ impl FieldManager<'_> {
     fn owned_by_version(&self, first: &str) -> Vec<(&str, Set)> {
         let mut owned = BTreeMap::<&str, Set>::new();
         for manager in self.managers.iter().chain([&self.writer]) {
-            owned.entry(&manager.api_version).or_default().extend(manager.fields.iter().cloned());
+            owned.entry(self.versions.group(&manager.api_version)).or_default().extend(manager.fields.iter().cloned());
         }
         let (mut ordered, mut rest): (Vec<_>, Vec<_>) = owned.into_iter().partition(|(version, _)| *version == first);
         let mut order = self.order;

@@ -4,7 +4,7 @@ mod fields;
 mod managers;
 mod schema;
 
-pub(crate) use fields::{Path, compare};
+pub(crate) use fields::{Comparison, Path, compare};
 pub(crate) use managers::{FieldManager, Versions, managed_fields};
 pub use managers::{Manager, managers_of};
 pub(crate) use schema::{first_null, with_metadata};

@@ -156,12 +156,20 @@ impl World {
                     (Style::Constant | Style::DefaultValue, Some(_), None) if is_one_field => (spoke, hub),
                     (Style::Constant | Style::DefaultValue, None, Some(_)) if is_one_field => (hub, spoke),
                     (Style::Fill, Some(one), Some(other)) if one == other => (hub, spoke),
+                    (Style::Omit, Some(one), Some(other)) if one == other => (spoke, hub),
                     _ => continue,
                 };
                 found.insert((field.name.clone(), ends.0, ends.1));
             }
         }
         found
+    }
+
+    /// Whether no version has the field any more. What is still kept of it would show again in one that gained it,
+    /// and the model has forgotten that.
+    fn has_lost(&self, field: &Field) -> bool {
+        let was_retired = (0..VERSIONS.len()).any(|old| self.states[old] == State::Retired && field.is_at(old));
+        (field.was_removed || was_retired) && !self.versions().any(|version| field.is_at(version))
     }
 
     /// `None` if the change is not possible here.
@@ -172,7 +180,7 @@ impl World {
         match change {
             Change::AddField { field, version } if is_served(version) => {
                 let found = find(field).filter(|found| !found.is_at(*version))?;
-                found.all().iter().all(|inner| !inner.was_removed).then_some(())?;
+                found.all().iter().all(|inner| !inner.was_removed && !self.has_lost(inner)).then_some(())?;
                 next.change_field(field, |field| field.for_all(&mut |inner| inner.forms[*version] = Some(Form::Plain)));
             }
             Change::RemoveField { field, version } if is_served(version) => {
@@ -200,7 +208,7 @@ impl World {
             Change::Migrate => {}
             Change::AddVersion { version, against } if self.states[*version] == State::Future => {
                 (next.states[*version], next.against[*version]) = (State::Served, *against);
-                let is_gone = |field: &&Field| field.was_removed && !self.versions().any(|other| field.is_at(other));
+                let is_gone = |field: &&Field| self.has_lost(field);
                 (!self.fields().into_iter().filter(is_gone).any(|field| field.is_at(*version))).then_some(())?;
             }
             Change::Unserve { version } if is_served(version) => next.states[*version] = State::Unserved,
