@@ -162,7 +162,9 @@ fn with_further_annotations(object: &Value, source: &Value) -> Value {
     let mut object = object.clone();
     if let Some(annotations) = object.pointer_mut(ANNOTATIONS).and_then(Value::as_object_mut) {
         let further = source.pointer(ANNOTATIONS).and_then(Value::as_object).into_iter().flatten();
-        for (key, value) in further.filter(|(key, _)| key.starts_with(PRESERVED_PREFIX)) {
+        // A second stamp could be taken for that of the old entries.
+        let is_entry = |key: &str| key.strip_prefix(PRESERVED_PREFIX).is_some_and(|name| !name.starts_with("under-"));
+        for (key, value) in further.filter(|(key, _)| is_entry(key)) {
             annotations.entry(key).or_insert_with(|| value.clone());
         }
     }
