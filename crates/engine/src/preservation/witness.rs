@@ -5,7 +5,7 @@
 //! does not survive is erased. A rule that joins fields, or tests one, may give the part other paths than the whole.
 //!
 //! So in those conversions each such field also gets an annotation named for its path: a witness. Exactly those of the
-//! part survive, and if any has not, the survivors put their fields back. No witness is ever stored, or shown in a read.
+//! part survive, and if any has not, the survivors put their fields back. No read shows a witness.
 
 use std::collections::HashSet;
 
