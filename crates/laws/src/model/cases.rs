@@ -224,9 +224,10 @@ impl Allowances<'_> {
                 let Some(before) = counterpart(field, &step, item, old) else { continue };
                 let looks = [before, item].map(|item| look(field, version, item));
                 // Another version's default is known for one only at the same path.
-                let is_edited = looks[0] != looks[1] || has_renamed_default(self.sections, field, version);
+                let seems_edited = has_renamed_default(self.sections, field, version);
+                let is_edited = looks[0] != looks[1] || seems_edited;
                 let case = match (is_edited, has_changed_in_number(before) || has_changed_in_number(item)) {
-                    (true, _) if !can_follow_edits || !is_slight_edit(&looks) => Case::EditedItem,
+                    (true, _) if !can_follow_edits || seems_edited || !is_slight_edit(&looks) => Case::EditedItem,
                     (_, true) => Case::IdenticalItems,
                     _ => continue,
                 };
