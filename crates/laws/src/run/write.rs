@@ -72,10 +72,12 @@ impl Run {
             cases.map(|cases| &cases | &[Case::ManagersAtSeveralVersions].into()).ok_or(breach)
         })?;
         // A write of `/status` cannot change annotations, so the guard cannot clear any.
-        if write.version != kind.world.storage || (kind.world.is_guarded && !is_status) {
+        if write.version != kind.world.storage || (self.stand_in.was_guarded && !is_status) {
             self.unseen = None;
             self.reshaped_fields.retain(|_| write.version == kind.world.storage);
-        } else if self.unseen.as_ref().is_none_or(|(version, _)| *version != write.version) {
+        } else if (!kind.world.is_guarded || is_status)
+            && self.unseen.as_ref().is_none_or(|(version, _)| *version != write.version)
+        {
             let earlier = if occasion.live.is_some() { before.object.clone() } else { forecast.expected };
             self.unseen = Some((write.version, earlier));
         }
@@ -186,9 +188,9 @@ impl Run {
         } else if intent.has_moved {
             self.counts.count_cases(&[Case::MovedApplier].into());
             Ok(self.skip("the apply of an applier that has moved is refused for a null"))
-        } else if is_renamed_around_hidden_fields(world, intent.request.version, key) {
+        } else if cannot_leave_the_view(world, intent.request.version, key) {
             self.counts.count_cases(&[Case::EmptiedObject].into());
-            Ok(self.skip("an apply that empties a renamed object with hidden fields is refused for a null"))
+            Ok(self.skip("an apply that empties an object with hidden fields, renamed or in a list, is refused"))
         } else {
             Err(Breach::new("an apply was refused for a null", format!("at {key}")))
         }
@@ -277,11 +279,15 @@ fn is_refused_without_conversion(world: &World, live: &Value, request: &Request,
         })
 }
 
-fn is_renamed_around_hidden_fields(world: &World, version: Version, key: &str) -> bool {
+/// Whether this is an object with hidden fields that is renamed, or lies in a list.
+fn cannot_leave_the_view(world: &World, version: Version, key: &str) -> bool {
     let fields = world.fields();
     let mut named = fields.iter().filter(|field| field.forms[version].is_some_and(|form| field.key(form) == key));
     named.any(|field| {
         field.all().iter().any(|inner| !inner.is_at(version))
-            && world.lineage(&field.name).iter().any(|outer| outer.forms.contains(&Some(Form::Other)))
+            && world
+                .lineage(&field.name)
+                .iter()
+                .any(|outer| outer.kind.has_key() || outer.forms.contains(&Some(Form::Other)))
     })
 }

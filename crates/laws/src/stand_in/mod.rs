@@ -4,6 +4,7 @@ mod fields;
 mod managers;
 mod schema;
 
+use conversion_engine::PRESERVED_PREFIX;
 pub(crate) use fields::{Comparison, Path, compare};
 pub(crate) use managers::{FieldManager, Versions, managed_fields};
 pub use managers::{Manager, managers_of};
@@ -51,6 +52,8 @@ pub struct StandIn {
     pub resource_version: String,
     /// Which order an apply visits the managers' versions in, of at most [`Self::ORDERS`].
     pub order: usize,
+    /// The guard saw the last update.
+    pub(crate) was_guarded: bool,
 }
 
 impl StandIn {
@@ -62,6 +65,7 @@ impl StandIn {
             uid: "0c5e0c4e-5f0b-4b5e-9d53-1f6d0a6b7c01".to_owned(),
             resource_version: "1".to_owned(),
             order: 0,
+            was_guarded: false,
         }
     }
 
@@ -80,7 +84,8 @@ impl StandIn {
         let empty = json!({"apiVersion": api_version, "kind": Kind::NAME});
         let mut new = self.manage_fields(kind, request, live.as_ref().unwrap_or(&empty))?;
         if let Some(live) = live {
-            if kind.world.is_guarded {
+            self.was_guarded = kind.world.is_guarded && concerns_the_guard(&live, &new, request.is_status);
+            if self.was_guarded {
                 new = kind.guard(&live, &new, request.is_status);
             }
             new = prepare_for_update(&live, new, request.is_status);
@@ -188,6 +193,15 @@ fn decode(object: &mut Value, kind: &Kind) {
     coerce(object, kind);
     let schema = kind.schema(object["apiVersion"].as_str().unwrap_or_default());
     schema::default(object, schema);
+}
+
+/// The `matchConditions` that the operator registers the guard with.
+fn concerns_the_guard(old: &Value, new: &Value, is_status: bool) -> bool {
+    let [kept, sent] = [old, new].map(|object| {
+        let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
+        annotations.filter(|(key, _)| key.starts_with(PRESERVED_PREFIX)).collect::<Vec<_>>()
+    });
+    kept != sent || (!is_status && !kept.is_empty() && old["spec"] != new["spec"])
 }
 
 /// `/status` writes only the status and the managers, and the main endpoint everything but the status.
