@@ -31,13 +31,17 @@ pub(super) fn is_owned_elsewhere(
     if depth > keys.len() || is_map_entry(version, &keys[..depth]) {
         return false;
     }
-    // Its owner may have another name for it.
-    let length = if plan.moves(&entry.path[..keys.len()]) { entry.anchor.min(keys.len()) } else { keys.len() };
-    let has_field = |name: &str| {
+    // A manager keeps its paths when its version loses their fields, so only declared ones count.
+    let declares = |name: &str, path: &[String]| {
         let view = plan.position(name).zip(plan.preserving.as_ref()).map(|(at, preserving)| &preserving.views[at]);
-        name != source.name && view.is_some_and(|view| view.at(&keys[..length]).is_some())
+        name != source.name && view.is_some_and(|view| view.at(path).is_some())
     };
-    owners.own(has_field, &entry.path[..length])
+    if !plan.moves(&entry.path[..keys.len()]) {
+        return owners.own(|name| declares(name, &keys), &entry.path[..keys.len()]);
+    }
+    // Its owner may have another name for it.
+    let parent = &entry.path[..entry.anchor.min(keys.len())];
+    owners.own_inside(|name, key| declares(name, &keys_of(parent).child(key)), parent)
 }
 
 /// Takes out each empty object around the entry that `is_dropped`. Returns whether there was any.

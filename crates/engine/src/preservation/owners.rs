@@ -36,10 +36,11 @@ impl<'a> Owners<'a> {
         self.any(|at, entry| versions(at) && fields(entry, path).is_some())
     }
 
-    pub fn own_inside(&self, version: &str, path: &[Segment]) -> bool {
+    /// Whether a manager owns a field of this object that `counts`, by the manager's version and the field's key.
+    pub fn own_inside(&self, counts: impl Fn(&str, &str) -> bool, path: &[Segment]) -> bool {
         self.any(|at, entry| {
-            let owned = fields(entry, path).and_then(Node::as_object);
-            at == version && owned.is_some_and(|owned| owned.fields.iter().any(|(key, _)| key != "."))
+            let owned = fields(entry, path).and_then(Node::as_object).into_iter().flat_map(|owned| &owned.fields);
+            owned.filter_map(|(key, _)| key.strip_prefix("f:")).any(|key| counts(at, key))
         })
     }
 

@@ -341,7 +341,7 @@ impl<'j, 'a, 't> Tour<'j, 'a, 't> {
         let version = &self.plan.versions[self.at];
         let is_dropped = |parent: &[Segment]| {
             !self.stash.witnesses.has_parent(&version.name, parent)
-                && (self.purpose == Purpose::ApplyPart || self.owners.own_inside(&version.name, parent))
+                && (self.purpose == Purpose::ApplyPart || self.owners.own_inside(|at, _| at == version.name, parent))
         };
         let entries = self.stash.entries();
         entries.fold(false, |found, entry| {
