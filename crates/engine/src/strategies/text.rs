@@ -125,7 +125,8 @@ fn lower_parts(
         let captures =
             pattern.captures(&text).ok_or_else(|| Fault::new("the text does not match the pattern").showing(&text))?;
         let part = |(group, kind): &(usize, Kind)| {
-            let value = captures.get(*group).map(|part| scalar::coerce(part.as_str().into(), *kind, Fraction::Error));
+            let value =
+                captures.get(*group).copied().flatten().map(|part| scalar::coerce(part.into(), *kind, Fraction::Error));
             Ok(value.transpose()?.as_ref().map(Node::from_value))
         };
         groups.iter().map(part).collect()
@@ -168,7 +169,7 @@ fn join_without(
     values.extend(absent.iter().map(|(name, _)| ((*name).to_owned(), "".into())));
     let text = template.render(&values).ok()?;
     let captures = pattern.captures(&text)?;
-    absent.iter().all(|(_, group)| captures.get(*group).is_none()).then_some(text)
+    absent.iter().all(|(_, group)| captures.get(*group).is_none_or(Option::is_none)).then_some(text)
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
