@@ -68,7 +68,11 @@ impl Endpoint {
             Err(refusal) => return refusal.reply(),
         };
         let entry = self.registry.get(target);
-        let plan = entry.as_ref().and_then(|entry| entry.plan(&Route::Newest)).map(Arc::as_ref);
+        // The newest rules may never be wired, and must not decide what is kept.
+        let plan = entry
+            .as_ref()
+            .and_then(|entry| entry.plan(entry.wired.as_ref().unwrap_or(&Route::Newest)))
+            .map(Arc::as_ref);
         match tokio::task::block_in_place(|| guard::answer(&body, plan)) {
             Ok(answer) => {
                 self.metrics(entry.as_deref()).record_guarded(answer.is_repair, answer.dropped);

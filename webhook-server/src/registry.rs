@@ -56,6 +56,8 @@ pub struct Entry {
     pub analysed: Option<Analysed>,
     /// Whether the target pointed at this server when it was last read.
     pub is_wired_here: bool,
+    /// The route that it named.
+    pub wired: Option<Route>,
     pub metrics: Arc<TargetMetrics>,
     pub pace: Arc<Pace>,
 }

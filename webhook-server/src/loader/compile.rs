@@ -29,6 +29,7 @@ pub(super) fn entry(previous: Option<&Entry>, observed: &Observed, now: Instant)
         return (None, None);
     }
     let was_wired_here = std::mem::replace(&mut entry.is_wired_here, !observed.routes.is_empty());
+    entry.wired = observed.routes.first().cloned();
     entry.analysed.take_if(|_| observed.config.is_none());
     entry.config = observed.config.as_ref().map(|config| config.kind_and_name());
 

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
 use conversion_api::{Config, Target, TargetKind, TargetRef, assignment};
+use conversion_engine::RawJson;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::kept::{KeptData, Removal, has_entries_of, has_kept_data};
 use crate::cluster::{Cluster, Collection, Failure};
@@ -77,6 +78,11 @@ pub async fn observe(cluster: &Cluster, reference: &TargetRef, version: &str) ->
     })
 }
 
+#[derive(Deserialize)]
+struct Head {
+    metadata: Value,
+}
+
 impl Tally {
     async fn count_objects(
         &mut self,
@@ -92,8 +98,14 @@ impl Tally {
         };
         let objects = Collection::defined_by(&crd.name, &listed_at.name);
         let mut pages = cluster.pages(if removal.is_some() { objects } else { objects.metadata_only() });
-        while let Some(page) = pages.next::<Value>().await? {
-            for object in page {
+        while let Some(page) = pages.next::<RawJson>().await? {
+            for text in page {
+                // Of an object that is nested too deep to judge, the metadata still counts.
+                let whole = serde_json::from_str::<Value>(text.get());
+                let removal = removal.filter(|_| whole.is_ok());
+                let object = whole.or_else(|_| {
+                    serde_json::from_str(text.get()).map(|Head { metadata }| json!({"metadata": metadata}))
+                })?;
                 let metadata = ObjectMeta::deserialize(&object["metadata"])?;
                 self.count_managers(&metadata, version);
                 self.preserving += usize::from(match removal.filter(|_| has_kept_data(&object)) {

@@ -87,7 +87,14 @@ impl Widening<'_> {
         let declared = |version: usize| plan.versions[version].schema.at(path);
         let legs = route.iter().flat_map(|hop| [*hop, Hop { from: hop.from.other(), ..*hop }]);
         let is_named = legs.filter_map(|hop| plan.leg(hop).reliance.find(path)).any(|reliance| reliance.is_claimed);
-        let fits = |(version, _)| declared(version).map_or(!is_named, |schema| schema.kind == kind);
+        // Hiding every value of a map would hide the fields that a version names in its place.
+        let takes_named = |version: usize| {
+            let map = path.split_last().filter(|(key, _)| *key == EACH);
+            map.and_then(|(_, map)| plan.versions[version].schema.at(map)).is_some_and(|map| !map.properties.is_empty())
+        };
+        let fits = |(version, _)| {
+            declared(version).map_or_else(|| !is_named && !takes_named(version), |schema| schema.kind == kind)
+        };
         if !middles().all(fits) {
             return false;
         }

@@ -97,6 +97,15 @@ impl<'d> Directory<'d> {
         self.by_tag.get_or_insert_with(|| tagged.collect()).get(&tag).copied()
     }
 
+    /// Whether an item that [`Self::find`] misses may still be there, changed or beside its like.
+    pub fn may_have(&mut self, list: &mut List<'_>, selector: &Selector) -> bool {
+        match selector {
+            Selector::Keys(keys) => !self.with_keys(list, keys).is_empty(),
+            Selector::Content(_) => true,
+            Selector::Only(()) | Selector::Absent(_) => false,
+        }
+    }
+
     /// The item that a selector names, unless it is gone, has changed, or can no longer be told from another.
     pub fn find(&mut self, list: &mut List<'_>, selector: &Selector) -> Option<usize> {
         match selector {

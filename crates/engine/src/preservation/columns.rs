@@ -57,9 +57,10 @@ impl Values {
     }
 
     /// Whether these are the values that gave `total`, apart from defaults that were not written then.
-    fn may_have_given(&self, total: u64, had_defaults: bool) -> bool {
+    /// With too many to try, `is_likely` decides.
+    fn may_have_given(&self, total: u64, is_likely: bool) -> bool {
         if self.defaults.len() > MAX_TRIED_DEFAULTS {
-            return !had_defaults || self.total().short() == total;
+            return is_likely || [self.chosen, self.total()].iter().any(|sum| sum.short() == total);
         }
         (0..1_u32 << self.defaults.len())
             .any(|choice| self.with_defaults(|nth| choice >> nth & 1 == 1).short() == total)
@@ -97,7 +98,8 @@ pub(super) struct ColumnSums {
 
 impl ColumnSums {
     /// Whether some columns differ `now`, and the items' present schema explains each that does.
-    pub fn differ_by_schema_alone(&self, now: &Columns, item: &Schema) -> bool {
+    /// `has_moved` says that some item seems to stand elsewhere.
+    pub fn differ_by_schema_alone(&self, now: &Columns, item: &Schema, has_moved: bool) -> bool {
         let none = Values::default();
         let declared = LazyCell::new(|| {
             let mut declared = HashSet::new();
@@ -111,7 +113,7 @@ impl ColumnSums {
         changed.peek().is_some()
             && changed.all(|(column, earlier, values)| {
                 let total = self.defaulted.get(column);
-                values.may_have_given(*total.unwrap_or(&earlier), total.is_some())
+                values.may_have_given(*total.unwrap_or(&earlier), total.is_none() && !has_moved)
                     || !(now.0.contains_key(column) || declared.contains(column))
             })
     }

@@ -1,6 +1,6 @@
 //! One leg of a conversion, with what was hidden put back and what gets hidden taken down.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 
 use super::DropCause;
 use super::address::Addresser;
@@ -171,7 +171,8 @@ impl<'a> Crossing<'a, '_> {
         if let Some(delta) = self.resolver().resolve(left.collect(), Some(guide), Some(&mut start.view)) {
             (start.converted, ruling) = (restored(start.converted.take(), Some(delta)), None);
         }
-        later.retain(|entry| entry.state.get() != State::Applied && !self.was_cleared(entry, group));
+        let any_has_owner = OnceCell::new();
+        later.retain(|entry| entry.state.get() != State::Applied && !self.was_cleared(entry, group, &any_has_owner));
         // What stands in the place of an unseen one can only have come from a version that has gained the field.
         let is_displaced = |entry: &&Entry| entry.state.get() == State::Differs && entry.over.is_none();
         if !later.is_empty() || !unjudged.is_empty() || unseen.iter().any(is_displaced) {
@@ -184,11 +185,13 @@ impl<'a> Crossing<'a, '_> {
 
     /// No conversion sees a write at the stored version. But one that sets a field which that version has gained takes
     /// the field from its owner, and that tells a field that was set and cleared from one that was never touched.
-    fn was_cleared(&self, entry: &Entry, group: &Group) -> bool {
+    fn was_cleared(&self, entry: &Entry, group: &Group, any_has_owner: &OnceCell<bool>) -> bool {
         let has_owner = |entry: &Entry| self.owners.own(|version| version == entry.of, &entry.path);
         // A PUT of `/status` without our annotations takes every hidden field from its owner too, and clears none.
-        let may_all_be_disowned =
-            || self.owners.has_status_updater_at(&self.source.name) && !group.entries.iter().any(has_owner);
+        let may_all_be_disowned = || {
+            self.owners.has_status_updater_at(&self.source.name)
+                && !any_has_owner.get_or_init(|| group.entries.iter().any(has_owner))
+        };
         let is_gained = || {
             let keys: Path = entry.path.iter().map_while(Segment::key).collect();
             let is_mapped = self.from.name == self.source.name && self.back.reliance.moves(&entry.path);

@@ -163,7 +163,9 @@ pub(super) fn place_of(path: &[Segment]) -> Checksum {
 impl Entry {
     /// `None` for another format, and for text that we would not have written.
     pub fn parse(text: &str) -> Option<Self> {
-        let mut entry = serde_json::from_str::<Self>(text).ok().filter(|entry| entry.format == FORMAT)?;
+        let mut entry = serde_json::from_str::<Self>(text)
+            .ok()
+            .filter(|entry| entry.format == FORMAT && entry.anchor <= entry.path.len())?;
         if let Change::Set(value) | Change::Insert { item: value, .. } = &entry.change
             && value.is_deeper_than(MAX_DEPTH.saturating_sub(entry.path.len()))
         {

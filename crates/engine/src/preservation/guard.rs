@@ -77,8 +77,7 @@ impl Plan {
         let mut fates = HashMap::new();
         follow(&mut before, Fate::Is(&mut after), schema, (&mut tour.tags, &mut fates), 0);
         tour.travel(&mut before, from).ok()?;
-        let (mut groups, tags) = (applied(&mut tour), tour.tags);
-        let mut dropped = Dropped::default();
+        let (mut groups, tags, mut dropped) = (applied(&mut tour), tour.tags, tour.stash.dropped);
         for group in &mut groups {
             group.entries.retain(|entry| {
                 let fate = entry.pin(|_, tag| fates.get(&tag?).copied());

@@ -3,7 +3,7 @@
 //! A field that several versions share is kept under the name of one. If that version loses the field, or goes, another
 //! that has it takes the entry over.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use super::DropCause;
 use super::entry::{Change, Entry, Segment};
@@ -53,6 +53,7 @@ impl Stash {
             // A version without rules may be given some again.
             let is_waiting = version.is_none() && declared.contains(&stamp.of);
             // A whole value that none can hold goes to the one that holds the most of it.
+            let mut cut_for = BTreeMap::<&String, Vec<Entry>>::new();
             let cause = if version.is_some() { DropCause::Schema } else { DropCause::RetiredVersion };
             unfit.retain(|entry| {
                 let cuts = heirs.iter().filter(|_| !is_waiting && entry.over.is_none()).filter_map(|heir| {
@@ -60,10 +61,13 @@ impl Stash {
                     cut.fit(&heir.schema).map(|_| (heir, cut))
                 });
                 let Some((heir, cut)) = cuts.max_by_key(|(_, cut)| cut.text().len()) else { return true };
-                handed.push(Group { stamp: stamp.clone(), heir: Some(heir.name.clone()), entries: vec![cut] });
+                cut_for.entry(&heir.name).or_default().push(cut);
                 self.dropped.add(cause, 1);
                 false
             });
+            for (heir, entries) in cut_for {
+                handed.push(Group { stamp: stamp.clone(), heir: Some(heir.clone()), entries });
+            }
             if is_waiting {
                 *entries = unfit;
             } else {

@@ -10,7 +10,8 @@ use super::columns::{Column, ColumnSums, Columns};
 use super::entry::MAX_PATH_LENGTH;
 use super::fingerprint::{canonical, has_one_spelling};
 use crate::document::{Node, RawJson};
-use crate::schema::Schema;
+use crate::language::is_default;
+use crate::schema::{ListType, Schema};
 
 /// Telling edited items apart compares each with each, so it is not tried on more than this many in a row.
 const MAX_EDITED_IN_A_ROW: usize = 512;
@@ -32,6 +33,9 @@ pub(super) enum Fate<T> {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Likeness {
     rows: Vec<Row>,
+    /// Of the names of the keys, since other keys give other sums.
+    #[serde(default, skip_serializing_if = "is_default")]
+    keys: u64,
     #[serde(rename = "down")]
     sums: ColumnSums,
     #[serde(skip)]
@@ -138,13 +142,16 @@ impl Likeness {
             for (_, cell) in &cells {
                 values.include(*cell);
             }
-            let keys = keys_of(item, schema.item_keys()).map(serde_json::Value::Object);
-            let keys = keys.map_or(0, |keys| Checksum::default().then(&keys.to_string()).short());
+            let keys = sum_of_keys(item, schema);
             likeness.rows.push(Row(values.short(), std::mem::take(&mut reader.zeros).short() >> 20, keys));
             likeness.cells.push(cells);
             reader.position += 1;
         }
-        Self { sums: reader.columns.sums(), columns: reader.columns, ..likeness }
+        let mut names = Checksum::default();
+        for name in schema.item_keys() {
+            names.include(Checksum::default().then(name));
+        }
+        Self { keys: names.short(), sums: reader.columns.sums(), columns: reader.columns, ..likeness }
     }
 
     pub fn len(&self) -> usize {
@@ -154,10 +161,11 @@ impl Likeness {
     /// For each earlier item, its position `now`. `schema` is the list's, and may have changed since.
     pub fn fates(&self, now: &Self, schema: &Schema) -> Vec<Fate<usize>> {
         let fates = self.recognise(now);
+        let has_moved = fates.iter().enumerate().any(|(was, fate)| matches!(fate, Fate::Is(is) if *is != was));
         let is_unedited = {
             self.len() == now.len()
                 && fates.iter().any(|fate| !matches!(fate, Fate::Is(_)))
-                && self.sums.differ_by_schema_alone(&now.columns, schema.item())
+                && self.sums.differ_by_schema_alone(&now.columns, schema.item(), has_moved)
         };
         if is_unedited { (0..self.len()).map(Fate::Is).collect() } else { fates }
     }
@@ -170,10 +178,9 @@ impl Likeness {
         let mut is_new = vec![true; now.rows.len()];
         let keyed = |likeness: &Self| classes(&likeness.rows, |_, row| (row.2 != 0).then_some(row.2));
         let keyed_now = keyed(now);
-        for (keys, earlier) in keyed(self) {
+        for (keys, earlier) in keyed(self).into_iter().filter(|_| self.keys == now.keys) {
             match (&earlier[..], keyed_now.get(&keys).map(Vec::as_slice)) {
                 ([was], Some([is])) => (fates[*was], is_new[*is]) = (Fate::Is(*is), false),
-                // Keys that no item has now may only have been taken out of the config.
                 (_, None) if !keyed_now.is_empty() => earlier.iter().for_each(|was| fates[*was] = Fate::Removed),
                 _ => {}
             }
@@ -240,6 +247,18 @@ impl Likeness {
         }
         fates
     }
+}
+
+/// 0 for an item without keys. Where the config names them, a typed client may leave out one that is zero.
+fn sum_of_keys(item: &mut Node<'_>, list: &Schema) -> u64 {
+    let keys = if let ListType::Map(names) = &list.list_type {
+        keys_of(item, names)
+    } else {
+        let is_zero = |value: &serde_json::Value| value.is_null() || *value == "" || *value == 0 || *value == false;
+        let each = list.list_keys.iter().filter_map(|name| keys_of(item, &[name])).flatten();
+        (!list.list_keys.is_empty()).then(|| each.filter(|(_, value)| !is_zero(value)).collect())
+    };
+    keys.map_or(0, |keys| Checksum::default().then(&serde_json::Value::Object(keys).to_string()).short())
 }
 
 fn classes(rows: &[Row], class: impl Fn(usize, &Row) -> Option<u64>) -> HashMap<u64, Vec<usize>> {

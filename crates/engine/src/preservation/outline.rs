@@ -221,7 +221,9 @@ pub(super) fn follow(
         };
         fates.insert(tag, fate);
         for (key, field) in object.fields.iter_mut().filter(|(key, _)| depth > 0 || key != "metadata") {
-            let twin = inside(&mut after, |node| node.find(&[&key]).map_or(Fate::Removed, Fate::Is));
+            let twin = inside(&mut after, |node| {
+                node.as_object().and_then(|twin| twin.get_sorted(key)).map_or(Fate::Removed, Fate::Is)
+            });
             follow(field, twin, schema.field(key).unwrap_or(Schema::anything()), (tags, fates), depth + 1);
         }
     } else if let Some(list) = before.as_list() {

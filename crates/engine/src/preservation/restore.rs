@@ -126,7 +126,7 @@ impl Resolver<'_> {
                     let delta = self.resolve(entries, list.items.get_mut(position), None);
                     items.changed.extend(delta.map(|delta| (position, delta)));
                 }
-                (None, None) if matches!(selector, Selector::Content(_)) && tag_of(&entries).is_none() => {
+                (None, None) if tag_of(&entries).is_none() && directory.may_have(list, selector) => {
                     for entry in &entries {
                         entry.state.set(State::Dropped(DropCause::UnknownItem));
                     }

@@ -18,6 +18,8 @@ const INCOMPLETE: &str = "preserved.conversion.terasky.com/incomplete";
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 /// A longer stamp is forged.
 const DIGEST_LENGTH: usize = 16;
+/// Each pair of versions costs a conversion, and the most spokes that a config may have give half as many.
+const MAX_GROUPS: usize = 128;
 
 #[derive(Default)]
 pub(super) struct Stash {
@@ -82,6 +84,8 @@ impl Stash {
                 let known = self.stored.iter().rposition(|group| group.stamp.is_between(&entry.of, &entry.hidden_in));
                 if let Some(known) = known {
                     self.stored[known].entries.push(entry);
+                } else if self.stored.len() == MAX_GROUPS {
+                    self.dropped.add(DropCause::Corrupt, 1);
                 } else {
                     let stamp = Stamp::between(&entry.of, &entry.hidden_in);
                     self.stored.push(Group { stamp, heir: None, entries: vec![entry] });

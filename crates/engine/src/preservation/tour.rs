@@ -4,6 +4,7 @@
 //! the present rules alone, whatever route and rules it was stored by.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 
 use super::crossing::Crossing;
 use super::diff::Grain;
@@ -180,7 +181,8 @@ impl<'j, 'a, 't> Tour<'j, 'a, 't> {
     fn next_group(&mut self) -> Option<(usize, Group)> {
         let (plan, stored) = (self.plan, &mut self.stash.stored);
         let pending = || stored.iter().enumerate().filter(|(_, group)| plan.position(group.version()).is_some());
-        let is_ready = |group: &Group| pending().all(|(_, other)| other.stamp.of != group.stamp.hidden_in);
+        let waiting: BTreeSet<_> = pending().map(|(_, group)| &group.stamp.of).collect();
+        let is_ready = |group: &Group| !waiting.contains(&group.stamp.hidden_in);
         let (next, _) = pending().max_by_key(|(_, group)| {
             (is_ready(group), group.stamp.hidden_in == plan.versions[self.from].name, &group.stamp.of)
         })?;

@@ -1,6 +1,6 @@
 //! What is dropped and counted, what analysis warns of, and what the guard follows.
 
-use conversion_engine::{Code, DropCause, Dropped, Plan, analyze};
+use conversion_engine::{Code, DropCause, Dropped, PRESERVED_PREFIX, Plan, analyze};
 use serde_json::{Value, json};
 
 use crate::fixture::{HUB, Pair, SPOKE, plan, preserved, versions, visible, widget, yaml};
@@ -196,4 +196,75 @@ fn a_block_that_the_hub_lacks_is_one_block_at_the_versions_around_it() {
     assert_eq!(newest["spec"], yaml("{a: x, tls: {ca: two, new: n}}"));
     assert_eq!(through_storage(&newest, HUB)["spec"], yaml("{a: x, tls: {ca: two, old: o}}"));
     assert_eq!(through_storage(&with_spec(&middle, "{a: x}"), "example.test/v3")["spec"], yaml("{a: x}"));
+}
+
+fn keyed_by(keys: &str) -> Plan {
+    pair(&format!("{ROUTES}, config: {{listKeys: [{{path: spec.l, keys: [{keys}]}}]}}}}")).plan()
+}
+
+#[test]
+fn other_list_keys_change_nothing() {
+    let spec = "{l: [{host: a, port: 1, tag: x}, {host: b, port: 2, tag: y}]}";
+    for keys in ["host, port", "port"] {
+        assert_eq!(opened(&keyed_by(keys), &view(&keyed_by("host"), spec)), (yaml(spec), vec![]), "{keys}");
+    }
+}
+
+#[test]
+fn a_list_key_that_is_zero_may_be_left_out() {
+    let plan = keyed_by("port");
+    let view = view(&plan, "{l: [{host: a, port: 0, tag: x}, {host: b, port: 2, tag: y}]}");
+    let typed = with_spec(&view, "{l: [{host: c}, {host: b, port: 2}]}");
+    assert_eq!(opened(&plan, &typed), (yaml("{l: [{host: c, tag: x}, {host: b, port: 2, tag: y}]}"), vec![]));
+}
+
+#[test]
+fn an_item_whose_keys_two_items_now_have_is_counted() {
+    let plan = keyed_by("host");
+    let twice = with_spec(&view(&plan, "{l: [{host: a, tag: x}]}"), "{l: [{host: a, port: 1}, {host: a, port: 2}]}");
+    assert_eq!(opened(&plan, &twice), (twice["spec"].clone(), vec![("unknown_item", 1)]));
+}
+
+#[test]
+fn many_items_set_to_their_default_are_not_taken_for_a_new_default() {
+    let mode = "mode: {$type: string, $default: x}";
+    let plan = pair(&format!("{{hub: {{l: [{{{mode}, tag: integer}}]}}, spoke: {{l: [{{{mode}}}]}}}}")).plan();
+    let items: Value = (0..14).map(|tag| json!({"mode": format!("m{tag}"), "tag": tag})).collect();
+    let mut view = view(&plan, &json!({"l": items}).to_string());
+    view["spec"]["l"] = (0..14).map(|at| json!({"mode": if at == 13 { "m0" } else { "x" }})).collect();
+    assert_eq!(opened(&plan, &view).0["l"][13], json!({"mode": "m0", "tag": 0}));
+}
+
+#[test]
+fn edited_annotations_with_a_wild_anchor_or_very_many_versions_are_corrupt() {
+    let plan = pair("{hub: {a: string, n: integer}, spoke: {a: string}}").plan();
+    let causes = |entries: Vec<Value>| {
+        let mut object = widget(SPOKE, &yaml("{a: x}"));
+        for (name, entry) in entries.iter().enumerate() {
+            object["metadata"]["annotations"][format!("{PRESERVED_PREFIX}{name}")] = entry.to_string().into();
+        }
+        opened(&plan, &object).1
+    };
+    let entry = |hidden_in: u32, key: &str, anchor: u64| json!({"v": 1, "of": "v2", "in": format!("x{hidden_in}"), "path": ["spec", key], "anchor": anchor, "do": "unset"});
+    assert_eq!(causes(vec![entry(0, "gone", u64::MAX)]), [("corrupt", 1)]);
+    assert_eq!(causes((0..130).map(|version| entry(version, "n", 1)).collect()), [("corrupt", 2)]);
+}
+
+#[test]
+fn the_guard_counts_what_it_takes_off_for_another_reason_than_the_edit() {
+    let old = view(&pair("{hub: {a: string, n: integer}, spoke: {a: string}}").plan(), "{a: x, n: 1}");
+    let without_field = pair("{hub: {a: string}, spoke: {a: string}}").plan();
+    let (guarded, dropped) = without_field.guard_counting(&old, &with_spec(&old, "{a: y}"), false);
+    assert_eq!((preserved(&guarded), causes(dropped)), (vec![], vec![("schema", 1)]));
+}
+
+#[test]
+fn a_map_that_passes_through_a_version_leaves_it_the_keys_that_it_names() {
+    let [map, named] = ["{spec: {m: {'*': string}}}", "{spec: {m: {a: string}}}"].map(yaml);
+    let rules = yaml("{hubVersion: v2, preservation: Annotations, spokes: [{version: v1}, {version: v3}]}");
+    let schemas = versions(&[("v2", &named), ("v1", &map), ("v3", &map)]);
+    let plan = plan(analyze(&serde_json::from_value(rules).unwrap(), &schemas));
+    let stored = plan.convert_value(&widget(SPOKE, &yaml("{m: {a: x, b: y}}")), HUB).unwrap();
+    assert_eq!(stored["spec"], yaml("{m: {a: x}}"));
+    assert_eq!(plan.convert_value(&stored, SPOKE).unwrap()["spec"], yaml("{m: {a: x, b: y}}"));
 }
