@@ -1,5 +1,6 @@
 //! What analysis has to say about a config.
 
+use std::cell::Cell;
 use std::fmt;
 
 use serde::Serialize;
@@ -78,6 +79,10 @@ codes! {
     FoldedFields,
     /// The storage version lacks fields, so stored objects keep them in annotations.
     KeptInStorage,
+    /// Compiling the config as a whole takes too much work or memory.
+    OverBudget,
+    /// A schema has a pattern that is too large to run, so it is not checked here.
+    UnusablePattern,
 }
 
 impl fmt::Display for Code {
@@ -176,6 +181,10 @@ impl Note {
         Self::new(Level::Warning, code, message, remedy)
     }
 
+    pub fn bytes(&self) -> usize {
+        self.message.len() + self.remedy.len()
+    }
+
     pub fn about(mut self, path: &impl ToString) -> Self {
         self.path = Some(path.to_string());
         self
@@ -223,16 +232,32 @@ pub fn closest_match<'c>(typed: &str, candidates: impl IntoIterator<Item = &'c s
         .map(|(_, candidate)| candidate)
 }
 
+/// For all the suggestions of one analysis. Thousands of misspelt names among thousands of fields would take minutes.
+const MAX_COMPARISONS: usize = 50_000;
+
+thread_local! {
+    static COMPARISONS_LEFT: Cell<usize> = const { Cell::new(MAX_COMPARISONS) };
+}
+
+/// Marks the start of an analysis.
+pub(crate) fn renew_suggestions() {
+    COMPARISONS_LEFT.set(MAX_COMPARISONS);
+}
+
 /// A remedy that names the closest candidate, or else lists the first few.
 pub(crate) fn suggest<'c>(typed: &str, candidates: impl IntoIterator<Item = &'c str> + Clone) -> String {
     const SHOWN: usize = 8;
-    if let Some(closest) = closest_match(typed, candidates.clone()) {
+    let all = candidates.clone().into_iter();
+    let count = all.size_hint().1.filter(|most| *most == all.size_hint().0).unwrap_or_else(|| all.count());
+    let left = COMPARISONS_LEFT.get().checked_sub(count);
+    COMPARISONS_LEFT.set(left.unwrap_or_default());
+    if let Some(closest) = left.and_then(|_| closest_match(typed, candidates.clone())) {
         return format!("did you mean `{closest}`?");
     }
-    let all: Vec<&str> = candidates.into_iter().collect();
-    match all.len() {
+    let all: Vec<&str> = candidates.into_iter().take(SHOWN).collect();
+    match count {
         0 => "there is none to choose from".to_owned(),
         1..=SHOWN => format!("use one of {}", all.join(", ")),
-        count => format!("use one of {} or {} more", all[..SHOWN].join(", "), count - SHOWN),
+        count => format!("use one of {} or {} more", all.join(", "), count - SHOWN),
     }
 }

@@ -6,6 +6,7 @@
 //! This crate does no I/O and knows nothing of a cluster.
 
 mod analysis;
+mod budget;
 mod document;
 mod finding;
 mod language;
@@ -17,7 +18,10 @@ mod side;
 mod strategies;
 mod values;
 
-pub use analysis::{Analysis, Lossless, RuleReport, SpokeReport, analyze, check_structure, plan_for_live};
+pub use analysis::{
+    Analysis, Lossless, RuleReport, SpokeReport, analyze, analyze_wired, check_structure, plan_for_live,
+};
+pub use budget::Allowance;
 pub use document::RawJson;
 pub use finding::{Code, Finding, Severity, closest_match};
 pub use language::{ListKeys, Preservation, Rule, RuleSet, Rules, Spoke, Strategy, UnmappedFieldPolicy};

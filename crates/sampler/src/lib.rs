@@ -50,7 +50,9 @@ impl Sampler {
 
 /// Whether a node has `apiVersion`, `kind` and `metadata` as the apiserver defines them.
 fn is_resource(schema: &Schema) -> bool {
-    RESOURCE_FIELDS.iter().all(|field| schema.properties.contains_key(*field)) && schema.properties["metadata"].open
+    schema.is_embedded_resource()
+        || (RESOURCE_FIELDS.iter().all(|field| schema.properties.contains_key(*field))
+            && schema.properties["metadata"].open)
 }
 
 const RESOURCE_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];

@@ -40,18 +40,26 @@ const AWKWARD: &[&str] = &[
 ];
 
 const FORMATS: &[(&str, &[&str])] = &[
-    ("byte", &["", "b2Fr", "ZWxtcw==", "/+8="]),
+    ("bsonobjectid", &["0123456789abcdef01234567"]),
+    ("byte", &["b2Fr", "ZWxtcw==", "/+8="]),
     ("cidr", &["192.0.2.0/24", "2001:db8::/32"]),
     ("date", &["2024-02-29", "1999-12-31"]),
     ("date-time", &["2024-02-29T12:00:00Z", "1999-12-31T23:59:59Z", "2031-06-01T08:30:00.5+02:00"]),
     ("duration", DURATIONS),
     ("email", &["oak@example.test"]),
+    ("hexcolor", &["#0a3", "#00AA33"]),
     ("hostname", &["example.test", "oak.example.test"]),
     ("ipv4", &["192.0.2.1", "198.51.100.255"]),
     ("ipv6", &["2001:db8::1", "::1"]),
+    ("k8s-long-name", &["oak.example.test"]),
+    ("k8s-short-name", WORDS),
     ("mac", &["00:00:5e:00:53:01"]),
+    ("ssn", &["000-00-0000"]),
     ("uri", &["https://example.test/a?b=c"]),
     ("uuid", &["3f2b8c1e-5a47-4d09-9b6e-0c7d1e2f3a4b", "00000000-0000-4000-8000-000000000000"]),
+    ("uuid3", &["00000000-0000-3000-8000-000000000000"]),
+    ("uuid4", &["00000000-0000-4000-8000-000000000000"]),
+    ("uuid5", &["00000000-0000-5000-8000-000000000000"]),
 ];
 
 /// Go's types for durations and quantities leave no mark in a schema, but the field's name often tells.
@@ -61,7 +69,10 @@ const BY_NAME: &[(&[&str], &[&str])] = &[
 ];
 
 pub(crate) fn text(schema: &Schema, field: &str, rng: &mut Rng) -> String {
-    if let Some((_, examples)) = FORMATS.iter().find(|(format, _)| schema.format.as_deref() == Some(format)) {
+    if let Some((_, examples)) = FORMATS
+        .iter()
+        .find(|(format, _)| schema.format.as_ref().is_some_and(|own| own.replace('-', "") == format.replace('-', "")))
+    {
         return (*pick(rng, examples)).to_owned();
     }
     let (least, most) = size_range(schema);

@@ -46,6 +46,7 @@ pub(super) struct Claim {
 
 impl Claim {
     fn can_meet(&self, other: &Self) -> bool {
+        crate::budget::spend(1).ok();
         self.usage != Use::Appends
             && other.usage != Use::Appends
             && !self.premises.iter().any(|premise| other.premises.iter().any(|other| premise.excludes(other)))

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::claims::Premise;
 use super::lowering::Lowering;
+use crate::budget;
 use crate::finding::{Code, Note, Place};
 use crate::language::When;
 use crate::plan::condition::{Branch, Choice, Test};
@@ -29,6 +30,7 @@ impl Lowering<'_> {
     }
 
     pub fn expression(&mut self, parameter: &str, source: &str, schema: &Arc<Schema>) -> Option<Arc<Expression>> {
+        budget::spend(budget::PROGRAM + source.len() * budget::PROGRAM_BYTE).ok()?;
         Expression::compile(source, schema).map(Arc::new).map_err(|note| self.report(parameter, note)).ok()
     }
 

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::finding::{Code, Note};
 use crate::path::Path;
-use crate::schema::{Bound, ListType, Schema};
+use crate::schema::{Bound, ListType, Schema, quote_values};
 use crate::side::{Pair, Side};
 
 pub(super) fn compare(
@@ -50,7 +50,7 @@ fn rejections(source: &Schema, target: &Schema) -> Vec<String> {
     if !source.enumeration.is_empty() {
         let rejected: Vec<Value> =
             source.enumeration.iter().filter(|value| !target.validate(value).is_empty()).cloned().collect();
-        return if rejected.is_empty() { Vec::new() } else { vec![format!("the values {}", Value::from(rejected))] };
+        return if rejected.is_empty() { Vec::new() } else { vec![format!("the values {}", quote_values(&rejected))] };
     }
     let tighter = |own: Option<Bound>, other: Option<Bound>, sign: f64| {
         let rank = |bound: Bound| (bound.value * sign, bound.exclusive);
@@ -61,8 +61,7 @@ fn rejections(source: &Schema, target: &Schema) -> Vec<String> {
         new(&source.format, &target.format).filter(|format| !matches!(format.as_str(), "int64" | "float" | "double"));
     let must_be_unique = target.list_type != ListType::Atomic && target.list_type != source.list_type;
     [
-        (!target.enumeration.is_empty())
-            .then(|| format!("values other than {}", Value::from(target.enumeration.clone()))),
+        (!target.enumeration.is_empty()).then(|| format!("values other than {}", quote_values(&target.enumeration))),
         tighter(source.minimum, target.minimum, 1.0).map(|bound| format!("values under the minimum of {bound}")),
         tighter(source.maximum, target.maximum, -1.0).map(|bound| format!("values over the maximum of {bound}")),
         target.min_size.filter(|min| *min > source.min_size.unwrap_or(0)).map(|min| format!("a size under {min}")),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::claims::{Claims, Use};
 use super::constraints;
 use super::ledger::{Gap, GapKind, Ledger, Requirement};
+use crate::budget;
 use crate::finding::Place;
 use crate::path::Path;
 use crate::plan::carry::{Carry, Fields, WhenEmpty};
@@ -33,6 +34,9 @@ pub(super) struct Walk<'w> {
 
 impl Walk<'_> {
     pub fn carry(&mut self, path: &Path, source: &Arc<Schema>, target: Option<&Arc<Schema>>, depth: Depth) -> Carry {
+        if budget::spend(budget::FIELD + path.len()).is_err() {
+            return Carry::Copy;
+        }
         match self.claims[self.from].usage(path) {
             Some(Use::Drops) if !self.is_metadata_slot(path) => return Carry::Drop,
             Some(_) => return Carry::Moved,
@@ -50,16 +54,18 @@ impl Walk<'_> {
             return Carry::Copy;
         }
 
-        let depth = if surface_kind(source) == surface_kind(target) && source.kind != target.kind {
-            Depth::Deep
-        } else {
-            depth
-        };
+        let seems_alike = surface_kind(source) == surface_kind(target) && source.kind != target.kind;
+        let is_implicit = |schema: &Schema| schema.is_object_meta || schema.is_hollow;
+        let depth = if seems_alike || is_implicit(source) || is_implicit(target) { Depth::Deep } else { depth };
         if source.kind != target.kind && depth == Depth::Surface && !self.preserved && !has_claims {
             self.gap(path, GapKind::OtherType(source.kind, target.kind), depth);
             return Carry::Drop;
         }
         let mut carry = self.carry_inside(path, source, target, depth);
+        if target.is_object_meta && !source.is_object_meta {
+            self.gap(path, GapKind::Metadata, depth);
+            carry = Carry::Metadata(Box::new(carry));
+        }
         if !target.kind.holds(source.kind) {
             self.gap(path, GapKind::OtherType(source.kind, target.kind), depth);
             if self.preserved {
@@ -83,17 +89,26 @@ impl Walk<'_> {
                 self.ledger.report(self.place, note);
             }
         }
+        let items =
+            |this: &mut Self| Carry::items(this.carry(&path.each(), source.item(), Some(target.item()), Depth::Deep));
         match (source.kind, target.kind) {
-            (Kind::Array, Kind::Array | Kind::Any) | (Kind::Any, Kind::Array) => {
-                Carry::items(self.carry(&path.each(), source.item(), Some(target.item()), Depth::Deep))
+            (Kind::Any, _) if target.is_hollow && !source.is_hollow => {
+                self.gap(&path.each(), GapKind::NoPlace(None), Depth::Deep);
+                Carry::Hollow
             }
+            (Kind::Array, Kind::Array | Kind::Any) | (Kind::Any, Kind::Array) => items(self),
             (Kind::Object | Kind::Any, Kind::Object | Kind::Any) => {
                 let when_empty = match target.min_size {
                     _ if path.is_empty() || path.last().is_some_and(|key| key == crate::path::EACH) => WhenEmpty::Keep,
                     Some(1..) => WhenEmpty::VanishIfEmptied,
                     _ => WhenEmpty::VanishIfMovedOut,
                 };
-                self.carry_fields(path, source, target, depth, when_empty)
+                let fields = self.carry_fields(path, source, target, depth, when_empty);
+                if source.kind == Kind::Any && target.kind == Kind::Any && target.items.is_some() {
+                    Carry::FieldsOrItems(Box::new([fields, items(self)]))
+                } else {
+                    fields
+                }
             }
             _ => Carry::Copy,
         }

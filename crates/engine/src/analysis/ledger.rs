@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::coverage::Depth;
+use crate::budget;
 use crate::finding::{Code, Finding, Level, Note, Place};
 use crate::language::UnmappedFieldPolicy;
 use crate::path::{EACH, Path};
@@ -28,6 +29,8 @@ pub(super) enum GapKind {
     /// With the field's combinator, if it has one.
     NoPlace(Option<&'static str>),
     OtherType(Kind, Kind),
+    /// The other version has an embedded resource's metadata there.
+    Metadata,
     Null,
 }
 
@@ -62,7 +65,9 @@ pub(super) struct Ledger {
 
 impl Ledger {
     pub fn report(&mut self, place: &Place, note: Note) {
-        self.findings.push(note.at(place, self.strict));
+        if budget::spend(budget::FINDING + note.bytes() / budget::BYTES_PER_UNIT).is_ok() {
+            self.findings.push(note.at(place, self.strict));
+        }
     }
 
     /// Turns gaps and requirements into findings, and returns the uncovered fields.
@@ -73,7 +78,7 @@ impl Ledger {
         gaps.sort_by(|a, b| (a.side, &a.path).cmp(&(b.side, &b.path)));
         for gap in gaps {
             let path = without_each(&gap.path);
-            if !matches!(gap.kind, GapKind::Null) {
+            if !matches!(gap.kind, GapKind::Null | GapKind::Metadata) {
                 uncovered[gap.side].insert(path.to_string());
             }
             if !gap.preserved {
@@ -114,6 +119,11 @@ impl Ledger {
                 let message = format!("{field} is {own_kind}, but {other_kind} in {other}, and no rule converts it");
                 (Code::UncoveredField, message, "add a rule for it, such as TypeCoerce")
             }
+            GapKind::Metadata => (
+                Code::InexactRoundTrip,
+                format!("{field} is an embedded resource's metadata in {other}, which drops empty and unknown fields"),
+                "make both embedded resources",
+            ),
             GapKind::Null => (
                 Code::InexactRoundTrip,
                 format!("{field} may be null, which {other} cannot hold"),

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::lowering::Lowering;
+use crate::budget;
 use crate::finding::{Code, Note, Place};
 
 pub(super) const MAX_SPOKES: usize = 64;
@@ -27,6 +28,7 @@ impl Lowering<'_> {
     /// Counts a rule, and returns whether it may be lowered.
     pub(super) fn admit_rule(&mut self, place: &Place) -> bool {
         self.written_out.rules += 1;
+        self.written_out.is_over |= budget::spend(budget::RULE).is_err();
         if self.written_out.rules > MAX_RULES || self.rule.depth > MAX_NESTING {
             self.give_up(place, &format!("there are over {MAX_RULES} rules or {MAX_NESTING} levels of them"));
         }
@@ -36,6 +38,7 @@ impl Lowering<'_> {
     /// Counts the text of a rule set, or a path, and returns whether it may be used.
     pub(super) fn admit_bytes(&mut self, bytes: usize) -> bool {
         self.written_out.bytes += bytes;
+        self.written_out.is_over |= budget::spend(bytes / budget::BYTES_PER_UNIT).is_err();
         if self.written_out.bytes > MAX_MIB << 20 {
             self.give_up(&self.rule.place.clone(), &format!("the rules and their paths take over {MAX_MIB} MiB"));
         }

@@ -245,6 +245,20 @@ impl<'r> Lowering<'r> {
         self.convey(fields, from, Carry::Copy, Some(codec));
     }
 
+    /// For a rule that cannot know what to do with a field declared inside `field` after it was checked. A field of the
+    /// same name among `counterparts` gives that a place.
+    pub fn refuse_newly_declared<'f>(&mut self, field: &Field, counterparts: impl Iterator<Item = &'f Field>) {
+        let mut paths = field.schema.newly_declared_paths(&field.path);
+        if self.is_preserved() || paths.is_empty() {
+            return;
+        }
+        let placed: Vec<_> = counterparts.flat_map(|other| other.schema.newly_declared_paths(&other.path)).collect();
+        paths.retain(|path| placed.iter().all(|other| other.last() != path.last()));
+        for path in paths {
+            self.step(field.side, Action::RefuseToStore { path });
+        }
+    }
+
     /// Adds a step that reads a claimed field and writes nothing, so that the rule shows as having acted.
     pub fn discard(&mut self, field: &Field) {
         let action = self.moving(field, field, Carry::Drop, None);

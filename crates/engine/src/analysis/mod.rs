@@ -32,7 +32,8 @@ pub use report::{Analysis, Lossless, RuleReport, SpokeReport};
 use routes::{kept_in_storage, lossless_from_hub, lossy_storage, preserved_elsewhere};
 pub use structure::check_structure;
 
-use crate::finding::{Code, Finding, Note, Place, suggest};
+use crate::budget::{self, Allowance};
+use crate::finding::{Code, Finding, Level, Note, Place, suggest};
 use crate::language::Rules;
 use crate::path::Path;
 use crate::plan::{Plan, Preserving, Version};
@@ -42,6 +43,31 @@ use crate::side::Pair;
 
 /// Checks rules against schemas, reporting every problem that it finds.
 pub fn analyze(rules: &Rules, schemas: &Schemas) -> Analysis {
+    let (analysis, shortage) = budget::within(&mut { Allowance::CONFIG }, || analyze_at_any_cost(rules, schemas));
+    if shortage.is_none() {
+        return analysis;
+    }
+    // What was found after the work ran out may be wrong. The limits of one spoke say more, where one was passed.
+    let limits = analysis.findings.into_iter().filter(|finding| finding.code == Code::LimitExceeded);
+    Analysis { findings: limits.chain([over_budget(Level::Error)]).collect(), spokes: Vec::new(), plan: None }
+}
+
+/// [`analyze`] for rules that are in use already. They may be over the budget for a config, which is then a warning.
+pub fn analyze_wired(rules: &Rules, schemas: &Schemas) -> Analysis {
+    let mut allowance = Allowance::UNLIMITED;
+    let (mut analysis, _) = budget::within(&mut allowance, || analyze_at_any_cost(rules, schemas));
+    let is_over = Allowance::UNLIMITED.work - allowance.work > Allowance::CONFIG.work;
+    analysis.findings.extend(is_over.then(|| over_budget(Level::Warning)));
+    analysis
+}
+
+fn over_budget(level: Level) -> Finding {
+    let message = format!("compiling the config takes over {} units of work", Allowance::CONFIG.work);
+    let remedy = "use fewer or smaller patterns, templates and expressions, and include rule sets in fewer places";
+    Note::new(level, Code::OverBudget, message, remedy).at(&Place::default(), false)
+}
+
+fn analyze_at_any_cost(rules: &Rules, schemas: &Schemas) -> Analysis {
     let (mut analysis, plan) = compile(rules, schemas);
     analysis.plan = plan.filter(|_| analysis.errors().next().is_none());
     analysis
@@ -53,8 +79,9 @@ pub fn analyze(rules: &Rules, schemas: &Schemas) -> Analysis {
 /// newly declared field that has no place in the destination is preserved or, on the way to storage, refused.
 /// `None` if the rules fit neither.
 pub fn plan_for_live(rules: &Rules, checked: &Schemas, live: &Schemas) -> Option<Plan> {
-    analyze(rules, &live.marked_against(checked)).plan.or_else(|| {
-        analyze(rules, checked).plan?;
+    analyze_wired(rules, &live.marked_against(checked)).plan.or_else(|| {
+        // A later release may find flaws that the one which checked the rules did not.
+        analyze_wired(&Rules { strict: false, ..rules.clone() }, checked).plan?;
         let mut plan = compile(rules, &checked.extended_by(live)).1?;
         note_removed_fields(&mut plan, checked, live);
         Some(plan)
@@ -125,6 +152,14 @@ fn lower(rules: &Rules, schemas: &Schemas, findings: &mut Vec<Finding>) -> (Vec<
     };
     let names = || [&rules.hub_version].into_iter().chain(rules.spokes.iter().map(|spoke| &spoke.version));
     let mut versions: Vec<Option<Version>> = names().map(|name| version(name)).collect();
+    for version in versions.iter().flatten() {
+        version.schema.find_unusable_patterns(&Path::default(), &mut |path| {
+            let message =
+                format!("the pattern of {path} in {} cannot be run, so any text passes it here", version.name);
+            let note = Note::warning(Code::UnusablePattern, message, "correct it, or repeat less in it");
+            findings.push(note.about(path).at(&Place::default(), false));
+        });
+    }
     let mut spokes = Vec::new();
     for (index, spoke) in rules.spokes.iter().enumerate() {
         let place = Place::of_spoke(index, &spoke.version);

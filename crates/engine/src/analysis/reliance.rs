@@ -1,5 +1,6 @@
 //! Notes, for preservation, which rules decide the fate of each field.
 
+use super::Field;
 use super::lowering::{Current, Lowering};
 use super::partial::has_several_leaves;
 use crate::finding::Place;
@@ -26,6 +27,12 @@ impl Lowering<'_> {
             sum.include(Checksum::default().then(&serde_json::to_string(&rule).expect("rules always serialise")));
         }
         sum
+    }
+
+    pub fn note_reference(&mut self, field: &Field) {
+        if self.rules.preservation.is_on() {
+            self.ledger.reliance[field.side].at(&field.full).is_reference = true;
+        }
     }
 
     /// `reads` start at the present scope.

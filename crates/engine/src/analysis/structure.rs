@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 
 use super::limits::{MAX_NESTING, MAX_SPOKES};
-use crate::finding::{Code, Finding, Note, Place, suggest};
+use crate::finding::{Code, Finding, Note, Place, renew_suggestions, suggest};
 use crate::language::{NestedRules, Rule, Rules, Strategy, UnmappedFieldPolicy};
 
 /// Finds what is wrong with a config whatever its target looks like.
 pub fn check_structure(rules: &Rules) -> Vec<Finding> {
+    renew_suggestions();
     let mut checker = Checker { rules, findings: Vec::new() };
     checker.config();
     checker.findings

@@ -16,12 +16,14 @@ use std::sync::Arc;
 pub(crate) use keyed::Keyed;
 pub(crate) use parse::parse_resource;
 pub use raw::RawJson;
+pub(crate) use raw::is_nested_deeper_than;
 use serde_json::Value;
 pub(crate) use shape::Shape;
 pub(crate) use tag::{Tag, Tags};
 pub(crate) use text::is_same_text;
 use text::{quote, unquote};
 
+use crate::budget;
 use crate::path::EACH;
 use crate::plan::Fault;
 use crate::schema::Kind;
@@ -70,6 +72,9 @@ pub(crate) enum Identity {
 
 /// Past this many fields, a search by halves is tried first.
 const FEW_FIELDS: usize = 24;
+const FIELDS_SCANNED_PER_UNIT: usize = 50;
+/// What a parsed object takes beyond its fields.
+const PARSED_OBJECT_BYTES: usize = 256;
 /// A `Value` is walked and dropped by recursion. This is serde_json's limit too.
 const MAX_VALUE_DEPTH: usize = 127;
 
@@ -84,10 +89,11 @@ impl<'a> Object<'a> {
 
     fn position(&self, key: &str) -> Option<usize> {
         // The apiserver sorts keys, but nothing promises it, so only a hit can be believed.
-        if self.fields.len() > FEW_FIELDS
-            && let Ok(position) = self.fields.binary_search_by(|(name, _)| (**name).cmp(key))
-        {
-            return Some(position);
+        if self.fields.len() > FEW_FIELDS {
+            if let Ok(position) = self.fields.binary_search_by(|(name, _)| (**name).cmp(key)) {
+                return Some(position);
+            }
+            budget::spend(self.fields.len() / FIELDS_SCANNED_PER_UNIT).ok();
         }
         self.fields.iter().position(|(name, _)| is_same_text(name, key))
     }
@@ -122,6 +128,7 @@ impl<'a> Object<'a> {
     pub fn slot(&mut self, key: impl Into<Cow<'a, str>>) -> &mut Node<'a> {
         let key = key.into();
         let position = self.position(&key).unwrap_or_else(|| {
+            budget::occupy(budget::VALUE_BYTES + key.len()).ok();
             self.fields.push((key, Node::NULL));
             self.fields.len() - 1
         });
@@ -145,13 +152,30 @@ impl<'a> Node<'a> {
     pub const NULL: Self = Self::Json(Cow::Borrowed("null"));
 
     pub fn from_value(value: &Value) -> Self {
-        Self::Json(print(value).into())
+        Self::made(print(value))
+    }
+
+    /// Past the budget nothing more is kept.
+    fn made(json: String) -> Self {
+        budget::spend(json.len() / budget::BYTES_PER_UNIT).ok();
+        if budget::occupy(json.len()).is_ok() { Self::Json(json.into()) } else { Self::NULL }
+    }
+
+    /// About the memory that a copy of it takes once it is written out.
+    pub fn weight(&self) -> usize {
+        match self {
+            Self::Json(text) => text.len(),
+            Self::Object(object) => {
+                object.fields.iter().map(|(key, field)| budget::VALUE_BYTES + key.len() + field.weight()).sum()
+            }
+            Self::List(list) => list.items.iter().map(|item| budget::VALUE_BYTES + item.weight()).sum(),
+        }
     }
 
     pub fn string(text: &str) -> Self {
         let mut json = Vec::with_capacity(text.len() + text.len().min(1024) + 2);
         quote(text, &mut json);
-        Self::Json(String::from_utf8(json).expect("JSON is text").into())
+        Self::made(String::from_utf8(json).expect("JSON is text"))
     }
 
     pub fn implied_object() -> Self {
@@ -290,7 +314,7 @@ impl<'a> Node<'a> {
     }
 
     pub fn to_value(&self) -> Result<Value, Fault> {
-        self.to_value_within(MAX_VALUE_DEPTH)
+        budget::borrowing(|| self.to_value_within(MAX_VALUE_DEPTH))
             .ok_or_else(|| Fault::new("the value is nested over 128 levels deep, or is not representable"))
     }
 
@@ -300,8 +324,12 @@ impl<'a> Node<'a> {
             Self::Json(text) if text.starts_with(['{', '[']) => {
                 parse::open(text)?.to_value_within(levels.checked_sub(1)?)?
             }
-            Self::Json(text) => serde_json::from_str(text).ok()?,
+            Self::Json(text) => {
+                budget::spend(text.len() / budget::VALUE_BYTES).ok();
+                serde_json::from_str(text).ok()?
+            }
             Self::Object(object) => {
+                budget::occupy(PARSED_OBJECT_BYTES).ok()?;
                 let mut fields = serde_json::Map::new();
                 for (key, node) in &object.fields {
                     fields.insert(String::from(&**key), node.to_value_within(levels)?);

@@ -7,6 +7,11 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 
 use super::{List, Node, Object, RawJson, Shape, unquote};
+use crate::budget;
+
+const BYTES_PASSED_PER_UNIT: usize = 100;
+/// Only in a text this large can spare room in many small objects add up.
+const LARGE_TEXT: usize = 16 << 10;
 
 /// Parses a whole resource, if it is an object. `shape_for` is given the `apiVersion`, which the apiserver writes first.
 pub(crate) fn parse_resource<'a, 's>(
@@ -14,32 +19,53 @@ pub(crate) fn parse_resource<'a, 's>(
     shape_for: impl Fn(&str) -> Option<&'s Shape>,
 ) -> Option<Node<'a>> {
     let mut shape: Option<&Shape> = None;
-    let mut scanner = Scanner { text: json.text(), at: 0 };
+    let mut scanner = Scanner::new(json.text());
     (scanner.peek()? == b'{').then_some(())?;
-    scanner.object(|scanner, key| {
-        let node = scanner.value(|| shape?.field(key))?;
-        if key == "apiVersion" {
-            shape = node.as_str().and_then(|api_version| shape_for(&api_version));
-        }
-        Some(node)
-    })
+    scanner
+        .object(|scanner, key| {
+            let node = scanner.value(|| shape?.field(key))?;
+            if key == "apiVersion" {
+                shape = node.as_str().and_then(|api_version| shape_for(&api_version));
+            }
+            Some(node)
+        })
+        .filter(|_| scanner.settle())
 }
 
 /// Opens one level of text that is known to be JSON.
 pub(super) fn open(text: &str) -> Option<Node<'_>> {
     let shape = Shape::default();
-    Scanner { text, at: 0 }.value(|| Some(&shape))
+    let mut scanner = Scanner::new(text);
+    scanner.value(|| Some(&shape)).filter(|_| scanner.settle())
 }
 
 struct Scanner<'a> {
     text: &'a str,
     at: usize,
+    values: usize,
+    /// How many values the budget has memory for.
+    room: usize,
 }
 
 impl<'a> Scanner<'a> {
+    fn new(text: &'a str) -> Self {
+        Self { text, at: 0, values: 0, room: budget::bytes_left() / budget::VALUE_BYTES }
+    }
+
+    /// Charges for what it has opened, and returns whether that fits.
+    fn settle(&self) -> bool {
+        budget::spend(self.values + self.at / BYTES_PASSED_PER_UNIT).ok();
+        budget::occupy(self.values * budget::VALUE_BYTES).is_ok()
+    }
+
     /// Opens a container if there is a shape for it, and otherwise borrows the value's text.
     #[inline]
     fn value<'s>(&mut self, shape: impl FnOnce() -> Option<&'s Shape>) -> Option<Node<'a>> {
+        self.values += 1;
+        if self.values > self.room {
+            self.settle();
+            return None;
+        }
         let (first, start) = (self.peek()?, self.at);
         match first {
             b'"' => drop(self.pass_string()?),
@@ -70,6 +96,9 @@ impl<'a> Scanner<'a> {
         }
         if (bits.count_ones() as usize) < fields.len() {
             drop_repeated_keys(&mut fields);
+        }
+        if self.text.len() > LARGE_TEXT {
+            fields.shrink_to_fit();
         }
         self.at += 1;
         Some(Node::Object(Object { fields, ..Object::default() }))
@@ -203,7 +232,7 @@ mod tests {
             shape.open(&vec![EACH.to_owned(); rng.usize(..5)]);
             for text in [format!("{value}"), format!("{value:#}").replace('\n', " \t\r\n")] {
                 let expected: Value = serde_json::from_str(&text).unwrap();
-                let (node, mut written) = (Scanner { text: &text, at: 0 }.value(|| Some(&shape)).unwrap(), Vec::new());
+                let (node, mut written) = (Scanner::new(&text).value(|| Some(&shape)).unwrap(), Vec::new());
                 node.write(&mut written);
                 assert_eq!(node.to_value().ok().as_ref(), Some(&expected), "{text}");
                 assert_eq!(serde_json::from_slice::<Value>(&written).unwrap(), expected, "{text}");

@@ -35,25 +35,32 @@ impl<Text: AsRef<str>> RawJson<Text> {
     }
 
     pub(crate) fn is_deeper_than(&self, levels: usize) -> bool {
-        let (mut depth, mut in_string, mut is_escaped) = (0_usize, false, false);
-        self.get().len() > levels
-            && self.get().bytes().any(|byte| {
-                match byte {
-                    _ if std::mem::take(&mut is_escaped) => {}
-                    b'\\' => is_escaped = true,
-                    b'"' => in_string = !in_string,
-                    b'[' | b'{' if !in_string => depth += 1,
-                    b']' | b'}' if !in_string => depth -= 1,
-                    _ => {}
-                }
-                depth > levels
-            })
+        is_nested_deeper_than(self.get().as_bytes(), levels)
     }
 
     /// `None` if it is nested too deep, or holds a number or a string that a `Value` cannot.
     pub(crate) fn to_value(&self) -> Option<Value> {
         Node::Json(self.get().into()).to_value().ok()
     }
+}
+
+pub(crate) fn is_nested_deeper_than(json: &[u8], levels: usize) -> bool {
+    // Counting brackets is many times faster than following strings. `[` and `{` differ in one bit.
+    let opening = |chunk: &[u8]| usize::from(chunk.iter().map(|byte| u8::from(byte | 0x20 == b'{')).sum::<u8>());
+    let (mut depth, mut in_string, mut is_escaped) = (0_usize, false, false);
+    json.len() > 2 * levels
+        && json.chunks(u8::MAX.into()).map(opening).sum::<usize>() > levels
+        && json.iter().any(|byte| {
+            match byte {
+                _ if std::mem::take(&mut is_escaped) => {}
+                b'\\' => is_escaped = true,
+                b'"' => in_string = !in_string,
+                b'[' | b'{' if !in_string => depth += 1,
+                b']' | b'}' if !in_string => depth -= 1,
+                _ => {}
+            }
+            depth > levels
+        })
 }
 
 impl<'a> RawJson<&'a str> {

@@ -7,7 +7,11 @@ use super::scope::{Run, ScopeId};
 use super::{Failure, Fault};
 use crate::document::{Keyed, List, Node, Object};
 use crate::path::Path;
-use crate::schema::Kind;
+use crate::schema::{Kind, Malformed, coerce_metadata};
+
+pub(super) const NEWLY_DECLARED: &str = "the field was added to the schema after the rules were checked, and storing it \
+    would lose it; add a rule for it to the config, or turn on preservation";
+const MAX_HOLLOW_DEPTH: usize = 128;
 
 #[derive(Debug)]
 pub(crate) enum Carry {
@@ -23,6 +27,12 @@ pub(crate) enum Carry {
     NotNull(Box<Carry>),
     Fields(Box<Fields>),
     Items(Box<Carry>),
+    /// For a value without a type: the one if it is an object, the other if it is a list.
+    FieldsOrItems(Box<[Carry; 2]>),
+    /// Every object in it is emptied.
+    Hollow,
+    /// It is carried, and then becomes the metadata of an embedded resource.
+    Metadata(Box<Carry>),
     /// Leaves out the items, or map values, that fail the test, and then carries what is left.
     Filtered(Box<(Test, Carry)>),
     /// Nested rules apply.
@@ -84,7 +94,7 @@ impl Carry {
 
     pub fn fields_mut(&mut self) -> Option<&mut Fields> {
         match self {
-            Self::IfKind(_, inner) | Self::NotNull(inner) => inner.fields_mut(),
+            Self::IfKind(_, inner) | Self::NotNull(inner) | Self::Metadata(inner) => inner.fields_mut(),
             Self::Fields(fields) => Some(fields),
             _ => None,
         }
@@ -106,11 +116,7 @@ impl Carry {
             Self::Copy => Fate::Kept,
             Self::Moved => Fate::Moved,
             Self::DropUnlessStoring if run.pass.storing => {
-                return Err(Fault::new(
-                    "the field was added to the schema after the rules were checked, and storing it would lose it; \
-                     add a rule for it to the config, or turn on preservation",
-                )
-                .into());
+                return Err(Fault::new(NEWLY_DECLARED).into());
             }
             Self::IfKind(wanted, inner) if node.kind().is_none_or(|kind| wanted.holds(kind)) => {
                 inner.apply(node, run)?
@@ -119,6 +125,18 @@ impl Carry {
             Self::Drop | Self::DropUnlessStoring | Self::IfKind(..) | Self::NotNull(_) => Fate::Dropped,
             Self::Fields(fields) => node.as_object().map_or(Ok(Fate::Kept), |object| fields.apply(object, run))?,
             Self::Items(each) => node.as_list().map_or(Ok(Fate::Kept), |list| each.apply_to_items(list, run))?,
+            Self::FieldsOrItems(either) => either[usize::from(node.kind() == Some(Kind::Array))].apply(node, run)?,
+            Self::Hollow => {
+                empty_objects(node, MAX_HOLLOW_DEPTH)?;
+                Fate::Kept
+            }
+            Self::Metadata(inner) => {
+                let fate = inner.apply(node, run)?;
+                let mut metadata = node.to_value()?;
+                coerce_metadata(&mut metadata, Malformed::Dropped);
+                *node = Node::from_value(&metadata);
+                fate
+            }
             Self::Filtered(filtered) => {
                 let (test, rest) = &**filtered;
                 if let Some(list) = node.as_list() {
@@ -172,6 +190,17 @@ impl Fields {
             WhenEmpty::VanishIfEmptied | WhenEmpty::Vanish => Fate::Dropped,
         })
     }
+}
+
+fn empty_objects(node: &mut Node<'_>, levels: usize) -> Result<(), Fault> {
+    if let Some(object) = node.as_object() {
+        object.fields.clear();
+    } else if let Some(list) = node.as_list() {
+        let levels = levels.checked_sub(1).ok_or_else(|| Fault::new("its lists are nested over 128 levels deep"))?;
+        list.open_items();
+        list.items.iter_mut().try_for_each(|item| empty_objects(item, levels))?;
+    }
+    Ok(())
 }
 
 fn try_retain<T>(

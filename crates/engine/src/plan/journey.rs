@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::scope::Tally;
 use super::{Failure, Fault, Hop, Log, Outcome, Pass, Plan};
 use crate::document::Node;
-use crate::preservation::{Layout, Tour, mark_incomplete};
+use crate::preservation::{Layout, Tour, mark_incomplete, take_ours};
 use crate::side::Side;
 
 pub(crate) struct Journey<'p, 't> {
@@ -51,6 +51,20 @@ impl<'p, 't> Journey<'p, 't> {
         let written = tour.finish(object);
         self.outcome.preserved = written.and_then(|count| count.try_into().ok()).unwrap_or_default();
         Ok(if written.is_some() { Arrival::Whole } else { Arrival::Overflowing })
+    }
+
+    /// Whatever a rule cannot convert is left out.
+    pub(super) fn travel_without_kept_data(
+        &mut self,
+        object: &mut Node<'p>,
+        (from, to): (usize, usize),
+    ) -> Result<(), Box<Failure>> {
+        let (plan, namespace) = (self.plan, object.find(&["metadata", "namespace"]).cloned());
+        let pass = Pass { namespace: namespace.as_ref(), storing: false, rehearsal: true, for_apiserver: false };
+        take_ours(object);
+        plan.hops(from, to)
+            .into_iter()
+            .try_for_each(|hop| self.count(Some(hop), |tally| plan.leg(hop).run(object, pass, tally)))
     }
 
     /// Deals with an object whose preserved data does not fit: it may be read, but never stored.

@@ -4,6 +4,7 @@ use super::Failure;
 use super::carry::Carry;
 use super::scope::{Run, Scope, ScopeId, Tally};
 use super::step::{Action, Move};
+use crate::budget;
 use crate::document::{Node, Shape};
 use crate::path::{EACH, Path};
 use crate::preservation::Reliance;
@@ -42,6 +43,7 @@ impl Leg {
     }
 
     pub fn run<'a>(&'a self, object: &mut Node<'a>, pass: Pass<'a, '_>, tally: &mut Tally) -> Result<(), Box<Failure>> {
+        budget::begin_pass();
         Run { scopes: &self.scopes, pass, depth: 0, tally }.scope(0, object).map(drop)
     }
 }
@@ -75,7 +77,7 @@ impl Opener<'_> {
     fn carry(&mut self, carry: &Carry, path: &[String], shape: &mut Shape) {
         let each = [EACH.to_owned()];
         match carry {
-            Carry::IfKind(_, inner) | Carry::NotNull(inner) => self.carry(inner, path, shape),
+            Carry::IfKind(_, inner) | Carry::NotNull(inner) | Carry::Metadata(inner) => self.carry(inner, path, shape),
             Carry::Filtered(filtered) => self.carry(&filtered.1, path, shape),
             Carry::Items(inner) => self.carry(inner, &each, shape.open(path)),
             Carry::Fields(fields) => {
@@ -86,7 +88,13 @@ impl Opener<'_> {
                 self.carry(&fields.others, &each, shape);
             }
             Carry::Scope(id) if self.scopes[*id].expects == Kind::Object => self.scope(*id, shape.open(path)),
-            Carry::Copy | Carry::Drop | Carry::Moved | Carry::DropUnlessStoring | Carry::Scope(_) => {}
+            Carry::Copy
+            | Carry::Drop
+            | Carry::Moved
+            | Carry::DropUnlessStoring
+            | Carry::Scope(_)
+            | Carry::FieldsOrItems(_)
+            | Carry::Hollow => {}
         }
     }
 }

@@ -1,26 +1,29 @@
 //! Compiled rules, and the conversion of one object along the route between two versions.
 
+mod attempts;
 pub(crate) mod carry;
 pub(crate) mod condition;
 mod error;
 mod journey;
 mod leg;
+mod reply;
 pub(crate) mod scope;
 pub(crate) mod step;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use attempts::Request;
 pub use error::{ConvertError, RuleFault};
 pub(crate) use error::{Failure, Fault};
-use journey::Arrival;
 pub(crate) use journey::Journey;
 pub(crate) use leg::{Leg, Pass};
 use serde_json::Value;
 
+use crate::budget::Allowance;
 use crate::document::{Node, RawJson, parse_resource, parse_value};
 use crate::path::{EACH, Path};
-use crate::preservation::{DropCause, Dropped, KnownDefaults, Layout, Segment};
+use crate::preservation::{DropCause, Dropped, KnownDefaults, Segment};
 use crate::schema::Schema;
 use crate::side::{Pair, Side};
 
@@ -104,7 +107,7 @@ pub struct Outcome<'p> {
     /// Preserved-field annotations that were corrupt, were another object's, did not fit the schema, or were
     /// left untried after an edit that clashed with very many.
     pub discarded: u32,
-    /// What the result hides did not fit in its annotations. It is marked, and cannot be converted again.
+    /// What the result hides did not fit in its annotations, or it was over its budget. It is marked, and cannot be converted again.
     pub incomplete: bool,
     /// Every kept value that was given up, other than for a client's edit.
     pub dropped: Dropped,
@@ -212,7 +215,7 @@ impl Plan {
         desired_api_version: &str,
         out: &mut Vec<u8>,
     ) -> Result<Outcome<'_>, ConvertError> {
-        self.convert_text(object.into(), desired_api_version, out, Use::Conversion, None)
+        self.convert_text(Request { text: object.into(), desired_api_version, usage: Use::Conversion }, out, None)
     }
 
     /// [`Self::convert_raw`] for a conversion webhook. It also recognises the objects that server-side apply sends, and
@@ -223,7 +226,19 @@ impl Plan {
         desired_api_version: &str,
         out: &mut Vec<u8>,
     ) -> Result<Outcome<'_>, ConvertError> {
-        self.convert_text(object.into(), desired_api_version, out, Use::Apiserver, None)
+        self.convert_text(Request { text: object.into(), desired_api_version, usage: Use::Apiserver }, out, None)
+    }
+
+    /// [`Self::convert_for_apiserver`] if it can be done within an allowance below [`Allowance::OBJECT`], and otherwise
+    /// `None`. The work is taken off the allowance. A server can so try cheaply before it sets a conversion apart.
+    pub fn convert_within<'a>(
+        &self,
+        object: impl Into<RawJson<&'a str>>,
+        desired_api_version: &str,
+        out: &mut Vec<u8>,
+        allowance: &mut Allowance,
+    ) -> Option<Result<Outcome<'_>, ConvertError>> {
+        self.try_text(Request { text: object.into(), desired_api_version, usage: Use::Apiserver }, out, allowance)
     }
 
     /// The object at its own version, with all that it keeps restored and hidden anew under these rules. A value that
@@ -243,56 +258,14 @@ impl Plan {
 
     fn trace_for(&self, object: &Value, desired_api_version: &str, usage: Use) -> Result<Trace, ConvertError> {
         let (text, mut out, mut log) = (RawJson::of_value(object), Vec::new(), Log::default());
-        let outcome = self.convert_text(text.borrowed(), desired_api_version, &mut out, usage, Some(&mut log))?;
+        let outcome =
+            self.convert_text(Request { text: text.borrowed(), desired_api_version, usage }, &mut out, Some(&mut log))?;
         let object = parse_value(&String::from_utf8_lossy(&out)).map_err(|_| {
             let fault = Fault::new("the result is nested over 128 levels deep");
             ConvertError::new(text.borrowed(), version_of(desired_api_version), fault.into())
         })?;
         let (Log { acted, faults }, Outcome { unconvertible, dropped, .. }) = (log, outcome);
         Ok(Trace { object, acted, unconvertible, faults, dropped })
-    }
-
-    fn convert_text(
-        &self,
-        text: RawJson<&str>,
-        desired_api_version: &str,
-        out: &mut Vec<u8>,
-        usage: Use,
-        mut log: Option<&mut Log>,
-    ) -> Result<Outcome<'_>, ConvertError> {
-        let (to, mut outcome) = (version_of(desired_api_version), Outcome::default());
-        let mut convert = || -> Result<_, Box<Failure>> {
-            let mut layout = Layout::Leaves;
-            loop {
-                let (mut object, ends) = self.read(text, to, &mut outcome)?;
-                let in_place = || self.position(to).filter(|_| usage == Use::Refresh).map(|own| (own, own));
-                let Some(ends) = ends.or_else(in_place) else { return Ok((object, outcome)) };
-                if let Some(log) = &mut log {
-                    log.faults.clear();
-                }
-                let mut journey = Journey::new(self, text.get().len(), log.as_deref_mut());
-                journey.outcome = outcome;
-                match (journey.travel(&mut object, ends, layout, usage == Use::Apiserver)?, layout) {
-                    (Arrival::Whole, _) => return Ok((object, journey.outcome.named_by(outcome))),
-                    (Arrival::Overflowing, Layout::Leaves) => layout = Layout::Subtrees,
-                    (Arrival::Overflowing, Layout::Subtrees) => layout = Layout::Bare,
-                    (Arrival::Overflowing, Layout::Bare) => {
-                        journey.give_up_preserving(&mut object)?;
-                        return Ok((object, journey.outcome.named_by(outcome)));
-                    }
-                }
-            }
-        };
-        let (mut object, outcome) = convert().map_err(|failure| ConvertError::new(text, to, failure))?;
-        if let Some(root) = object.as_object() {
-            *root.slot("apiVersion") = Node::string(desired_api_version);
-            let metadata = root.slot("metadata");
-            if metadata.is_null() {
-                *metadata = Node::implied_object();
-            }
-        }
-        object.write(out);
-        Ok(outcome)
     }
 
     /// Parses an object, and finds the two ends of its route unless it is already at `to`.

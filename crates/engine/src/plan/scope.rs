@@ -7,14 +7,15 @@ use std::collections::BTreeSet;
 
 use serde_json::{Map, Value};
 
-use super::carry::{Carry, Fate};
+use super::carry::{Carry, Fate, NEWLY_DECLARED};
 use super::condition::{Branch, Choice};
+use super::reply::{check_room, check_slots};
 use super::step::{Action, Move, Null, Placement, Read, Source, Step};
 use super::{Failure, Fault, Pass, RuleFault};
+use crate::budget;
 use crate::document::{Identity, Node};
 use crate::path::Path;
 use crate::schema::Kind;
-use crate::values::names::is_valid_slot;
 
 /// How deep a recursive rule set follows an object.
 const MAX_DEPTH: usize = 48;
@@ -80,6 +81,10 @@ impl<'a> Run<'a, '_> {
         if !node.kind().is_some_and(|kind| scope.expects.holds(kind)) {
             return Err(node.is_not(scope.expects).into());
         }
+        let cases: usize = scope.choices.iter().map(|choice| choice.cases.len()).sum();
+        // The whole object's rules run even when no work is left, so that an incomplete view has what is cheap.
+        budget::spend(1 + 2 * scope.steps.len() + cases)
+            .or_else(|fault| if self.depth == 0 { Ok(()) } else { Err(fault) })?;
         self.depth += 1;
         let fate = self.steps(scope, node);
         self.depth -= 1;
@@ -115,12 +120,13 @@ impl<'a> Run<'a, '_> {
         }
         writes.sort_by_key(Write::order);
         let is_root = self.depth == 1;
-        for Write { path, mut effect, source } in writes.into_iter().filter(|write| !(is_root && write.path.is_fixed()))
-        {
-            let checked = if is_root && path.is_in_envelope() { check_metadata(path, &mut effect) } else { Ok(()) };
-            let result = checked
-                .and_then(|()| place(node, path, effect))
-                .map_err(|fault| Box::<Failure>::from(fault).under(path));
+        for Write { path, effect, source } in writes.into_iter().filter(|write| !(is_root && write.path.is_fixed())) {
+            let placed = if is_root && path.is_in_envelope() {
+                place_in_metadata(node, path, effect)
+            } else {
+                place(node, path, effect)
+            };
+            let result = placed.map_err(|fault| Box::<Failure>::from(fault).under(path));
             if self.excuse(result, source)? == Some(true) {
                 fate = Fate::Kept;
                 self.note_acted(source);
@@ -190,6 +196,11 @@ impl<'a> Run<'a, '_> {
                 }
             }
             Action::Omit { path, value } => write(path, Effect::Omit(value)),
+            Action::RefuseToStore { path } => {
+                if self.pass.storing && node.has(path) {
+                    return Err(Box::<Failure>::from(Fault::new(NEWLY_DECLARED)).under(path));
+                }
+            }
         }
         Ok(())
     }
@@ -234,7 +245,7 @@ fn first_case(choice: &Choice, node: &mut Node<'_>) -> Result<Option<usize>, Box
 fn fetch<'a>(action: &Move, source: &mut Node<'a>) -> Option<Node<'a>> {
     let found = source.find(&action.from)?;
     match &action.read {
-        Read::Copy => Some(found.clone()),
+        Read::Copy => budget::occupy(found.weight()).ok().map(|()| found.clone()),
         Read::Take => Some(found.take()),
         Read::Item(wanted) => {
             let list = found.as_list()?;
@@ -253,15 +264,26 @@ fn has_fields(item: &mut Node<'_>, wanted: &Map<String, Value>) -> bool {
     wanted.iter().all(|(key, value)| item.find(&[key]).is_some_and(|found| found.equals(value)))
 }
 
-/// The apiserver refuses a whole reply for one malformed label or annotation.
-fn check_metadata(path: &Path, effect: &mut Effect<'_>) -> Result<(), Fault> {
-    let Effect::Put(value, _) = effect else { return Ok(()) };
-    let is_valid = |key: &str, value: &Node<'_>| value.as_str().is_some_and(|text| is_valid_slot(&path[1], key, &text));
-    let valid = match path.get(2) {
-        Some(key) => is_valid(key, value),
-        None => value.as_object().is_some_and(|map| map.fields.iter().all(|(key, value)| is_valid(key, value))),
+/// [`place`] for labels and annotations. A whole map is merged, since its other keys are not the rule's.
+fn place_in_metadata<'a>(output: &mut Node<'a>, path: &'a Path, effect: Effect<'a>) -> Result<bool, Fault> {
+    let Effect::Put(value, placement) = effect else { return place(output, path, effect) };
+    let added = match path.get(2) {
+        Some(key) => vec![(key.into(), value.clone())],
+        None => value.clone().into_object()?.fields,
     };
-    if valid { Ok(()) } else { Err(Fault::new("the value is not valid as a label or annotation")) }
+    check_slots(&path[1], &added)?;
+    let Some(present) = output.find(&path[..2]).and_then(Node::as_object) else {
+        check_room(&path[1], &[], &added)?;
+        return place(output, path, Effect::Put(value, placement));
+    };
+    check_room(&path[1], &present.fields, &added)?;
+    if path.len() > 2 || placement != Placement::Set {
+        return place(output, path, Effect::Put(value, placement));
+    }
+    for (key, value) in added {
+        *present.slot(key) = value;
+    }
+    Ok(true)
 }
 
 /// Returns whether the output changed.

@@ -60,6 +60,10 @@ pub(crate) enum Action {
     Namespace {
         to: Path,
     },
+    /// A newly declared field that the rule might lose.
+    RefuseToStore {
+        path: Path,
+    },
     /// After everything is written: a field that holds this value is left out.
     Omit {
         path: Path,
@@ -112,13 +116,16 @@ impl Action {
         match self {
             Self::Move(Move { from: path, .. }) | Self::Assume { path, .. } => std::slice::from_ref(path),
             Self::Compute { reads, .. } => reads,
-            Self::Namespace { .. } | Self::Omit { .. } => &[],
+            Self::Namespace { .. } | Self::Omit { .. } | Self::RefuseToStore { .. } => &[],
         }
     }
 
     pub fn writes(&self) -> &[Path] {
         match self {
-            Self::Move(Move { carry: Carry::Drop, .. }) | Self::Assume { .. } | Self::Omit { .. } => &[],
+            Self::Move(Move { carry: Carry::Drop, .. })
+            | Self::Assume { .. }
+            | Self::Omit { .. }
+            | Self::RefuseToStore { .. } => &[],
             Self::Move(Move { to, .. }) | Self::Namespace { to } => std::slice::from_ref(to),
             Self::Compute { writes, .. } => writes,
         }

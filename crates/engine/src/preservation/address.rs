@@ -5,9 +5,11 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value};
 
+use super::Reliance;
 use super::delta::{Delta, Items};
 use super::entry::{Change, Entry, FORMAT, Occurrence, Pin, Rank, Segment, Selector};
 use super::fingerprint::{Fingerprint, KnownDefaults};
+use super::referent::Referent;
 use crate::document::{Identity, List, Node, Object, Tag};
 use crate::schema::Schema;
 use crate::values::normalize_numbers;
@@ -131,19 +133,31 @@ pub(super) struct Addresser<'d> {
     path: Vec<Segment>,
     /// The depth, the tag and the rank of each item in `path`.
     items: Vec<(usize, Option<Tag>, Rank)>,
+    reliance: &'d Reliance,
+    /// Of the innermost reference in `path`.
+    referent: Option<Referent>,
     pub entries: Vec<Entry>,
 }
 
 impl<'d> Addresser<'d> {
-    pub fn new(of: &'d str, hidden_in: &'d str, defaults: &'d KnownDefaults) -> Self {
-        Self { of, hidden_in, defaults, path: Vec::new(), items: Vec::new(), entries: Vec::new() }
+    pub fn new(of: &'d str, hidden_in: &'d str, defaults: &'d KnownDefaults, reliance: &'d Reliance) -> Self {
+        Self {
+            of,
+            hidden_in,
+            defaults,
+            path: Vec::new(),
+            items: Vec::new(),
+            reliance,
+            referent: None,
+            entries: Vec::new(),
+        }
     }
 
     /// `guide` is what conversion alone gives here. `None` if it lacks an item that the delta changes.
     pub fn address(
         &mut self,
         delta: &Delta,
-        guide: Option<&mut Node<'_>>,
+        mut guide: Option<&mut Node<'_>>,
         schema: &Schema,
         anchor: usize,
     ) -> Option<()> {
@@ -153,6 +167,10 @@ impl<'d> Addresser<'d> {
             Delta::Set(value) => self.push(Change::Set(value.clone()), guide.as_deref(), anchor),
             Delta::Unset => self.push(Change::Unset, guide.as_deref(), anchor),
             Delta::Fields(fields) => {
+                let outer = self.referent;
+                if let Some(reference) = guide.as_deref_mut().filter(|_| self.reliance.has_reference_at(&self.path)) {
+                    self.referent = Some(Referent::of(reference, self.path.len()));
+                }
                 let mut object = guide.and_then(Node::as_object).map(Object::sort);
                 for (key, delta) in fields {
                     self.path.push(Segment::Key(key.clone()));
@@ -160,6 +178,7 @@ impl<'d> Addresser<'d> {
                     self.address(delta, guide, schema.field(key).unwrap_or(Schema::anything()), own_anchor)?;
                     self.path.pop();
                 }
+                self.referent = outer;
             }
             Delta::Items(items) => self.address_items(items, guide.and_then(Node::as_list), schema, own_anchor)?,
         }
@@ -217,6 +236,9 @@ impl<'d> Addresser<'d> {
             path: self.path.clone(),
             anchor,
             over: over.map(|node| self.defaults.fingerprint(node)),
+            names: self.referent.map(|referent| {
+                if self.path[referent.depth()].key() == Some("apiVersion") { referent.of_any_name() } else { referent }
+            }),
             change,
             pins,
             state: Cell::default(),

@@ -300,7 +300,7 @@ impl<'a> Crossing<'a, '_> {
     }
 
     fn address(&self, delta: &Delta, guide: &mut Node<'_>) -> Option<Vec<Entry>> {
-        let mut addresser = Addresser::new(&self.from.name, &self.to.name, self.defaults);
+        let mut addresser = Addresser::new(&self.from.name, &self.to.name, self.defaults, &self.there.reliance);
         addresser.address(delta, Some(guide), &self.from.schema, 0)?;
         Some(addresser.entries)
     }

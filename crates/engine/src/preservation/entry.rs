@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
 use super::fingerprint::{Fingerprint, digest};
+use super::referent::Referent;
 use super::{Checksum, DropCause};
 use crate::document::{RawJson, Tag};
 use crate::language::is_default;
@@ -42,6 +43,9 @@ pub(super) struct Entry {
     /// What conversion alone gives at the path, if anything. Anything else there is an edit.
     #[serde(default, skip_serializing_if = "is_default")]
     pub over: Option<Fingerprint>,
+    /// What the reference that it lies in must still name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub names: Option<Referent>,
     #[serde(rename = "do")]
     pub change: Change,
     /// For each segment that is an item, what finds it in this conversion. Empty if none is an item.

@@ -11,6 +11,7 @@ use super::ownership::give_back;
 use super::stash::Stash;
 use super::tour::{Layout, Tour};
 use super::{DropCause, Dropped, PRESERVED_PREFIX};
+use crate::budget::{self, Allowance};
 use crate::document::{Node, RawJson};
 use crate::plan::{Journey, Pass, Plan, version_of};
 
@@ -46,16 +47,22 @@ impl Plan {
     pub fn guard_counting(&self, old: &Value, new: &Value, is_status: bool) -> (Value, Dropped) {
         let (mut guarded, mut dropped) = (new.clone(), Dropped::default());
         carry_over(old, &mut guarded);
-        if guarded != *new {
+        let (mut allowance, carried) = (Allowance::OBJECT, guarded.clone());
+        let ((), shortage) =
+            budget::within(&mut allowance, || self.follow(old, new, is_status, (&mut guarded, &mut dropped)));
+        if shortage.is_some() { (carried, Dropped::default()) } else { (guarded, dropped) }
+    }
+
+    fn follow(&self, old: &Value, new: &Value, is_status: bool, (guarded, dropped): (&mut Value, &mut Dropped)) {
+        if guarded != new {
             let mut stored = if is_status { old.clone() } else { guarded.clone() };
             set_status(&mut stored, if is_status { new } else { old });
-            give_back(self, old, new, &stored, &mut guarded);
+            give_back(self, old, new, &stored, guarded);
         }
-        if !is_status && let Some((followed, counted)) = self.follow_update(old, &guarded) {
-            carry_over(&followed, &mut guarded);
-            dropped = counted;
+        if !is_status && let Some((followed, counted)) = self.follow_update(old, guarded) {
+            carry_over(&followed, guarded);
+            *dropped = counted;
         }
-        (guarded, dropped)
     }
 
     /// An object whose annotations are those of `old` that still apply to `new`.

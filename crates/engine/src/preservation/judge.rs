@@ -7,6 +7,7 @@ use super::address::is_omitted_when_empty;
 use super::crossing::{Crossing, Start, defaulted, restored};
 use super::diff::{Diff, Grain};
 use super::entry::{Entry, Segment, State};
+use crate::budget;
 use crate::document::{Node, Tag};
 use crate::schema::Schema;
 
@@ -80,7 +81,7 @@ impl<'c, 'a, 't> Judge<'c, 'a, 't> {
         sorted.sort_by_cached_key(|entry| (entry.path.len(), field_of(entry).collect::<Vec<_>>()));
         let (mut accepted, mut refused, mut has_progressed) = (Vec::new(), Vec::new(), false);
         let mut pending = VecDeque::from(split(&sorted, spoiled));
-        while let Some(left) = self.crossing.trials.get().checked_sub(1) {
+        while let Some(left) = self.crossing.trials.get().checked_sub(1).filter(|_| !budget::is_exhausted()) {
             if pending.is_empty() && std::mem::take(&mut has_progressed) {
                 pending.extend(refused.drain(..));
             }

@@ -28,6 +28,8 @@ pub(crate) struct Reliance {
     pub is_left_behind: bool,
     /// A part of an object may convert to other paths here than the whole would.
     pub needs_whole: bool,
+    /// It is a reference, and what is kept of it is about the object that it names.
+    pub is_reference: bool,
 }
 
 /// What one kept value relies on.
@@ -76,6 +78,10 @@ impl Reliance {
     /// Whether a rule may put this field, or one around it, at another path.
     pub fn moves(&self, path: &[Segment]) -> bool {
         self.along(path).any(|node| node.is_moved)
+    }
+
+    pub(super) fn has_reference_at(&self, path: &[Segment]) -> bool {
+        self.along(path).nth(path.len()).is_some_and(|node| node.is_reference)
     }
 
     pub(super) fn basis(&self, path: &[Segment]) -> Basis {

@@ -7,6 +7,7 @@ use super::address::Directory;
 use super::delta::{Delta, Insertion, Items};
 use super::entry::{Change, Entry, Segment, Selector, State};
 use super::fingerprint::KnownDefaults;
+use super::referent::Referent;
 use crate::document::{List, Node, Object};
 
 #[derive(Clone, Copy)]
@@ -34,6 +35,13 @@ impl Resolver<'_> {
         // Conversion leaves out a parent whose last fields moved elsewhere, but the client has not removed it.
         if guide.is_none() && view.is_none() {
             entries.retain(|entry| entry.anchor < self.depth || (self.outlives_parent)(entry, self.depth));
+        }
+        let names_here = |entry: &Entry| entry.names.filter(|names| names.depth() == self.depth);
+        if let Some(reference) =
+            guide.as_deref_mut().filter(|_| entries.iter().any(|entry| names_here(entry).is_some()))
+        {
+            let named = Referent::of(reference, self.depth);
+            entries.retain(|entry| names_here(entry).is_none_or(|names| !names.differs_from(named)));
         }
         let (here, below): (Vec<&Entry>, Vec<&Entry>) =
             entries.into_iter().partition(|entry| entry.path.len() <= self.depth);

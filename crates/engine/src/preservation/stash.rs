@@ -8,14 +8,14 @@ use super::witness::{self, Witnesses};
 use super::{DropCause, Dropped};
 use crate::document::Node;
 use crate::plan::Fault;
+use crate::values::names::MAX_ANNOTATION_BYTES;
 
 /// What the key of every annotation that holds preserved data starts with.
 pub const PRESERVED_PREFIX: &str = "preserved.conversion.terasky.com/";
 
 /// Marks a view whose hidden data did not fit: as an annotation or, if there is no room even for that, as a label.
 const INCOMPLETE: &str = "preserved.conversion.terasky.com/incomplete";
-/// The apiserver's limit on the keys and values of all of an object's annotations.
-const MAX_ANNOTATION_BYTES: usize = 256 << 10;
+
 /// A longer stamp is forged.
 const DIGEST_LENGTH: usize = 16;
 /// Each pair of versions costs a conversion, and the most spokes that a config may have give half as many.
@@ -54,8 +54,8 @@ impl Stash {
             // A mark that was copied or typed in must not make the object unreadable.
             if key == INCOMPLETE && !is_stored && stash.owner.as_ref().is_none_or(|owner| *owner == text) {
                 return Err(Fault::new(
-                    "this view of the object is incomplete, because what it hides is too large for annotations, and \
-                     writing it would lose that; read and write the object at its storage version",
+                    "this view of the object is incomplete, because the object is too large or costly to convert, and \
+                     writing it would lose fields; read and write the object at its storage version",
                 ));
             }
             if name.starts_with(witness::PREFIX) {
@@ -151,7 +151,7 @@ pub(crate) fn mark_incomplete(object: &mut Node<'_>) -> Option<()> {
 }
 
 /// Takes out our annotations, and the label that stands in for one.
-pub(super) fn take_ours<'a>(object: &mut Node<'a>) -> Vec<(std::borrow::Cow<'a, str>, Node<'a>)> {
+pub(crate) fn take_ours<'a>(object: &mut Node<'a>) -> Vec<(std::borrow::Cow<'a, str>, Node<'a>)> {
     let mut ours = Vec::new();
     if let Some(annotations) = object.find(&["metadata", "annotations"]).and_then(Node::as_object) {
         ours.extend(annotations.fields.extract_if(.., |(key, _)| key.starts_with(PRESERVED_PREFIX)));

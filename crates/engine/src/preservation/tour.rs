@@ -15,6 +15,7 @@ use super::owners::Owners;
 use super::stamp::Group;
 use super::stash::{Stash, annotate, text_at};
 use super::{DropCause, Dropped, emptied, judge};
+use crate::budget;
 use crate::document::{Node, Tags};
 use crate::path::Path;
 use crate::plan::{Failure, Fault, Hop, Journey, Pass, Plan, Preserving};
@@ -216,6 +217,8 @@ impl<'j, 'a, 't> Tour<'j, 'a, 't> {
         stored: Option<Group>,
         unheld: &[&'a Path],
     ) -> Result<(), Box<Failure>> {
+        // Each crossing copies and compares the object several times.
+        budget::spend(self.journey.bytes / budget::VALUE_BYTES)?;
         let plan = self.plan;
         let (from, to, there) = (plan.end(hop, hop.from), plan.end(hop, hop.from.other()), plan.leg(hop));
         let arrives_at = plan.position_of(hop, hop.from.other());

@@ -2,18 +2,22 @@
 
 use serde_json::Value;
 
-use super::{Kind, Schema};
+use super::{Kind, Malformed, Schema, coerce_metadata};
 use crate::document::Node;
 
 impl Schema {
     /// Removes undeclared fields, and nulls that are neither nullable nor defaulted.
     pub fn prune(&self, value: &mut Value) {
         match value {
-            Value::Object(_) if self.is_schemaless() => {}
+            _ if self.is_object_meta => coerce_metadata(value, Malformed::Left),
+            Value::Object(_) if self.is_schemaless() || self.is_closed => {}
             Value::Object(fields) => fields.retain(|key, field| {
                 self.field(key).is_some_and(|schema| {
+                    if field.is_null() && !schema.nullable {
+                        return schema.default.is_some();
+                    }
                     schema.prune(field);
-                    !field.is_null() || schema.nullable || schema.default.is_some()
+                    true
                 })
             }),
             Value::Array(items) => items.iter_mut().for_each(|item| self.item().prune(item)),

@@ -1,6 +1,7 @@
 //! A version's OpenAPI schema in typed form, and what the apiserver does with it: prune, default and validate.
 
 mod admit;
+mod embedded;
 mod foreign;
 mod formats;
 mod validate;
@@ -10,12 +11,15 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
+pub(crate) use embedded::{Malformed, coerce_metadata};
 use serde_json::{Value, json};
 pub use validate::Violation;
+pub(crate) use validate::quote_values;
 pub(crate) use versions::{LIST_KEYS, NEWLY_DECLARED};
 pub use versions::{Schemas, VersionSchema};
 
 use crate::path::{EACH, Path};
+use crate::values::ValueIndex;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Kind {
@@ -129,10 +133,27 @@ pub struct Schema {
     pub(crate) list_keys: Vec<String>,
     /// A default that another version gives this field, where that has been asked for.
     pub(crate) foreign_default: Option<Value>,
+    /// The kind of value that `min_size` and `max_size` are about.
+    pub(crate) sized: Kind,
+    /// Of a long `enumeration`.
+    pub(crate) allowed: Option<Arc<ValueIndex>>,
+    /// It stands for no schema at all, under which the apiserver empties every object.
+    pub(crate) is_hollow: bool,
+    /// `additionalProperties: false`, which refuses a key where others prune it.
+    pub(crate) is_closed: bool,
+    pub(crate) is_embedded: bool,
+    /// The `metadata` of an embedded resource.
+    pub(crate) is_object_meta: bool,
 }
 
 static ANYTHING: LazyLock<Arc<Schema>> =
     LazyLock::new(|| Arc::new(Schema { open: true, nullable: true, ..Schema::default() }));
+
+static HOLLOW: LazyLock<Arc<Schema>> =
+    LazyLock::new(|| Arc::new(Schema { is_hollow: true, nullable: true, ..Schema::default() }));
+
+const KEEPS_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
+const FEW_VALUES: usize = 16;
 
 /// Most fields of a real schema are one of these.
 static BARE_SCALARS: LazyLock<[Arc<Schema>; 3]> =
@@ -155,13 +176,8 @@ impl Schema {
     pub fn parse_root(schema: &Value) -> Self {
         let mut root = Self::parse(schema);
         root.open |= root.kind == Kind::Any && root.properties.is_empty();
-        root.into_resource()
-    }
-
-    fn into_resource(mut self) -> Self {
-        self.kind = Kind::Object;
-        self.properties.extend(RESOURCE_FIELDS.clone());
-        self
+        root.properties.extend(RESOURCE_FIELDS.clone());
+        Self { kind: Kind::Object, is_embedded: false, ..root }
     }
 
     /// Reads one node. A keyword with a value of the wrong type, which the apiserver would refuse, is passed over.
@@ -172,7 +188,7 @@ impl Schema {
         let texts = |key: &str| list(key).iter().filter_map(Value::as_str).map(str::to_owned).collect();
         let branches = |key: &str| list(key).iter().map(Self::parse).collect();
         let child = |key: &str| schema[key].is_object().then(|| Self::parse(&schema[key]));
-        let size = |keys: [&str; 3]| keys.iter().find_map(|key| schema[key].as_u64());
+
         let bound =
             |key: &str, exclusive: &str| Some(Bound { value: schema[key].as_f64()?, exclusive: flag(exclusive) });
         let properties = schema["properties"].as_object().into_iter().flatten();
@@ -192,36 +208,65 @@ impl Schema {
             required: texts("required"),
             values: child("additionalProperties")
                 .map(Self::shared)
-                .or_else(|| flag("additionalProperties").then(|| Arc::clone(&ANYTHING))),
-            items: child("items").map(Self::shared),
-            open: flag("x-kubernetes-preserve-unknown-fields"),
+                .or_else(|| flag("additionalProperties").then(|| Arc::clone(&HOLLOW))),
+            items: child("items").map(|item| item.into_item(flag(KEEPS_UNKNOWN)).shared()),
+            open: flag(KEEPS_UNKNOWN) && schema["additionalProperties"] != false,
             atomic: schema["x-kubernetes-map-type"] == "atomic",
             list_type: match schema["x-kubernetes-list-type"].as_str() {
                 Some("set") => ListType::Set,
                 Some("map") => ListType::Map(texts("x-kubernetes-list-map-keys")),
                 _ => ListType::Atomic,
             },
-            default: schema.get("default").cloned(),
+            default: schema.get("default").filter(|default| !default.is_null()).cloned(),
             enumeration: list("enum").to_vec(),
             format: text("format"),
             pattern: text("pattern"),
             minimum: bound("minimum", "exclusiveMinimum"),
             maximum: bound("maximum", "exclusiveMaximum"),
             multiple_of: schema["multipleOf"].as_f64(),
-            min_size: size(["minLength", "minItems", "minProperties"]),
-            max_size: size(["maxLength", "maxItems", "maxProperties"]),
+
             one_of: branches("oneOf"),
             any_of: branches("anyOf"),
             all_of: branches("allOf"),
             not: child("not").map(Box::new),
             newly_declared: flag(NEWLY_DECLARED),
-            has_defaults_inside: false,
             list_keys: texts(LIST_KEYS),
-            foreign_default: None,
+            allowed: (list("enum").len() > FEW_VALUES).then(|| Arc::new(ValueIndex::of(list("enum")))),
+            is_closed: schema["additionalProperties"] == false,
+            ..Self::default()
         };
+        node.read_sizes(schema);
         let has_defaults = node.inner().any(|inner| inner.default.is_some() || inner.has_defaults_inside);
         node.has_defaults_inside = has_defaults;
-        if flag("x-kubernetes-embedded-resource") { node.into_resource() } else { node }
+        if flag("x-kubernetes-embedded-resource") { node.into_embedded() } else { node }
+    }
+
+    /// A node without a type may bound the sizes of several kinds, and a node with one ignores those of the others.
+    fn read_sizes(&mut self, schema: &Value) {
+        let keywords = [
+            (Kind::String, ["minLength", "maxLength"]),
+            (Kind::Array, ["minItems", "maxItems"]),
+            (Kind::Object, ["minProperties", "maxProperties"]),
+        ];
+        for (sized, keys) in keywords {
+            let [min_size, max_size] = keys.map(|key| schema[key].as_u64());
+            if !self.kind.holds(sized) || min_size.or(max_size).is_none() {
+            } else if self.sized == Kind::Any {
+                (self.sized, self.min_size, self.max_size) = (sized, min_size, max_size);
+            } else {
+                self.all_of.push(Self { min_size, max_size, sized, ..Self::default() });
+            }
+        }
+    }
+
+    /// A list that keeps unknown fields keeps those of its items. No null is pruned from a list.
+    fn into_item(mut self, is_list_open: bool) -> Self {
+        self.nullable |= self.kind == Kind::Any && self.default.is_none();
+        if is_list_open && !self.is_closed && matches!(self.kind, Kind::Object | Kind::Array | Kind::Any) {
+            self.open = true;
+            self.items = self.items.map(|item| Arc::unwrap_or_clone(item).into_item(true).shared());
+        }
+        self
     }
 
     fn shared(self) -> Arc<Self> {
@@ -249,7 +294,7 @@ impl Schema {
 
     /// The schema of this list's items.
     pub fn item(&self) -> &Arc<Self> {
-        self.items.as_ref().unwrap_or(&ANYTHING)
+        self.items.as_ref().unwrap_or(if self.is_hollow { &HOLLOW } else { &ANYTHING })
     }
 
     /// The fields that identify this list's items, by the schema or else by the config.
@@ -283,6 +328,19 @@ impl Schema {
         self.newly_declared || self.inner().any(|inner| inner.has_newly_declared())
     }
 
+    /// Those fields, for this one at `path`.
+    pub(crate) fn newly_declared_paths(&self, path: &Path) -> Vec<Path> {
+        if self.newly_declared {
+            return vec![path.clone()];
+        }
+        let named = self.properties.iter().map(|(key, inner)| (key.as_str(), inner));
+        let inner = named.chain(self.values.iter().chain(&self.items).map(|inner| (EACH, inner)));
+        inner
+            .filter(|(_, inner)| inner.has_newly_declared())
+            .flat_map(|(key, inner)| inner.newly_declared_paths(&path.child(key)))
+            .collect()
+    }
+
     /// Adds the paths of the fields that this schema has and `other` has no place for.
     pub(crate) fn find_lacking(&self, other: &Self, path: &Path, found: &mut Vec<Path>) {
         let named = self.properties.iter().map(|(key, own)| (path.child(key), own, other.field(key)));
@@ -298,7 +356,7 @@ impl Schema {
     }
 
     fn is_open(&self) -> bool {
-        self.open || (self.kind == Kind::Any && self.properties.is_empty())
+        self.open || (self.kind == Kind::Any && self.properties.is_empty() && !self.is_hollow && !self.is_closed)
     }
 
     /// Whether the schema says nothing about what is inside.

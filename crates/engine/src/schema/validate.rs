@@ -4,9 +4,11 @@ use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Number, Value};
 
-use super::{Kind, ListType, Schema, formats};
+use super::{Bound, Kind, ListType, Schema, embedded, formats};
+use crate::budget;
+use crate::path::Path;
 use crate::values::pattern::Pattern;
 use crate::values::same_value;
 
@@ -29,16 +31,41 @@ thread_local! {
     // Validating many objects would otherwise be spent compiling the same few patterns.
     static PATTERNS: RefCell<HashMap<String, Option<Pattern>>> = RefCell::default();
 }
-const MAX_CACHED_PATTERNS: usize = 256;
+const MAX_CACHED_BYTES: usize = 4 << 20;
+/// Finding that a pattern is too large can take as long as compiling the largest.
+const UNUSABLE_PATTERN: usize = 100_000;
+const MAX_QUOTED_VALUES: usize = 20;
 
-fn matches(pattern: &str, text: &str) -> bool {
+/// `None` for a pattern that cannot be run.
+fn matches(pattern: &str, text: &str) -> Option<bool> {
     PATTERNS.with_borrow_mut(|patterns| {
-        if patterns.len() >= MAX_CACHED_PATTERNS {
+        let size = |(source, compiled): (&String, &Option<Pattern>)| {
+            source.len() + compiled.as_ref().map_or(0, Pattern::bytes)
+        };
+        if !patterns.contains_key(pattern) && patterns.iter().map(size).sum::<usize>() > MAX_CACHED_BYTES {
             patterns.clear();
         }
-        let compiled = patterns.entry(pattern.to_owned()).or_insert_with(|| Pattern::compile(pattern).ok());
-        compiled.as_ref().is_none_or(|compiled| compiled.is_match(text))
+        // What a config costs must not depend on what this thread has cached.
+        let compiled =
+            patterns.entry(pattern.to_owned()).or_insert_with(|| budget::uncounted(|| Pattern::compile(pattern).ok()));
+        let Some(compiled) = compiled else {
+            budget::spend(UNUSABLE_PATTERN).ok();
+            return None;
+        };
+        Some(compiled.charge_for(text).is_err() || compiled.is_match(text))
     })
+}
+
+/// The first few values, as JSON.
+pub(crate) fn quote_values(values: &[Value]) -> String {
+    let more = values.len().saturating_sub(MAX_QUOTED_VALUES);
+    let quoted = Value::from(&values[..values.len() - more]);
+    if more == 0 { quoted.to_string() } else { format!("{quoted} and {more} more") }
+}
+
+/// The apiserver compares an integer with the whole part of a bound.
+fn beside(number: &Number, bound: f64) -> (f64, f64) {
+    (number.as_f64().unwrap_or_default(), if number.is_f64() { bound } else { bound.trunc() })
 }
 
 impl Schema {
@@ -46,6 +73,22 @@ impl Schema {
         let mut found = Vec::new();
         self.validate_at(value, "", &mut found);
         found
+    }
+
+    /// Calls `found` for each pattern in this schema that cannot be run, and so lets any text pass.
+    pub(crate) fn find_unusable_patterns(&self, path: &Path, found: &mut impl FnMut(&Path)) {
+        if self.pattern.as_ref().is_some_and(|pattern| !budget::is_exhausted() && matches(pattern, "").is_none()) {
+            found(path);
+        }
+        for (key, field) in &self.properties {
+            field.find_unusable_patterns(&path.child(key), found);
+        }
+        for each in self.values.iter().chain(&self.items) {
+            each.find_unusable_patterns(&path.each(), found);
+        }
+        for branch in self.one_of.iter().chain(&self.any_of).chain(&self.all_of).chain(self.not.as_deref()) {
+            branch.find_unusable_patterns(path, found);
+        }
     }
 
     fn validate_at(&self, value: &Value, path: &str, found: &mut Vec<Violation>) {
@@ -59,7 +102,7 @@ impl Schema {
             }
             _ => {}
         }
-        for branch in &self.all_of {
+        for branch in self.all_of.iter().filter(|_| !value.is_null()) {
             branch.validate_at(value, path, found);
         }
     }
@@ -72,25 +115,41 @@ impl Schema {
         for (key, field) in fields {
             if let Some(schema) = self.properties.get(key).or(self.values.as_ref()) {
                 schema.validate_at(field, &below(key), found);
+            } else if self.is_closed {
+                found.push(Violation { path: below(key), message: "is not allowed".to_owned() });
             }
+        }
+        if self.is_embedded {
+            let message = "is missing, or is not valid in an embedded resource";
+            found.extend(
+                embedded::invalid_fields(fields)
+                    .into_iter()
+                    .map(|key| Violation { path: below(key), message: message.to_owned() }),
+            );
         }
     }
 
     fn own_faults(&self, value: &Value) -> Vec<String> {
+        budget::spend(1).ok();
+        let has_format = || self.format.as_deref().is_some_and(formats::is_known);
         match Kind::of(value) {
-            None if self.nullable || self.kind == Kind::Any => return Vec::new(),
+            // No enum lets null pass, not even one that lists it.
+            None if (self.nullable || self.kind == Kind::Any) && self.enumeration.is_empty() => return Vec::new(),
+            None => return vec!["must not be null".to_owned()],
             Some(kind) if self.kind.holds(kind) => {}
+            // An oversight of the apiserver's.
+            Some(Kind::Array) if self.kind == Kind::String && has_format() => {}
             _ => return vec![format!("must be {}", self.kind)],
         }
         let mut faults = match value {
-            Value::Number(number) => self.number_faults(number.as_f64().unwrap_or_default()),
+            Value::Number(number) => self.number_faults(number),
             Value::String(text) => self.text_faults(text),
             Value::Array(items) => self.list_faults(items),
-            Value::Object(fields) => self.size_faults(fields.len(), "fields"),
+            Value::Object(fields) => self.size_faults(Kind::Object, fields.len(), "fields"),
             _ => Vec::new(),
         };
-        if !self.enumeration.is_empty() && !self.enumeration.iter().any(|allowed| same_value(allowed, value)) {
-            faults.push(format!("must be one of {}", Value::from(self.enumeration.clone())));
+        if !self.enumeration.is_empty() && !self.lists(value) {
+            faults.push(format!("must be one of {}", quote_values(&self.enumeration)));
         }
         let passing = |branches: &[Self]| branches.iter().filter(|branch| branch.validate(value).is_empty()).count();
         if !self.one_of.is_empty() && passing(&self.one_of) != 1 {
@@ -105,26 +164,43 @@ impl Schema {
         faults
     }
 
-    fn number_faults(&self, number: f64) -> Vec<String> {
+    fn lists(&self, value: &Value) -> bool {
+        match &self.allowed {
+            Some(index) => index.last_position(value).is_some(),
+            None => self.enumeration.iter().any(|allowed| same_value(allowed, value)),
+        }
+    }
+
+    fn number_faults(&self, number: &Number) -> Vec<String> {
         let mut faults = Vec::new();
-        if let Some(min) = self.minimum.filter(|min| number < min.value || (min.exclusive && number <= min.value)) {
+        let is_past = |bound: &Bound, sign: f64| {
+            let (number, limit) = beside(number, bound.value);
+            number * sign > limit * sign || (bound.exclusive && number * sign >= limit * sign)
+        };
+        if let Some(min) = self.minimum.filter(|min| is_past(min, -1.0)) {
             faults.push(format!("must be {} {}", if min.exclusive { "above" } else { "at least" }, min.value));
         }
-        if let Some(max) = self.maximum.filter(|max| number > max.value || (max.exclusive && number >= max.value)) {
+        if let Some(max) = self.maximum.filter(|max| is_past(max, 1.0)) {
             faults.push(format!("must be {} {}", if max.exclusive { "below" } else { "at most" }, max.value));
         }
-        if let Some(step) = self.multiple_of.filter(|step| ((number / step).round() - number / step).abs() > 1e-9) {
+        let divides = |step: &f64| {
+            let (number, step) = beside(number, *step);
+            ((number / step).round() - number / step).abs() <= 1e-9
+        };
+        if let Some(step) = self.multiple_of.filter(|step| !divides(step)) {
             faults.push(format!("must be a multiple of {step}"));
         }
-        if self.format.as_deref() == Some("int32") && !(f64::from(i32::MIN)..=f64::from(i32::MAX)).contains(&number) {
+        // Kubernetes 1.34 stores a larger one, but no typed client can read it.
+        let range = f64::from(i32::MIN)..=f64::from(i32::MAX);
+        if self.format.as_deref() == Some("int32") && number.as_f64().is_some_and(|number| !range.contains(&number)) {
             faults.push("must fit in 32 bits".to_owned());
         }
         faults
     }
 
     fn text_faults(&self, text: &str) -> Vec<String> {
-        let mut faults = self.size_faults(text.chars().count(), "characters");
-        if let Some(pattern) = self.pattern.as_ref().filter(|pattern| !matches(pattern, text)) {
+        let mut faults = self.size_faults(Kind::String, text.chars().count(), "characters");
+        if let Some(pattern) = self.pattern.as_ref().filter(|pattern| matches(pattern, text) == Some(false)) {
             faults.push(format!("must match {pattern}"));
         }
         if let Some(format) = self.format.as_ref().filter(|format| !formats::is_valid(format, text)) {
@@ -134,7 +210,7 @@ impl Schema {
     }
 
     fn list_faults(&self, items: &[Value]) -> Vec<String> {
-        let mut faults = self.size_faults(items.len(), "items");
+        let mut faults = self.size_faults(Kind::Array, items.len(), "items");
         let identities: HashSet<Vec<&Value>> = match &self.list_type {
             ListType::Atomic => return faults,
             ListType::Set => items.iter().map(|item| vec![item]).collect(),
@@ -146,7 +222,10 @@ impl Schema {
         faults
     }
 
-    fn size_faults(&self, size: usize, unit: &str) -> Vec<String> {
+    fn size_faults(&self, kind: Kind, size: usize, unit: &str) -> Vec<String> {
+        if !self.sized.holds(kind) {
+            return Vec::new();
+        }
         let size = size as u64;
         let too_few = self.min_size.filter(|min| size < *min).map(|min| format!("must have at least {min} {unit}"));
         let too_many = self.max_size.filter(|max| size > *max).map(|max| format!("must have at most {max} {unit}"));

@@ -40,6 +40,9 @@ impl Lens for Cel {
         let expressions =
             Pair::from_fn(|side| cx.expression(sources[side].0, sources[side].1, &cx.schema(side).clone()));
         let (fields, expressions) = (fields.both()?, expressions.both()?);
+        for field in fields.hub.iter().chain(&fields.spoke) {
+            cx.refuse_newly_declared(field, std::iter::empty());
+        }
         for (from, expression) in expressions.into_sides() {
             let inputs: Vec<_> = fields[from].iter().map(|field| field.path.clone()).collect();
             let outputs: Vec<_> =

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{Fitting, Lens, on_value};
 use crate::analysis::Lowering;
+use crate::budget;
 use crate::document::parse_value;
 use crate::language::is_default;
 use crate::plan::Fault;
@@ -62,6 +63,9 @@ impl Format {
         match self {
             Self::Json => parse_value(text),
             Self::Yaml => {
+                // A node takes a byte or two of text, and as a value some hundred.
+                budget::spend(text.len())?;
+                budget::borrowing(|| budget::occupy(text.matches([':', ',', '-']).count() * 4 * budget::VALUE_BYTES))?;
                 // Programs read their own configuration as YAML 1.2, in which `on` and `no` are text.
                 let options = serde_saphyr::options! {
                     strict_booleans: true,
@@ -69,8 +73,11 @@ impl Format {
                     budget: serde_saphyr::budget! { max_nodes: MAX_NODES, max_total_scalar_bytes: MAX_TEXT_BYTES },
                     alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_ALIASED_NODES },
                 };
-                serde_saphyr::from_str_with_options(text, options)
-                    .map_err(|error| Fault::new("the text is not YAML, or is past a limit").showing(error))
+                serde_saphyr::from_str_with_options(text, options).map_err(|error| {
+                    // Aliases may have been followed up to their limit.
+                    budget::spend(if text.contains('*') { MAX_ALIASED_NODES } else { 0 }).ok();
+                    Fault::new("the text is not YAML, or is past a limit").showing(error)
+                })
             }
         }
     }

@@ -10,9 +10,9 @@ use crate::document::Node;
 use crate::finding::{Code, Level, Note};
 use crate::language::{Rules, any_json, is_default};
 use crate::plan::Fault;
-use crate::schema::Kind;
+use crate::schema::{Kind, quote_values};
 use crate::side::{Pair, Side};
-use crate::values::{contains, same_value};
+use crate::values::ValueIndex;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -72,12 +72,13 @@ impl Lens for EnumRemap {
             self.check_column(cx, &fields[from]);
             self.judge(cx, &fields, from);
             let (rows, policy, fallback) = (self.mapping.clone(), self.policy(from), self.fallback.clone());
+            let index = ValueIndex::of(&self.column(from));
             let (to, kind) = (from.other(), fields[from.other()].schema.kind);
             cx.transform(
                 &fields,
                 from,
                 Box::new(move |node| {
-                    let listed = rows.iter().rfind(|row| node.equals(row.on(from)));
+                    let listed = node.to_value().ok().and_then(|value| rows.get(index.last_position(&value)?));
                     match (listed.or(fallback.as_ref().filter(|_| policy == Unmapped::Fallback)), policy) {
                         (Some(row), _) => Ok(Some(Node::from_value(row.on(to)))),
                         (None, Unmapped::Drop) => Ok(None),
@@ -131,7 +132,7 @@ impl EnumRemap {
             let message = format!(
                 "{} allows {}, which the mapping does not list, so reading such an object will fail",
                 cx.version(side),
-                Value::from(unlisted)
+                quote_values(&unlisted)
             );
             cx.report("mapping", Note::strict(Code::RejectedValue, message, "add a row for each").about(&field.full));
         }
@@ -144,12 +145,13 @@ impl EnumRemap {
             ([], _) => return None,
             (values, _) => values.to_vec(),
         };
-        let listed = self.column(field.side);
-        Some(allowed.into_iter().filter(|value| !contains(&listed, value)).collect())
+        let listed = ValueIndex::of(&self.column(field.side));
+        Some(allowed.into_iter().filter(|value| !listed.contains(value)).collect())
     }
 
     fn judge(&self, cx: &mut Lowering<'_>, fields: &Pair<Field>, from: Side) {
         let (own, other) = (self.column(from), self.column(from.other()));
+        let (own_index, other_index) = (ValueIndex::of(&own), ValueIndex::of(&other));
         match self.policy(from) {
             Unmapped::Error => {}
             Unmapped::Drop => cx.lossy(from, "unlisted values are dropped"),
@@ -157,18 +159,15 @@ impl EnumRemap {
             Unmapped::Keep => {
                 let kept_returns = self.policy(from.other()) == Unmapped::Keep;
                 let is_safe = match self.unlisted(&fields[from]) {
-                    Some(kept) => kept.iter().all(|value| kept_returns && !contains(&other, value)),
-                    None => kept_returns && other.iter().all(|value| contains(&own, value)),
+                    Some(kept) => kept.iter().all(|value| kept_returns && !other_index.contains(value)),
+                    None => kept_returns && other.iter().all(|value| own_index.contains(value)),
                 };
                 if !is_safe {
                     cx.lossy(from, "an unlisted value that is kept may come back as another");
                 }
             }
         }
-        let repeated = own
-            .iter()
-            .enumerate()
-            .find(|(index, value)| own[..*index].iter().any(|earlier| same_value(earlier, value)));
+        let repeated = own.iter().enumerate().find(|(index, value)| own_index.last_position(value) != Some(*index));
         if let Some((_, value)) = repeated {
             let why = format!("{value} stands for several values, and always becomes the last of them");
             match from {

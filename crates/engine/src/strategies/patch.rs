@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Fitting, Lens};
 use crate::analysis::{Field, Lowering, MAX_KEYS, Use, is_deeper_than};
+use crate::budget;
 use crate::finding::{Code, Note};
 use crate::language::{any_json, is_default, present};
 use crate::path::Path;
@@ -76,17 +77,17 @@ impl Lens for JsonPatch {
                 touched.extend(operation.pointers().map(|pointer| enclosing_field(cx, pointer)));
             }
         }
-        let outermost: Vec<Path> = touched
-            .iter()
-            .filter(|path| !touched.iter().any(|other| other != *path && path.starts_with(other)))
-            .cloned()
-            .collect();
+        let mut outermost = Vec::from_iter(touched);
+        outermost.dedup_by(|path, earlier| path.starts_with(earlier));
         let fields = Pair::from_fn(|side| {
             let declared: Vec<&Path> = outermost.iter().filter(|path| cx.schema(side).at(path).is_some()).collect();
             declared.into_iter().filter_map(|path| cx.resolve(side, "", path.clone())).collect::<Vec<Field>>()
         });
         for field in fields.hub.iter().chain(&fields.spoke) {
             cx.claim_field(field, Use::Moves);
+        }
+        for field in fields.hub.iter().chain(&fields.spoke) {
+            cx.refuse_newly_declared(field, fields[field.side.other()].iter());
         }
         for from in Side::BOTH {
             let outputs: Vec<_> =
@@ -97,7 +98,7 @@ impl Lens for JsonPatch {
                 let mut document = source.project(&inputs)?;
                 // Server-side apply converts objects from which these fields have been removed.
                 let is_partial = inputs.iter().all(|path| source.find(path).is_none());
-                match apply(&operations, &mut document) {
+                match budget::borrowing(|| apply(&operations, &mut document)) {
                     Err(_) if is_partial => return Ok(Vec::new()),
                     result => result?,
                 }
@@ -128,8 +129,15 @@ fn enclosing_field(cx: &Lowering<'_>, pointer: &str) -> Path {
 fn apply(operations: &[Operation], document: &mut Value) -> Result<(), Fault> {
     for (index, operation) in operations.iter().enumerate() {
         let fault = || Fault::new(format!("operation {index} on {} cannot be applied", operation.path));
+        budget::spend(budget::FIELD)?;
         let resolved = operation.on(document).map_err(|error| fault().showing(error))?;
         json_patch::patch_unsafe(document, &[resolved]).map_err(|error| fault().showing(error.kind))?;
+        if let Some(value) = &operation.value {
+            budget::hold(weight(value))?;
+        }
+        if matches!(operation.op, Op::Copy | Op::Move) {
+            budget::borrowing(|| budget::hold(weight(document)))?;
+        }
         if operation.op == Op::Copy && document.to_string().len() > MAX_COPIED_BYTES {
             return Err(Fault::new(format!("the patch copies more than {} MiB", MAX_COPIED_BYTES >> 20)));
         }
@@ -138,6 +146,19 @@ fn apply(operations: &[Operation], document: &mut Value) -> Result<(), Fault> {
         }
     }
     Ok(())
+}
+
+/// About the memory that a value takes.
+fn weight(value: &Value) -> usize {
+    budget::VALUE_BYTES
+        + match value {
+            Value::String(text) => text.len(),
+            Value::Array(items) => items.iter().map(weight).sum(),
+            Value::Object(fields) => {
+                4 * budget::VALUE_BYTES + fields.iter().map(|(key, field)| key.len() + weight(field)).sum::<usize>()
+            }
+            _ => 0,
+        }
 }
 
 impl Operation {

@@ -35,6 +35,7 @@ impl Lens for Reference {
         Pair::from_fn(|side| cx.expect_kind(&fields[side], &[Kind::Object])).both()?;
         let carries = cx.scope(&fields, |cx| {
             for side in Side::BOTH {
+                cx.note_reference(&fields[side]);
                 self.lower_group(cx, side);
                 lower_namespace(cx, side);
             }

@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 
 use super::{Lens, on_value};
 use crate::analysis::{Field, Lowering};
+use crate::budget;
 use crate::document::Node;
 use crate::finding::{Code, suggest};
 use crate::language::is_default;
@@ -122,6 +123,7 @@ fn lower_parts(
     let split: Function = Box::new(move |source| {
         let Some(found) = source.find(&whole.path).filter(|found| !found.is_null()) else { return Ok(Vec::new()) };
         let text = found.expect_str()?;
+        pattern.charge_for(&text)?;
         let captures =
             pattern.captures(&text).ok_or_else(|| Fault::new("the text does not match the pattern").showing(&text))?;
         let part = |(group, kind): &(usize, Kind)| {
@@ -168,6 +170,7 @@ fn join_without(
 ) -> Option<String> {
     values.extend(absent.iter().map(|(name, _)| ((*name).to_owned(), "".into())));
     let text = template.render(&values).ok()?;
+    pattern.charge_for(&text).ok()?;
     let captures = pattern.captures(&text)?;
     absent.iter().all(|(_, group)| captures.get(*group).is_none_or(Option::is_none)).then_some(text)
 }
@@ -197,6 +200,7 @@ impl<const LIST_ON_HUB: bool> Lens for Joined<LIST_ON_HUB> {
             on_value(move |list| {
                 let Value::Array(items) = list else { return Err(Fault::new("expected a list")) };
                 let parts = items.into_iter().map(scalar::text).collect::<Result<Vec<_>, _>>()?;
+                budget::hold(parts.len().saturating_mul(separator.len()))?;
                 let joined = parts.join(&separator);
                 if split(&joined, &separator) != parts {
                     return Err(Fault::new(
@@ -212,8 +216,9 @@ impl<const LIST_ON_HUB: bool> Lens for Joined<LIST_ON_HUB> {
             &fields,
             text.side,
             on_value(move |text| {
-                let parts = split(text.as_str().ok_or_else(|| Fault::new("expected a string"))?, &separator);
-                parts
+                let text = text.as_str().ok_or_else(|| Fault::new("expected a string"))?;
+                budget::borrowing(|| budget::hold(text.matches(&separator).count() * budget::VALUE_BYTES))?;
+                split(text, &separator)
                     .into_iter()
                     .map(|part| scalar::coerce(part.into(), kind, Fraction::Error))
                     .collect::<Result<_, _>>()

@@ -8,6 +8,7 @@ pub(crate) mod quantity;
 pub(crate) mod scalar;
 pub(crate) mod template;
 
+use std::collections::HashMap;
 use std::io;
 
 use serde::Serialize;
@@ -26,14 +27,33 @@ pub fn same_value(a: &Value, b: &Value) -> bool {
     }
 }
 
-pub(crate) fn contains(values: &[Value], value: &Value) -> bool {
-    values.iter().any(|known| same_value(known, value))
+/// Finds a value in a long list, as [`same_value`] would.
+#[derive(Debug, PartialEq)]
+pub(crate) struct ValueIndex(HashMap<Value, usize>);
+
+impl ValueIndex {
+    pub fn of<'v>(values: impl IntoIterator<Item = &'v Value>) -> Self {
+        Self(values.into_iter().map(normalized).zip(0..).collect())
+    }
+
+    pub fn last_position(&self, value: &Value) -> Option<usize> {
+        if value.is_string() { self.0.get(value) } else { self.0.get(&normalized(value)) }.copied()
+    }
+
+    pub fn contains(&self, value: &Value) -> bool {
+        self.last_position(value).is_some()
+    }
+}
+
+fn normalized(value: &Value) -> Value {
+    let mut value = value.clone();
+    normalize_numbers(&mut value);
+    value
 }
 
 /// JSON as Go writes it: keys sorted, whole numbers without a point, and HTML's special characters escaped.
 pub(crate) fn go_json(value: &Value) -> String {
-    let mut value = value.clone();
-    normalize_numbers(&mut value);
+    let value = normalized(value);
     let mut bytes = Vec::new();
     value.serialize(&mut Serializer::with_formatter(&mut bytes, GoFloats)).expect("a JSON value can be written");
     let mut text = String::from_utf8(bytes).expect("JSON is UTF-8");

@@ -1,5 +1,8 @@
 //! Kubernetes' syntax for label and annotation keys, and for label values.
 
+/// The apiserver's limit on the keys and values of all of an object's annotations.
+pub(crate) const MAX_ANNOTATION_BYTES: usize = 256 << 10;
+
 /// The remedy for a key that is not valid.
 pub(crate) const KEY_SYNTAX: &str =
     "use up to 63 letters, digits, `-`, `_` and `.`, after an optional DNS name and `/`";
@@ -13,12 +16,18 @@ fn is_label_value(text: &str) -> bool {
     text.is_empty() || is_word(text, 63, |c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
+pub(crate) fn is_dns_name(text: &str) -> bool {
+    let is_label = |label: &str| is_word(label, 253, |c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+    text.len() <= 253 && text.split('.').all(is_label)
+}
+
+pub(crate) fn is_dns_label(text: &str) -> bool {
+    text.len() <= 63 && !text.contains('.') && is_dns_name(text)
+}
+
 fn is_qualified_name(text: &str) -> bool {
-    let is_dns_label = |label: &str| is_word(label, 253, |c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
     let (prefix, name) = text.split_once('/').map_or((None, text), |(prefix, name)| (Some(prefix), name));
-    !name.is_empty()
-        && is_label_value(name)
-        && prefix.is_none_or(|prefix| prefix.len() <= 253 && prefix.split('.').all(is_dns_label))
+    !name.is_empty() && is_label_value(name) && prefix.is_none_or(is_dns_name)
 }
 
 /// Whether the apiserver accepts this entry in `metadata.labels` or `metadata.annotations`, as `map` says.

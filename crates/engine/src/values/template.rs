@@ -10,6 +10,7 @@ use gotmpl::parse::{Expr, ListNode, Node, PipeNode};
 use gotmpl::{MissingKey, TemplateError, Value};
 use regex::Regex;
 
+use crate::budget;
 use crate::plan::Fault;
 
 const MAX_SOURCE_BYTES: usize = 16 << 10;
@@ -44,13 +45,15 @@ static BUILT_IN: LazyLock<gotmpl::Template> = LazyLock::new(|| {
 
 type Relation = fn(Ordering) -> bool;
 
-pub(crate) struct Template(gotmpl::Template);
+/// With the most work that one run of it may take.
+pub(crate) struct Template(gotmpl::Template, usize);
 
 impl Template {
     pub fn compile(source: &str) -> Result<Self, String> {
         if source.len() > MAX_SOURCE_BYTES {
             return Err(format!("it is longer than {MAX_SOURCE_BYTES} bytes"));
         }
+        budget::spend(budget::PROGRAM + source.len() * budget::PROGRAM_BYTE).ok();
         let mut template =
             gotmpl::Template::new("joinTemplate").missing_key(MissingKey::Error).max_range_iters(MAX_ITERATIONS);
         for name in GROWING {
@@ -74,7 +77,12 @@ impl Template {
         // The crate looks a function up only when it is called.
         let bodies = template.templates().into_iter().chain([template.name()]).filter_map(|name| template.lookup(name));
         bodies.into_iter().try_for_each(check_functions)?;
-        Ok(Self(template))
+        // The crate does not say how often a loop has gone round.
+        let rounds = if source.contains("range") { MAX_ITERATIONS } else { 1 };
+        Ok(Self(
+            template,
+            source.len().saturating_mul(usize::try_from(rounds).unwrap_or(usize::MAX)) / budget::BYTES_PER_UNIT,
+        ))
     }
 
     pub fn render(&self, fields: &serde_json::Map<String, serde_json::Value>) -> Result<String, Fault> {
@@ -82,9 +90,11 @@ impl Template {
             .iter()
             .map(|(name, value)| Ok((name.as_str().into(), scalar(value)?)))
             .collect::<Result<_, Fault>>()?;
+        budget::spend(self.1)?;
         let mut out = Bounded(String::new());
         CALLS_LEFT.set(MAX_CALLS);
         let result = self.0.execute_fmt(&mut out, &Value::Map(std::sync::Arc::new(data)));
+        budget::spend((MAX_CALLS - CALLS_LEFT.get()) as usize * (budget::FIELD + self.1))?;
         result.map_err(|error| Fault::new("the template failed, or went past a limit").showing(error))?;
         let placeholder = "<no value>";
         if out.0.contains(placeholder)
@@ -137,7 +147,11 @@ struct Bounded(String);
 impl fmt::Write for Bounded {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         self.0.push_str(text);
-        if self.0.len() > MAX_TEXT_BYTES { Err(fmt::Error) } else { Ok(()) }
+        if self.0.len() > MAX_TEXT_BYTES || budget::spend(text.len() / budget::VALUE_BYTES).is_err() {
+            Err(fmt::Error)
+        } else {
+            Ok(())
+        }
     }
 }
 

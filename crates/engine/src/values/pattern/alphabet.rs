@@ -47,10 +47,15 @@ impl Alphabet {
                 }
             }
         }
+        crate::budget::spend(work).ok();
         let mut letters = HashMap::new();
         let runs = starts.iter().zip(kinds).map(|(start, kind)| (*start, *letters.entry(kind).or_insert(*start)));
         let runs = runs.collect();
         Some(Self { runs, letters: Vec::from_iter(letters.into_values().collect::<BTreeSet<_>>()) })
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.runs[..]) + size_of_val(&self.letters[..])
     }
 
     /// The pattern, with only ASCII and this alphabet's letters in its classes.

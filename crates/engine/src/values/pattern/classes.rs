@@ -101,8 +101,9 @@ impl Parser<'_> {
 
     fn folded(&mut self, mut class: ClassUnicode) -> Parsed<ClassUnicode> {
         let folded = class.iter().filter(|_| self.flags.has('i')).map(ClassUnicodeRange::len).sum::<usize>();
-        self.work += class.ranges().len() + folded / CHARACTERS_FOLDED_PER_UNIT;
-        (self.work <= MAX_WORK).then_some(()).ok_or(TOO_LARGE)?;
+        let work = class.ranges().len() + folded / CHARACTERS_FOLDED_PER_UNIT;
+        self.work += work;
+        crate::budget::spend(work).ok().filter(|()| self.work <= MAX_WORK).ok_or(TOO_LARGE)?;
         if folded > 0 {
             class.case_fold_simple();
         }

@@ -11,9 +11,14 @@ use regex_automata::Input;
 use regex_automata::meta::{Cache, Regex};
 use regex_syntax::hir::{Hir, HirKind};
 
+use crate::budget;
+use crate::plan::Fault;
+
 const MAX_COMPILED_BYTES: usize = 8 << 20;
 /// A search may hold the position of every group at every step of the pattern.
 const MAX_STEPS_TIMES_GROUPS: u64 = 500_000;
+/// A search seldom takes more than a small part of the steps that it may.
+const STEPS_PER_UNIT: usize = 40;
 const MAX_TABLE_BYTES: usize = 32 << 10;
 const TOO_LARGE: &str = "it is too large; repeat less, or split it";
 
@@ -28,6 +33,7 @@ pub(crate) struct Pattern {
 
 impl Pattern {
     pub fn compile(pattern: &str) -> Result<Self, String> {
+        budget::spend(budget::RULE).map_err(|_| TOO_LARGE)?;
         let (tree, groups) = syntax::parse(pattern)?;
         let steps = steps(&tree);
         if steps.saturating_mul(tree.properties().explicit_captures_len() as u64 + 1) > MAX_STEPS_TIMES_GROUPS {
@@ -41,9 +47,24 @@ impl Pattern {
             .auto_prefilter(false)
             .onepass_size_limit(Some(MAX_TABLE_BYTES))
             .nfa_size_limit(Some(MAX_COMPILED_BYTES));
-        let regex =
-            Regex::builder().configure(config).build_from_hir(&alphabet.narrow(&tree)).map_err(|_| TOO_LARGE)?;
-        Ok(Self { regex, alphabet, groups, steps })
+        let regex = Regex::builder().configure(config).build_from_hir(&alphabet.narrow(&tree)).map_err(|_| {
+            budget::spend(MAX_COMPILED_BYTES / budget::BYTES_PER_UNIT).ok();
+            TOO_LARGE
+        })?;
+        let compiled = Self { regex, alphabet, groups, steps };
+        budget::spend((compiled.bytes() / budget::BYTES_PER_UNIT).saturating_add(pattern.len())).ok();
+        Ok(compiled)
+    }
+
+    /// The memory that it keeps.
+    pub fn bytes(&self) -> usize {
+        self.regex.memory_usage() + self.alphabet.bytes()
+    }
+
+    /// Charges the object's budget for one search.
+    pub fn charge_for(&self, text: &str) -> Result<(), Fault> {
+        let steps = usize::try_from(self.steps).unwrap_or(usize::MAX);
+        budget::spend(steps.saturating_mul(text.len() + 1) / STEPS_PER_UNIT)
     }
 
     /// The steps of the pattern with its repetitions written out. A search takes at most that many for each byte.

@@ -1,0 +1,60 @@
+//! What the apiserver checks in a converted object. It refuses a whole list for one that fails.
+//!
+//! It also refuses another name, namespace, uid or kind, which no rule and no kept value can write.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use super::Fault;
+use crate::document::{Node, is_nested_deeper_than};
+use crate::values::names::{MAX_ANNOTATION_BYTES, is_valid_slot};
+
+/// Go reads no JSON that is nested over 10,000 levels deep, and a review adds three.
+const MAX_DEPTH: usize = 9_997;
+
+type Entries<'a> = [(Cow<'a, str>, Node<'a>)];
+
+/// `map` is `labels` or `annotations`.
+pub(super) fn check_slots(map: &str, added: &Entries<'_>) -> Result<(), Fault> {
+    let are_valid = added.iter().all(|(key, value)| value.as_str().is_some_and(|text| is_valid_slot(map, key, &text)));
+    if are_valid { Ok(()) } else { Err(Fault::new("the value is not valid as a label or annotation")) }
+}
+
+pub(super) fn check_room(map: &str, present: &Entries<'_>, added: &Entries<'_>) -> Result<(), Fault> {
+    // Most are far from the limit even as they are spelled in JSON.
+    let at_most: usize = present.iter().chain(added).map(|(key, value)| key.len() + value.weight()).sum();
+    if map != "annotations" || at_most <= MAX_ANNOTATION_BYTES {
+        return Ok(());
+    }
+    let replaced: HashSet<_> = added.iter().map(|(key, _)| key).collect();
+    let all = present.iter().filter(|(key, _)| !replaced.contains(key)).chain(added);
+    let bytes: usize = all.map(|(key, value)| key.len() + value.as_str().map_or(0, |text| text.len())).sum();
+    if bytes <= MAX_ANNOTATION_BYTES { Ok(()) } else { Err(Fault::new("the annotations would take over 256 KiB")) }
+}
+
+/// `text` is the object as it has been written. Annotations that were never opened are the apiserver's own.
+pub(super) fn check(object: &mut Node<'_>, text: &[u8]) -> Result<(), Fault> {
+    if let Some(Node::Object(annotations)) = object.find(&["metadata", "annotations"]) {
+        check_room("annotations", &annotations.fields, &[])?;
+    }
+    if is_nested_deeper_than(text, MAX_DEPTH) {
+        return Err(Fault::new(format!("the result is nested over {MAX_DEPTH} levels deep; flatten it")));
+    }
+    Ok(())
+}
+
+/// Takes out the fields of `spec`, `status` and their like that are nested too deep.
+pub(super) fn leave_out_deepest(object: &mut Node<'_>) {
+    let fits = |node: &Node<'_>, above: usize| {
+        let mut text = Vec::new();
+        node.write(&mut text);
+        !is_nested_deeper_than(&text, MAX_DEPTH - above)
+    };
+    let Some(root) = object.as_object() else { return };
+    root.fields.retain_mut(|(_, section)| {
+        if let Some(section) = section.as_object() {
+            section.fields.retain(|(_, field)| fits(field, 2));
+        }
+        fits(section, 1)
+    });
+}
