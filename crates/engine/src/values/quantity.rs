@@ -9,6 +9,23 @@ use crate::plan::Fault;
 const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
 const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 
+#[derive(Clone, Copy)]
+pub(super) enum Unit {
+    PowerOfTen(i32),
+    PowerOf1024(usize),
+}
+
+/// What follows the number: `m`, `Gi`, `e3` or nothing.
+pub(super) fn unit(suffix: &str) -> Option<Unit> {
+    if let Some((step, _)) = (0..).zip(DECIMAL).find(|(_, known)| *known == suffix) {
+        Some(Unit::PowerOfTen(step * 3 - 9))
+    } else if let Some(step) = BINARY.iter().position(|known| *known == suffix) {
+        Some(Unit::PowerOf1024(step + 1))
+    } else {
+        suffix.strip_prefix(['e', 'E'])?.parse().ok().map(Unit::PowerOfTen)
+    }
+}
+
 pub(crate) fn parse_thousandths(text: &str) -> Result<i64, Fault> {
     let malformed = || Fault::new("the text is not a quantity, such as 500m or 2Gi");
     let (negative, unsigned) = split_sign(text);

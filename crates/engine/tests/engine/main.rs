@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "helpers of tests fail the test, like the tests themselves")]
 
 mod cases;
+mod cel;
 mod edits;
 mod examples;
 mod fixture;

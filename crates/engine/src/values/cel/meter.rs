@@ -1,29 +1,28 @@
 //! Bounds an expression's work, which the `cel` crate does not.
 //!
-//! Only a loop can repeat work or give a name to a result, and only a few functions make much out of little.
-//! The tree is rewritten so that values pass through a charge at those places.
+//! The tree is rewritten so that a value is charged for its size before it is copied or given to a function, and a
+//! loop for its body before it starts. A function whose work or result can exceed its arguments spends the rest itself.
 
 use std::cell::Cell;
-use std::sync::Arc;
 
-use cel::common::ast::{CallExpr, Expr, LiteralValue, operators};
-use cel::common::types::{CelBytes, CelInt, CelList, CelMap, CelOptional, CelString, DYN_TYPE, INT_TYPE};
+use cel::common::ast::{Expr, LiteralValue, operators};
+use cel::common::types::{CelBytes, CelDouble, CelInt, CelList, CelMap, CelOptional, CelString, DYN_TYPE, INT_TYPE};
 use cel::common::value::{CowVal, Val};
-use cel::{Context, DeclarationError, Env, ExecutionError, IdedExpr};
+use cel::{DeclarationError, Env, ExecutionError, IdedExpr};
 
-use super::children;
-use crate::finding::{Code, Note};
+use super::library::Opaque;
+use super::library::optionals::SELECT;
+use super::tree::{self, ACCUMULATOR, children};
 use crate::plan::Fault;
-use crate::values::pattern::Pattern;
 
 /// For one evaluation. A unit is about one operation, one item, or ten bytes.
 const BUDGET: u64 = 2_000_000;
+pub(super) const BYTES_PER_UNIT: u64 = 10;
 
-// No name that a user can write starts with `@`.
 const CHARGE: &str = "@charge";
-const CHARGE_PRODUCT: &str = "@chargeProduct";
-const IN_ORDER: &str = "@inOrder";
-const MATCHES: &str = "@matches";
+const CHARGE_LOOK: &str = "@chargeLook";
+const CHARGE_INDEX: &str = "@chargeIndex";
+const CHARGE_LOOP: &str = "@chargeLoop";
 
 thread_local! {
     static SPENT: Cell<u64> = const { Cell::new(0) };
@@ -39,152 +38,172 @@ pub(super) fn metered<T>(evaluate: impl FnOnce() -> T) -> Result<T, Fault> {
     Ok(result)
 }
 
-fn spend(cost: impl FnOnce() -> u64) -> Result<(), ExecutionError> {
+pub(super) fn spend(cost: impl FnOnce() -> u64) -> Result<(), ExecutionError> {
     if SPENT.get() <= BUDGET {
         SPENT.set(SPENT.get().saturating_add(cost()));
     }
     if SPENT.get() > BUDGET { Err(ExecutionError::function_error("cost", "limit exceeded")) } else { Ok(()) }
 }
 
-/// How many parts a value has, and what copying it costs.
-fn measure(value: &dyn Val) -> (u64, u64) {
-    let bytes = |length: usize| (length as u64, 1 + length as u64 / 10);
-    if let Some(list) = value.downcast_ref::<CelList>() {
-        (list.inner().len() as u64, 1 + list.inner().iter().map(|item| measure(item.as_ref()).1).sum::<u64>())
-    } else if let Some(map) = value.downcast_ref::<CelMap>() {
-        (map.inner().len() as u64, 1 + map.inner().values().map(|value| 1 + measure(value.as_ref()).1).sum::<u64>())
-    } else if let Some(text) = value.downcast_ref::<CelString>() {
+/// What copying or comparing a value costs.
+pub(super) fn size(value: &dyn Val) -> u64 {
+    let bytes = |length: usize| length as u64 / BYTES_PER_UNIT;
+    1 + if let Some(text) = value.downcast_ref::<CelString>() {
         bytes(text.inner().len())
+    } else if let Some(list) = value.downcast_ref::<CelList>() {
+        list.inner().iter().map(|item| size(item.as_ref())).sum()
+    } else if let Some(map) = value.downcast_ref::<CelMap>() {
+        map.inner().iter().map(|(key, value)| size(key.inner()) + size(value.as_ref())).sum()
     } else if let Some(data) = value.downcast_ref::<CelBytes>() {
         bytes(data.inner().len())
+    } else if let Some(optional) = value.downcast_ref::<CelOptional>() {
+        optional.option().map_or(0, size)
     } else {
-        value.downcast_ref::<CelOptional>().and_then(CelOptional::option).map_or((1, 1), measure)
+        value.downcast_ref::<Opaque>().map_or(0, |opaque| bytes(opaque.bytes()))
     }
 }
 
+/// Each of these returns its first argument.
 pub(super) fn declare(env: &mut Env) -> Result<(), DeclarationError> {
-    env.add_overload(CHARGE, CHARGE, vec![DYN_TYPE, INT_TYPE], charge)?;
-    env.add_overload(IN_ORDER, IN_ORDER, vec![DYN_TYPE], in_order)?;
-    env.add_overload(CHARGE_PRODUCT, CHARGE_PRODUCT, vec![DYN_TYPE, DYN_TYPE], charge_product)
+    env.add_overload(CHARGE, CHARGE, vec![DYN_TYPE], charge)?;
+    env.add_overload(CHARGE_LOOK, CHARGE_LOOK, vec![DYN_TYPE], charge_look)?;
+    env.add_overload(CHARGE_INDEX, CHARGE_INDEX, vec![DYN_TYPE], charge_index)?;
+    env.add_overload(CHARGE_LOOP, CHARGE_LOOP, vec![DYN_TYPE, INT_TYPE], charge_loop)
 }
 
-/// Returns its first argument, having charged for its size, and the second argument for each of its parts.
 fn charge<'b, 'v>(mut arguments: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>, ExecutionError> {
-    let each = arguments[1].downcast_ref::<CelInt>().map_or(0, |each| each.inner().unsigned_abs());
-    spend(|| {
-        let (parts, size) = measure(arguments[0].as_ref());
-        size.saturating_add(parts.saturating_mul(each))
-    })?;
+    spend(|| size(arguments[0].as_ref()))?;
     Ok(arguments.swap_remove(0))
 }
 
-/// Returns its first argument, having charged for putting the second between all of its parts.
-fn charge_product<'b, 'v>(mut arguments: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>, ExecutionError> {
-    spend(|| measure(arguments[0].as_ref()).0.saturating_mul(measure(arguments[1].as_ref()).0) / 10)?;
-    Ok(arguments.swap_remove(0))
+/// Looking into a list or a map is free. Looking into an optional copies, and counting characters reads them all.
+fn charge_look<'b, 'v>(mut arguments: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>, ExecutionError> {
+    if parts(arguments[0].as_ref()).is_some() { Ok(arguments.swap_remove(0)) } else { charge(arguments) }
 }
 
-/// A map's keys, sorted, or any other value as it is. The crate's own order changes from one run to the next.
-fn in_order<'b, 'v>(mut arguments: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>, ExecutionError> {
-    let range = arguments.swap_remove(0);
-    let Some(Ok(cel::Value::Map(map))) = range.downcast_ref::<CelMap>().map(|_| cel::Value::try_from(range.as_ref()))
-    else {
-        return Ok(range);
-    };
-    let mut keys: Vec<_> = map.map.keys().collect();
-    keys.sort();
-    Box::<dyn Val>::try_from(cel::Value::List(Arc::new(keys.into_iter().map(cel::Value::from).collect())))
-        .map(CowVal::Owned)
+/// Refuses a double that is no integer, for which the crate would copy the whole list into its error.
+fn charge_index<'b, 'v>(arguments: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>, ExecutionError> {
+    match arguments[0].downcast_ref::<CelDouble>().map(|index| *index.inner()) {
+        Some(index) if index.fract() != 0.0 || index.abs() >= 2_f64.powi(63) => {
+            Err(ExecutionError::function_error("index", "it is not an integer"))
+        }
+        _ => charge(arguments),
+    }
 }
 
-pub(super) fn is_deeper_than(expression: &mut IdedExpr, limit: usize) -> bool {
-    limit == 0 || children(expression).into_iter().any(|child| is_deeper_than(child, limit - 1))
+/// The second argument is the cost of one round.
+fn charge_loop<'b, 'v>(arguments: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>, ExecutionError> {
+    let round = arguments[1].downcast_ref::<CelInt>().map_or(0, |round| round.inner().unsigned_abs());
+    spend(|| round.saturating_mul(parts(arguments[0].as_ref()).unwrap_or(0) as u64))?;
+    charge(arguments)
 }
 
-pub(super) fn instrument(tree: &mut IdedExpr, context: &mut Context<'_, '_>) -> Result<(), Note> {
-    let mut patterns = Vec::new();
-    rewrite(tree, None, &mut patterns)?;
-    let matches = move |text: Arc<String>, index: i64| {
-        spend(|| text.len() as u64 / 10)?;
-        Ok(usize::try_from(index)
-            .ok()
-            .and_then(|index| patterns.get(index))
-            .is_some_and(|pattern: &Pattern| pattern.is_match(&text)))
-    };
-    context.add_function(MATCHES, matches).expect("the name is ours alone");
-    Ok(())
+fn parts(value: &dyn Val) -> Option<usize> {
+    let items = value.downcast_ref::<CelList>().map(|list| list.inner().len());
+    items.or_else(|| value.downcast_ref::<CelMap>().map(|map| map.inner().len()))
 }
 
-/// Returns the number of nodes. `accumulator` is the innermost loop's, which the crate must find unwrapped.
-fn rewrite(expression: &mut IdedExpr, accumulator: Option<&str>, patterns: &mut Vec<Pattern>) -> Result<i64, Note> {
-    const MAX_NODES: i64 = 100_000;
-    let own = if let Expr::Comprehension(it) = &expression.expr { Some(it.accu_var.clone()) } else { None };
-    let mut sizes = Vec::new();
-    let is_selection = matches!(expression.expr, Expr::Select(_));
-    for child in children(expression) {
-        let inner = own.as_deref().or(accumulator);
-        sizes.push(rewrite(child, inner, patterns)?);
-        let names_a_value = match &child.expr {
-            Expr::Ident(name) => Some(name.as_str()) != inner && !matches!(name.as_str(), "optional" | "strings"),
-            Expr::Select(select) => !select.test,
-            _ => false,
-        };
-        if accumulator.is_some() && names_a_value && !is_selection {
-            wrap(child, CHARGE, integer(0));
+pub(super) fn instrument(tree: &mut IdedExpr) {
+    rewrite(tree, &mut Vec::new());
+}
+
+/// Returns the cost of the expression's own nodes. `bound` holds the variables of the loops around it.
+fn rewrite(expression: &mut IdedExpr, bound: &mut Vec<String>) -> u64 {
+    let outer = bound.len();
+    if let Expr::Comprehension(it) = &expression.expr {
+        bound.extend([it.iter_var.clone(), it.accu_var.clone()]);
+    }
+    let uses = uses(&expression.expr);
+    let mut costs = Vec::new();
+    for (position, child) in children(expression).into_iter().enumerate() {
+        let charge = uses[position.min(1)].charge(&child.expr, bound);
+        costs.push(rewrite(child, bound));
+        if let Some(charge) = charge {
+            *child = tree::call(charge, vec![std::mem::take(child)]);
         }
     }
-    let mut nodes = 1 + sizes.iter().sum::<i64>();
+    bound.truncate(outer);
     match &mut expression.expr {
-        Expr::Comprehension(it) => {
-            wrap(&mut it.iter_range, CHARGE, integer(nodes - sizes[0]));
-            wrap(&mut it.iter_range, IN_ORDER, None);
+        Expr::Literal(literal @ (LiteralValue::String(_) | LiteralValue::Bytes(_))) => {
+            return size(literal.to_val().as_ref());
         }
-        Expr::Call(call) if call.func_name == "matches" => precompile(call, patterns)?,
-        Expr::Call(call) if matches!(call.func_name.as_str(), "replace" | "join") => {
-            let inserted = call.args.get(usize::from(call.func_name == "replace")).cloned();
-            if let (Some(target), Some(inserted)) = (&mut call.target, inserted) {
-                wrap(target, CHARGE_PRODUCT, inserted);
-                nodes *= 2;
-            }
+        Expr::Comprehension(it) if !matches!(&it.iter_range.expr, Expr::List(list) if list.elements.is_empty()) => {
+            let round = tree::integer((1 + costs[1..].iter().sum::<u64>()).cast_signed());
+            it.iter_range = tree::call(CHARGE_LOOP, vec![std::mem::take(&mut it.iter_range), round]);
         }
-        Expr::Call(call) if call.func_name == operators::ADD && accumulator.is_none() => {
-            wrap(expression, CHARGE, integer(0));
+        // Unlike a plain index, it copies what it finds.
+        Expr::Call(call) if call.func_name == operators::OPT_INDEX => {
+            *expression = tree::call(CHARGE, vec![std::mem::take(expression)]);
         }
         _ => {}
     }
-    if nodes > MAX_NODES {
-        return Err(Note::error(
-            Code::LimitExceeded,
-            "the expression nests too many replace or join calls",
-            "split it between several rules",
-        ));
+    1 + costs.iter().sum::<u64>()
+}
+
+/// What an expression does with one of its children.
+#[derive(Clone, Copy)]
+enum Use {
+    /// Makes something new of it, and so may repeat the work of the step before.
+    Process,
+    /// Keeps or compares it, which only matters if a variable holds it and so can offer it again.
+    Take,
+    Select,
+    Look,
+    Index,
+    /// Another charge covers it.
+    Free,
+}
+
+/// Of the first child, and of the others.
+fn uses(parent: &Expr) -> [Use; 2] {
+    match parent {
+        Expr::Select(_) => [Use::Select; 2],
+        Expr::Comprehension(_) => [Use::Free, Use::Take],
+        Expr::Call(call) => match call.func_name.as_str() {
+            "size" => [Use::Look; 2],
+            operators::INDEX | operators::OPT_INDEX => [Use::Look, Use::Index],
+            SELECT => [Use::Free; 2],
+            // The crate appends in place only if it finds this step as its macros wrote it.
+            operators::ADD if call.args.first().is_some_and(|first| is_accumulator(&first.expr)) => [Use::Free; 2],
+            operators::ADD => [Use::Process; 2],
+            "hasValue" | "value" | "or" | "orValue" => [Use::Take; 2],
+            name if name.starts_with(char::is_alphabetic) => [Use::Process; 2],
+            _ => [Use::Take; 2],
+        },
+        _ => [Use::Take; 2],
     }
-    Ok(nodes)
 }
 
-/// The crate would compile the pattern on every call, and not as Go does.
-fn precompile(call: &mut CallExpr, patterns: &mut Vec<Pattern>) -> Result<(), Note> {
-    const COMPILING: i64 = 1_000;
-    let Some(pattern) = call.args.last_mut() else { return Ok(()) };
-    let Expr::Literal(LiteralValue::String(source)) = &pattern.expr else {
-        wrap(pattern, CHARGE, integer(COMPILING));
-        return Ok(());
-    };
-    let invalid = |error: String| {
-        Note::error(Code::InvalidParameter, format!("a pattern is not valid: {error}"), "write it in RE2 syntax")
-    };
-    patterns.push(Pattern::compile(source.inner()).map_err(invalid)?);
-    *pattern = integer(i64::try_from(patterns.len() - 1).unwrap_or_default());
-    call.args.splice(..0, call.target.take().map(|target| *target));
-    MATCHES.clone_into(&mut call.func_name);
-    Ok(())
+impl Use {
+    fn charge(self, child: &Expr, bound: &[String]) -> Option<&'static str> {
+        let is_borrowed = match child {
+            Expr::Ident(_) => !is_accumulator(child),
+            Expr::Select(select) => !select.test,
+            Expr::Call(call) => call.func_name == operators::INDEX,
+            Expr::Literal(LiteralValue::Double(_)) => false,
+            Expr::Literal(_) => return None,
+            _ => false,
+        };
+        match self {
+            Self::Process => Some(CHARGE),
+            Self::Take => is_borrowed.then_some(CHARGE),
+            Self::Select if !may_hold_optionals(child, bound) => None,
+            Self::Select | Self::Look => is_borrowed.then_some(CHARGE_LOOK),
+            Self::Index => Some(CHARGE_INDEX),
+            Self::Free => None,
+        }
+    }
 }
 
-fn wrap(expression: &mut IdedExpr, function: &str, argument: impl Into<Option<IdedExpr>>) {
-    let args = [std::mem::take(expression)].into_iter().chain(argument.into()).collect();
-    expression.expr = Expr::Call(CallExpr { func_name: function.to_owned(), target: None, args });
+fn is_accumulator(expression: &Expr) -> bool {
+    matches!(expression, Expr::Ident(name) if name == ACCUMULATOR)
 }
 
-fn integer(value: i64) -> IdedExpr {
-    IdedExpr { id: 0, expr: Expr::Literal(LiteralValue::Int(value.into())) }
+/// The object holds none, and the name of a type, such as `net.IP`, must stay in one piece.
+fn may_hold_optionals(expression: &Expr, bound: &[String]) -> bool {
+    match expression {
+        Expr::Ident(name) => bound.contains(name),
+        Expr::Select(select) => may_hold_optionals(&select.operand.expr, bound),
+        _ => true,
+    }
 }

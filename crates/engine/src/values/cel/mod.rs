@@ -1,8 +1,13 @@
 //! CEL expressions over the value being converted: compiled once, given only the fields that they read, and metered.
 
+mod calls;
+mod library;
+mod loops;
 mod meter;
+mod optional_syntax;
 mod reads;
 mod translate;
+mod tree;
 
 use std::fmt;
 use std::sync::{Arc, LazyLock};
@@ -28,7 +33,8 @@ const UNTYPED: &str = "object";
 
 static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut env = Env::stdlib().with_optional_support(true);
-    env.add_extension(cel::extensions::strings)
+    library::declare(&mut env)
+        .and_then(|()| loops::declare(&mut env))
         .and_then(|()| meter::declare(&mut env))
         .expect("the libraries do not clash");
     Arc::new(env)
@@ -67,12 +73,16 @@ impl Expression {
             let message = format!("the expression does not compile: {}", first.unwrap_or_default());
             Note::error(Code::InvalidParameter, message, "correct the CEL")
         })?;
-        if meter::is_deeper_than(&mut tree, MAX_TREE_DEPTH) {
+        if tree::is_deeper_than(&mut tree, MAX_TREE_DEPTH) {
             return Err(too_large());
         }
+        calls::check(&mut tree)?;
         let reads::Reads { paths, variables } = reads::find(&mut tree, schema)?;
         let mut context = Context::with_env(ENV.clone());
-        meter::instrument(&mut tree, &mut context)?;
+        optional_syntax::rewrite(&mut tree);
+        meter::instrument(&mut tree);
+        loops::fix_order(&mut tree);
+        calls::link(&mut tree, &mut context, &mut 0)?;
         Ok(Self { tree, context, schema: schema.clone(), reads: paths, variables })
     }
 
@@ -112,25 +122,4 @@ impl Expression {
 
 fn failed(error: &cel::ExecutionError) -> Fault {
     Fault::new("the expression failed").showing(error)
-}
-
-/// The expressions directly inside one.
-fn children(expression: &mut IdedExpr) -> Vec<&mut IdedExpr> {
-    use cel::common::ast::{EntryExpr, Expr, MapExpr, StructExpr};
-    match &mut expression.expr {
-        Expr::Call(call) => call.target.as_deref_mut().into_iter().chain(&mut call.args).collect(),
-        Expr::Comprehension(it) => {
-            vec![&mut it.iter_range, &mut it.accu_init, &mut it.loop_cond, &mut it.loop_step, &mut it.result]
-        }
-        Expr::List(list) => list.elements.iter_mut().collect(),
-        Expr::Map(MapExpr { entries }) | Expr::Struct(StructExpr { entries, .. }) => entries
-            .iter_mut()
-            .flat_map(|entry| match &mut entry.expr {
-                EntryExpr::MapEntry(entry) => vec![&mut entry.key, &mut entry.value],
-                EntryExpr::StructField(field) => vec![&mut field.value],
-            })
-            .collect(),
-        Expr::Select(select) => vec![&mut select.operand],
-        Expr::Ident(_) | Expr::Literal(_) | Expr::Unspecified => Vec::new(),
-    }
 }

@@ -1,22 +1,18 @@
-//! Finds the fields that an expression reads, and the names in it that mean nothing.
+//! Finds the fields that an expression reads, and the variables in it that mean nothing.
 
 use std::sync::Arc;
 
 use cel::IdedExpr;
 use cel::common::ast::{Expr, LiteralValue, operators};
 
-use super::{TYPED, UNTYPED, children};
+use super::tree::children;
+use super::{TYPED, UNTYPED};
 use crate::finding::{Code, Note, suggest};
 use crate::path::Path;
 use crate::schema::Schema;
 
-/// Names that are not variables: types, and the namespaces of functions.
-const BUILT_IN_NAMES: &str =
-    "bool bytes double dyn google int list map null_type optional optional_type string strings type uint";
-const FUNCTIONS: &str = "bool bytes charAt contains double duration dyn endsWith first format getDate getDayOfMonth \
-    getDayOfWeek getDayOfYear getFullYear getHours getMilliseconds getMinutes getMonth getSeconds hasValue indexOf int \
-    join last lastIndexOf lowerAscii matches none of ofNonZeroValue or orValue quote replace reverse size split startsWith \
-    string substring timestamp trim type uint upperAscii value";
+/// Names that are not variables: types, and their namespaces.
+const BUILT_IN_NAMES: &str = "bool bytes double dyn google int list map net null_type optional_type string type uint";
 
 #[derive(Default)]
 pub(super) struct Reads {
@@ -52,22 +48,9 @@ impl Reads {
             return self.record(name, path, schema, bound);
         }
         let outer = bound.len();
-        match &mut expression.expr {
-            Expr::Call(call) if call.func_name.starts_with(char::is_alphabetic) => {
-                let name = call.func_name.rsplit('.').next().unwrap_or_default();
-                if !FUNCTIONS.split(' ').any(|known| known == name) {
-                    return Err(Note::error(
-                        Code::InvalidParameter,
-                        format!("there is no function `{name}`"),
-                        suggest(name, FUNCTIONS.split(' ')),
-                    ));
-                }
-            }
-            Expr::Comprehension(it) => {
-                self.visit(&mut it.iter_range, schema, bound)?;
-                bound.extend([it.iter_var.clone(), it.accu_var.clone()].into_iter().chain(it.iter_var2.clone()));
-            }
-            _ => {}
+        if let Expr::Comprehension(it) = &mut expression.expr {
+            self.visit(&mut it.iter_range, schema, bound)?;
+            bound.extend([it.iter_var.clone(), it.accu_var.clone()]);
         }
         let range_is_done = usize::from(bound.len() > outer);
         children(expression).into_iter().skip(range_is_done).try_for_each(|child| self.visit(child, schema, bound))?;
