@@ -70,6 +70,11 @@ impl Failure {
         Self { message: format!("cannot read {what}: {error}"), remedy, code: None }
     }
 
+    pub fn too_deep(plural: &str) -> Self {
+        let message = format!("one of the {plural} is nested over 128 levels deep");
+        Self { message, remedy: "flatten it".to_owned(), code: None }
+    }
+
     pub fn is_forbidden(&self) -> bool {
         self.code == Some(403)
     }

@@ -127,6 +127,13 @@ impl Pages<'_> {
         self.next = page.metadata.continue_.filter(|token| !token.is_empty()).map(|it| params.continue_token(&it));
         Ok(Some(page.items))
     }
+
+    /// For users' objects, in which any key is data.
+    pub async fn next_values(&mut self) -> Result<Option<Vec<Value>>, Failure> {
+        let page = self.next::<RawJson>().await?;
+        let unreadable = || Failure::too_deep(&self.collection.resource.plural);
+        page.map(|page| page.iter().map(|text| text.to_value().ok_or_else(unreadable)).collect()).transpose()
+    }
 }
 
 impl Cluster {

@@ -149,3 +149,16 @@ fn refuses_a_version_that_is_no_spoke_and_a_result_with_errors() {
     assert_eq!(project.run("rehub --to v1").exits(2).tells("--allow-invalid").tells("spec.a").stdout, "");
     project.run("rehub --to v1 --allow-invalid").exits(0).prints("hubVersion: v1").tells("UncoveredField");
 }
+
+#[test]
+fn a_metadata_rule_that_does_not_carry_its_field_back_is_refused() {
+    let config = |back: bool| {
+        let block = format!("{{hubPath: spec.note, key: note, serialization: String, restoreOnReverse: {back}}}");
+        format!(
+            "spokes: [{{version: v1, rules: [{{strategy: ToAnnotation, toAnnotation: {block}, acknowledgeLossy: true}}]}}]"
+        )
+    };
+    let versions = ["{width: integer}", "{width: integer, note: string}"];
+    project(&versions, &config(false)).run("rehub --to v1").exits(2).tells("set `restoreOnReverse`");
+    rehub(&project(&versions, &config(true)), "v1");
+}

@@ -7,9 +7,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::core::{ApiResource, GroupVersionKind};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
 use crate::wiring::Conversion;
+use crate::xrd::generated_schema;
 use crate::{CRDConversionConfig, Wiring, XRDConversionConfig, names};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
@@ -186,62 +187,17 @@ fn read_schemas(kind: TargetKind, object: &Value) -> Result<Schemas, TargetError
         }
         let mut schema = version["schema"]["openAPIV3Schema"].clone();
         if kind == TargetKind::Xrd {
-            declare_crossplane_fields(&mut schema, object);
+            schema = generated_schema(&schema, object);
         }
         schemas.versions.push(VersionSchema { name, served: version["served"] == true, schema });
     }
     Ok(schemas.without_descriptions())
 }
 
-/// Crossplane gives every version its own fields, over any of the same name that the XRD declares. Opaque and alike in
-/// every version, they pass through conversion untouched. It also drops what an XRD declares beside `spec` and `status`.
-fn declare_crossplane_fields(schema: &mut Value, xrd: &Value) {
-    const LEGACY_SPEC: &[&str] = &[
-        "compositionRef",
-        "compositionSelector",
-        "compositionRevisionRef",
-        "compositionRevisionSelector",
-        "compositionUpdatePolicy",
-        "resourceRefs",
-        "claimRef",
-        "writeConnectionSecretToRef",
-    ];
-    const CLAIM_SPEC: &[&str] = &["resourceRef", "compositeDeletePolicy"];
-    const LEGACY_STATUS: &[&str] = &["conditions", "connectionDetails", "claimConditionTypes"];
-
-    let legacy = match xrd["spec"]["scope"].as_str() {
-        Some(scope) => scope == "LegacyCluster",
-        None => xrd["apiVersion"] == "apiextensions.crossplane.io/v1",
-    };
-    let mut declare = |parent: &str, fields: &[&str]| {
-        let declared = properties(properties(schema).entry(parent).or_insert(Value::Null));
-        declared.extend(
-            fields.iter().map(|field| ((*field).to_owned(), json!({"x-kubernetes-preserve-unknown-fields": true}))),
-        );
-    };
-    declare("spec", if legacy { LEGACY_SPEC } else { &["crossplane"] });
-    declare("status", if legacy { LEGACY_STATUS } else { &["conditions"] });
-    if xrd["spec"]["claimNames"].is_object() {
-        declare("spec", CLAIM_SPEC);
-    }
-    properties(schema)
-        .retain(|name, _| matches!(name.as_str(), "apiVersion" | "kind" | "metadata" | "spec" | "status"));
-}
-
-/// The declared properties of a schema, which is made an object's if it is not.
-fn properties(schema: &mut Value) -> &mut Map<String, Value> {
-    if !schema.is_object() {
-        *schema = json!({});
-    }
-    schema["type"] = json!("object");
-    if !schema["properties"].is_object() {
-        schema["properties"] = json!({});
-    }
-    schema["properties"].as_object_mut().expect("just made an object")
-}
-
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     fn xrd(api_version: &str) -> Value {
@@ -271,6 +227,48 @@ mod tests {
             assert_eq!(declared["spec"]["properties"][kept]["type"], "string");
             assert_eq!(declared.get("extra"), None);
             assert_eq!(target.schemas.storage_version, "v1");
+        }
+    }
+
+    #[test]
+    fn an_xrd_loses_the_keywords_that_crossplane_does_not_copy() {
+        let mut xrd = xrd("v2");
+        let keywords = json!({
+            "type": "object", "x-kubernetes-preserve-unknown-fields": true, "additionalProperties": true, "default": {},
+            "nullable": true, "required": ["a"], "anyOf": [{}], "oneOf": [{}], "x-kubernetes-validations": [],
+        });
+        let root = &mut xrd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+        *root = keywords.clone();
+        root["properties"] = json!({"spec": keywords, "status": keywords});
+        let schema = &Target::from_value(&xrd).unwrap().schemas.versions[0].schema;
+        let keys = |node: &Value| node.as_object().unwrap().keys().cloned().collect::<Vec<_>>().join(" ");
+        assert_eq!((keys(schema).as_str(), &schema["required"]), ("properties required type", &json!(["spec"])));
+        assert_eq!(keys(&schema["properties"]["status"]), "oneOf properties required type x-kubernetes-validations");
+        assert_eq!(
+            keys(&schema["properties"]["spec"]),
+            "oneOf properties required type x-kubernetes-preserve-unknown-fields x-kubernetes-validations"
+        );
+    }
+
+    #[test]
+    fn fields_of_only_some_crossplane_releases_pass_unless_the_xrd_declares_them() {
+        let field = |xrd: &Value, parent: &str, name: &str| {
+            Target::from_value(xrd).unwrap().schemas.versions[0].schema["properties"][parent]["properties"][name]
+                .clone()
+        };
+        for (api_version, parent, name) in [
+            ("v1", "spec", "publishConnectionDetailsTo"),
+            ("v1", "spec", "environmentConfigRefs"),
+            ("v2", "status", "crossplane"),
+        ] {
+            let mut xrd = xrd(api_version);
+            assert_eq!(field(&xrd, parent, name), json!({"x-kubernetes-preserve-unknown-fields": true}));
+            let own = json!({"properties": {parent: {"properties": {name: {"type": "string"}}}}});
+            xrd["spec"]["versions"]
+                .as_array_mut()
+                .unwrap()
+                .push(json!({"name": "v2", "schema": {"openAPIV3Schema": own}}));
+            assert_eq!(field(&xrd, parent, name), Value::Null);
         }
     }
 

@@ -131,6 +131,10 @@ pub(crate) fn occupy(bytes: usize) -> Result<(), Fault> {
     Ok(take(0, bytes)?)
 }
 
+pub(crate) fn work_left() -> usize {
+    METER.with(|meter| meter.left.get().work)
+}
+
 pub(crate) fn bytes_left() -> usize {
     METER.with(|meter| meter.left.get().bytes)
 }

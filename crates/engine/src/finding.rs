@@ -83,6 +83,8 @@ codes! {
     OverBudget,
     /// A schema has a pattern that is too large to run, so it is not checked here.
     UnusablePattern,
+    /// A call in an expression fails whenever it is reached.
+    FailingCall,
 }
 
 impl fmt::Display for Code {

@@ -101,10 +101,6 @@ impl Crd {
         self.api(client, version, namespace)
     }
 
-    pub(crate) fn whole_objects(&self, client: &Client, namespace: Option<&str>) -> Api<DynamicObject> {
-        self.api(client, &self.storage_version, namespace)
-    }
-
     fn api<K>(&self, client: &Client, version: &str, namespace: Option<&str>) -> Api<K>
     where
         K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,

@@ -10,9 +10,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use conversion_engine::RawJson;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
 use kube::Client;
-use kube::api::{Patch, PatchParams};
+use kube::api::{GetParams, Patch, PatchParams};
+use kube::core::Request;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -187,27 +189,37 @@ impl Writer<'_> {
 
     /// Each write starts from what the last one stored, which admission and defaults may have changed.
     async fn refresh(&self, refresher: &Arc<Refresher>, listed: &ObjectMeta, done: &mut Done) -> Result<(), Setback> {
-        let api = self.crd.whole_objects(self.client, listed.namespace.as_deref());
-        let mut object = api.get(name_of(listed)).await?;
+        let mut object = self.read_whole(listed).await?;
         for _ in 0..=MAX_KEPT_DATA_WRITES {
-            let (refresher, value) = (Arc::clone(refresher), json!(object));
+            let (refresher, value) = (Arc::clone(refresher), object);
+            let metadata =
+                serde_json::from_value::<ObjectMeta>(value["metadata"].clone()).map_err(kube::Error::SerdeError)?;
             // A large object takes long enough to starve the other tasks of a thread.
             let next = tokio::task::spawn_blocking(move || refresher.next_write(&value));
             let next = next.await.expect("conversion does not panic").map_err(Setback::KeptData)?;
             let Some(write) = next else { return Ok(()) };
-            let written = self.send(&object.metadata, &write).await?;
+            let written = self.send(&metadata, &write).await?;
             done.refreshed = true;
             object = if self.options.dry_run {
-                serde_json::from_value(write.result).map_err(kube::Error::SerdeError)?
+                write.result
             } else {
-                self.mend_managers(entries(&object.metadata), written).await?;
-                api.get(name_of(listed)).await?
+                self.mend_managers(entries(&metadata), written).await?;
+                self.read_whole(listed).await?
             };
         }
         Err(Setback::KeptData(Failure::plain(
             "its kept data does not stay as it is written; check the mutating webhooks of its kind, and that the \
              webhook servers run this release",
         )))
+    }
+
+    /// As text first, because serde_json misreads one key that any user may store.
+    async fn read_whole(&self, listed: &ObjectMeta) -> Result<Value, Setback> {
+        let get = Request::new(self.api(listed, &self.crd.storage_version).resource_url())
+            .get(name_of(listed), &GetParams::default());
+        let text: RawJson = self.client.request(get.map_err(kube::Error::BuildRequest)?).await?;
+        text.to_value()
+            .ok_or_else(|| Setback::KeptData(Failure::plain("it is nested over 128 levels deep; flatten it")))
     }
 
     async fn send(&self, object: &ObjectMeta, write: &Write) -> Result<ObjectMeta, Setback> {

@@ -23,5 +23,6 @@ mod observability;
 mod operator;
 mod preservation;
 mod replica;
+mod schemas;
 mod servers;
 mod testbed;

@@ -125,6 +125,15 @@ fn drop_defaults(holders: &mut Value) {
 }
 
 fn mirror(rules: &[Rule], rename_set: &dyn Fn(&str) -> String) -> Result<Vec<Rule>> {
-    let mirrored = rules.iter().map(|rule| rule.mirrored(rename_set));
-    mirrored.collect::<Option<_>>().context("a rule is malformed; `convctl validate` shows which")
+    let mirror = |(index, rule): (usize, &Rule)| {
+        rule.mirrored(rename_set).with_context(|| {
+            format!(
+                "rule {index} ({}) would convert differently under the new hub. If it keeps a field in an annotation \
+                 or a label, set `restoreOnReverse` or `stashOnReverse` first. If it is malformed, `convctl validate` \
+                 says how",
+                rule.strategy.as_str()
+            )
+        })
+    };
+    rules.iter().enumerate().map(mirror).collect()
 }

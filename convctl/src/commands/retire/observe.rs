@@ -101,11 +101,12 @@ impl Tally {
         while let Some(page) = pages.next::<RawJson>().await? {
             for text in page {
                 // Of an object that is nested too deep to judge, the metadata still counts.
-                let whole = serde_json::from_str::<Value>(text.get());
-                let removal = removal.filter(|_| whole.is_ok());
-                let object = whole.or_else(|_| {
-                    serde_json::from_str(text.get()).map(|Head { metadata }| json!({"metadata": metadata}))
-                })?;
+                let whole = text.to_value();
+                let removal = removal.filter(|_| whole.is_some());
+                let object = match whole {
+                    Some(whole) => whole,
+                    None => serde_json::from_str(text.get()).map(|Head { metadata }| json!({"metadata": metadata}))?,
+                };
                 let metadata = ObjectMeta::deserialize(&object["metadata"])?;
                 self.count_managers(&metadata, version);
                 self.preserving += usize::from(match removal.filter(|_| has_kept_data(&object)) {
@@ -147,7 +148,7 @@ async fn compositions(cluster: &Cluster, xrd: &Target) -> Result<BTreeMap<String
     let (group, kind) =
         (definition["spec"]["group"].as_str().unwrap_or_default(), &definition["spec"]["names"]["kind"]);
     let mut pages = cluster.pages(Collection::defined_by("compositions.apiextensions.crossplane.io", "v1"));
-    while let Some(page) = Failure::absent_as_none(pages.next::<Value>().await)?.flatten() {
+    while let Some(page) = Failure::absent_as_none(pages.next_values().await)?.flatten() {
         for composition in page {
             let composes = &composition["spec"]["compositeTypeRef"];
             let version = composes["apiVersion"].as_str().and_then(|it| it.strip_prefix(group)?.strip_prefix('/'));

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 
 use anyhow::{Result, bail, ensure};
 use conversion_api::validation::is_object_name;
-use serde_json::Value;
 
 use super::Run;
 use super::change::{Present, Proposed};
@@ -37,7 +36,7 @@ async fn round_trips(run: &Run<'_>, cluster: &Cluster) -> Result<Vec<SampleRepor
     versions.sort_by_key(|it| (it.name != tester.plan.hub(), it.name != target.schemas.storage_version));
     for version in &versions {
         let mut pages = cluster.pages(Collection::defined_by(&target.name, &version.name));
-        let Some(mut page) = Failure::absent_as_none(pages.next::<Value>().await)? else { continue };
+        let Some(mut page) = Failure::absent_as_none(pages.next_values().await)? else { continue };
         let mut reports = Vec::new();
         while let Some(objects) = page {
             let samples: Vec<Sample> = objects.into_iter().map(|object| Sample::live(&version.name, object)).collect();
@@ -47,7 +46,7 @@ async fn round_trips(run: &Run<'_>, cluster: &Cluster) -> Result<Vec<SampleRepor
                 report.paths.iter_mut().for_each(|path| path.converted = None);
                 report
             })?);
-            page = pages.next().await?;
+            page = pages.next_values().await?;
         }
         ensure!(!reports.is_empty(), "the cluster holds no {}; use --samples or --fuzz", run.target.object_kind());
         return Ok(reports);
@@ -71,7 +70,7 @@ async fn compare_stored(
     let positions: HashMap<String, usize> = reports.iter().map(|report| report.file.clone()).zip(0..).collect();
     let mut pages = cluster.pages(Collection::defined_by(&run.target.target.name, &present.storage));
     let mut done = 0;
-    while let Some(objects) = pages.next::<Value>().await? {
+    while let Some(objects) = pages.next_values().await? {
         let compare = |index: usize| present.compare(&proposed, &objects[index - done]);
         let found = run.workers.map("stored objects", done..done + objects.len(), compare)?;
         done += objects.len();

@@ -31,7 +31,12 @@ impl Lowering<'_> {
 
     pub fn expression(&mut self, parameter: &str, source: &str, schema: &Arc<Schema>) -> Option<Arc<Expression>> {
         budget::spend(budget::PROGRAM + source.len() * budget::PROGRAM_BYTE).ok()?;
-        Expression::compile(source, schema).map(Arc::new).map_err(|note| self.report(parameter, note)).ok()
+        let (expression, failing) =
+            Expression::compile(source, schema).map_err(|note| self.report(parameter, note)).ok()?;
+        for note in failing {
+            self.report(parameter, note);
+        }
+        Some(Arc::new(expression))
     }
 
     /// Lowers `case(n)` for each list of tests, such that only the first whose test holds will apply.

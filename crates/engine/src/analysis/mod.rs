@@ -33,7 +33,7 @@ use routes::{kept_in_storage, lossless_from_hub, lossy_storage, preserved_elsewh
 pub use structure::check_structure;
 
 use crate::budget::{self, Allowance};
-use crate::finding::{Code, Finding, Level, Note, Place, suggest};
+use crate::finding::{Code, Finding, Level, Note, Place, Severity, suggest};
 use crate::language::Rules;
 use crate::path::Path;
 use crate::plan::{Plan, Preserving, Version};
@@ -43,22 +43,26 @@ use crate::side::Pair;
 
 /// Checks rules against schemas, reporting every problem that it finds.
 pub fn analyze(rules: &Rules, schemas: &Schemas) -> Analysis {
-    let (analysis, shortage) = budget::within(&mut { Allowance::CONFIG }, || analyze_at_any_cost(rules, schemas));
+    let ((analysis, plan), shortage) = budget::within(&mut { Allowance::CONFIG }, || compile(rules, schemas));
     if shortage.is_none() {
-        return analysis;
+        return with_plan_if_valid(analysis, plan);
     }
     // What was found after the work ran out may be wrong. The limits of one spoke say more, where one was passed.
     let limits = analysis.findings.into_iter().filter(|finding| finding.code == Code::LimitExceeded);
     Analysis { findings: limits.chain([over_budget(Level::Error)]).collect(), spokes: Vec::new(), plan: None }
 }
 
-/// [`analyze`] for rules that are in use already. They may be over the budget for a config, which is then a warning.
+/// [`analyze`] for rules that are in use already. They go on working if they are over the budget for a config, or
+/// have a call that fails, so those are warnings.
 pub fn analyze_wired(rules: &Rules, schemas: &Schemas) -> Analysis {
     let mut allowance = Allowance::UNLIMITED;
-    let (mut analysis, _) = budget::within(&mut allowance, || analyze_at_any_cost(rules, schemas));
+    let ((mut analysis, plan), _) = budget::within(&mut allowance, || compile(rules, schemas));
+    for finding in analysis.findings.iter_mut().filter(|finding| finding.code == Code::FailingCall) {
+        finding.severity = Severity::Warning;
+    }
     let is_over = Allowance::UNLIMITED.work - allowance.work > Allowance::CONFIG.work;
     analysis.findings.extend(is_over.then(|| over_budget(Level::Warning)));
-    analysis
+    with_plan_if_valid(analysis, plan)
 }
 
 fn over_budget(level: Level) -> Finding {
@@ -67,8 +71,7 @@ fn over_budget(level: Level) -> Finding {
     Note::new(level, Code::OverBudget, message, remedy).at(&Place::default(), false)
 }
 
-fn analyze_at_any_cost(rules: &Rules, schemas: &Schemas) -> Analysis {
-    let (mut analysis, plan) = compile(rules, schemas);
+fn with_plan_if_valid(mut analysis: Analysis, plan: Option<Plan>) -> Analysis {
     analysis.plan = plan.filter(|_| analysis.errors().next().is_none());
     analysis
 }

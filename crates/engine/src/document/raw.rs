@@ -38,8 +38,9 @@ impl<Text: AsRef<str>> RawJson<Text> {
         is_nested_deeper_than(self.get().as_bytes(), levels)
     }
 
-    /// `None` if it is nested too deep, or holds a number or a string that a `Value` cannot.
-    pub(crate) fn to_value(&self) -> Option<Value> {
+    /// `None` if it is nested too deep, or holds a number or a string that a `Value` cannot. Unlike
+    /// serde_json's own reading of a `Value`, it takes every key for data.
+    pub fn to_value(&self) -> Option<Value> {
         Node::Json(self.get().into()).to_value().ok()
     }
 }

@@ -348,9 +348,10 @@ impl<'j, 'a, 't> Tour<'j, 'a, 't> {
             !self.stash.witnesses.has_parent(&version.name, parent)
                 && (self.purpose == Purpose::ApplyPart || self.owners.own_inside(|at, _| at == version.name, parent))
         };
-        let entries = self.stash.entries();
-        entries.fold(false, |found, entry| {
-            emptied::remove_parents(object, (self.plan, version), entry, is_dropped) || found
-        })
+        let mut found = false;
+        for entry in self.stash.entries() {
+            found |= emptied::remove_parents(object, (self.plan, version), entry, is_dropped);
+        }
+        found
     }
 }

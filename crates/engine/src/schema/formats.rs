@@ -21,7 +21,7 @@ static PATTERNS: LazyLock<Vec<(&str, Pattern)>> = LazyLock::new(|| {
     let units = "(ns|us|µs|ms|s|m|h|hr|d|w|wk)($|[^a-zµ].*)|(nano|micro|milli|sec|min|hour|day|week).*";
     [
         ("date", DATE.to_owned()),
-        ("datetime", format!(r"(?i){DATE}t([01]\d|2[0-3]):[0-5]\d:[0-5]\d(.\d+)?(z|[+-]\d\d:\d\d)")),
+        ("datetime", format!(r"(?i){DATE}t([01]\d|2[0-3]):[0-5]\d:[0-5]\d(.\d+)?(z|[+-]\d\d:\d\d)(t(?s:.*))?")),
         ("duration", format!(r"(?is)[+-]?0|.*\d\.?\s*({units})")),
         ("byte", "([A-Za-z0-9+/]{4})*[A-Za-z0-9+/]{2}(==|[A-Za-z0-9+/][A-Za-z0-9+/=])".to_owned()),
         ("uuid", uuid(&hex("1"), &hex("1"))),
@@ -47,7 +47,7 @@ static PATTERNS: LazyLock<Vec<(&str, Pattern)>> = LazyLock::new(|| {
     .collect()
 });
 
-pub(super) fn is_valid(format: &str, text: &str) -> bool {
+pub(crate) fn is_valid(format: &str, text: &str) -> bool {
     check(format, text).unwrap_or(true)
 }
 

@@ -12,6 +12,7 @@ use std::fmt;
 use std::sync::{Arc, LazyLock};
 
 pub(crate) use embedded::{Malformed, coerce_metadata};
+pub(crate) use formats::is_valid as has_format;
 use serde_json::{Value, json};
 pub use validate::Violation;
 pub(crate) use validate::quote_values;

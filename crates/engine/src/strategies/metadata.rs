@@ -55,6 +55,10 @@ impl<const IS_LABEL: bool> Lens for HubField<IS_LABEL> {
         self.slot().lower(cx, Side::Hub, &self.hub_path, true, self.restore_on_reverse)
     }
 
+    fn has_mirror(&self) -> bool {
+        self.restore_on_reverse
+    }
+
     fn check(&self, _: &Rules) -> Vec<(String, Note)> {
         self.slot().check().into_iter().collect()
     }
@@ -88,6 +92,10 @@ impl<const IS_LABEL: bool> SpokeField<IS_LABEL> {
 impl<const IS_LABEL: bool> Lens for SpokeField<IS_LABEL> {
     fn lower(&self, cx: &mut Lowering<'_>) -> Option<()> {
         self.slot().lower(cx, Side::Spoke, &self.spoke_path, self.stash_on_reverse, true)
+    }
+
+    fn has_mirror(&self) -> bool {
+        self.stash_on_reverse
     }
 
     fn check(&self, _: &Rules) -> Vec<(String, Note)> {

@@ -51,6 +51,11 @@ pub(crate) trait Lens {
 
     /// Changes what exchanging the words "hub" and "spoke" in the block's keys has not.
     fn finish_mirror(&self, _block: &mut Map<String, Value>) {}
+
+    /// Whether any rule does the same with hub and spoke exchanged.
+    fn has_mirror(&self) -> bool {
+        true
+    }
 }
 
 fn invalid(parameter: &str, message: impl Into<String>, remedy: impl Into<String>) -> (String, Note) {

@@ -12,7 +12,7 @@ fn is_word(text: &str, longest: usize, inner: impl Fn(char) -> bool) -> bool {
     text.len() <= longest && text.starts_with(is_edge) && text.ends_with(is_edge) && text.chars().all(inner)
 }
 
-fn is_label_value(text: &str) -> bool {
+pub(crate) fn is_label_value(text: &str) -> bool {
     text.is_empty() || is_word(text, 63, |c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
@@ -25,7 +25,7 @@ pub(crate) fn is_dns_label(text: &str) -> bool {
     text.len() <= 63 && !text.contains('.') && is_dns_name(text)
 }
 
-fn is_qualified_name(text: &str) -> bool {
+pub(crate) fn is_qualified_name(text: &str) -> bool {
     let (prefix, name) = text.split_once('/').map_or((None, text), |(prefix, name)| (Some(prefix), name));
     !name.is_empty() && is_label_value(name) && prefix.is_none_or(is_dns_name)
 }

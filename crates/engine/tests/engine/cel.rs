@@ -1,6 +1,6 @@
 //! CEL's libraries: their values, the calls that analysis refuses, and their cost.
 
-use conversion_engine::Code;
+use conversion_engine::{Code, plan_for_live};
 use serde_json::{Value, json};
 
 use crate::fixture::{HUB, Pair, SPOKE, widget};
@@ -164,8 +164,20 @@ fn a_call_that_cannot_work_is_a_finding() {
     ] {
         let analysis = rule(expression).analyze();
         let error = analysis.errors().next().unwrap_or_else(|| panic!("{expression} is accepted"));
-        assert_eq!(error.code, Code::InvalidParameter, "{expression}");
+        assert!([Code::InvalidParameter, Code::FailingCall].contains(&error.code), "{expression}");
         assert!(error.to_string().contains(says), "{expression}: {error}");
+    }
+}
+
+#[test]
+fn wired_rules_go_on_working_beside_a_call_that_fails() {
+    for call in ["trim('a')", "of(1)", "duration('2m30')", "Widget{size: 1}"] {
+        let pair = rule(&format!("self.spec.a == 0 ? 7 : {call}"));
+        assert!(pair.analyze().errors().any(|error| error.code == Code::FailingCall), "{call}");
+        let plan = plan_for_live(&pair.rules, &pair.schemas, &pair.schemas).unwrap();
+        let convert = |a: u8| plan.convert_value(&widget(HUB, &json!({"a": a})), SPOKE);
+        assert_eq!(convert(0).unwrap()["spec"]["b"], 7);
+        assert!(convert(1).unwrap_err().to_string().contains("the expression failed"));
     }
 }
 

@@ -189,6 +189,10 @@ fn any_json_is_converted_or_refused() {
 #[test]
 fn mirrored_rules_convert_the_same_way() {
     for (case, pair) in valid_cases() {
+        if pair.rules.spokes[0].rules.iter().any(|rule| rule.mirrored(&str::to_owned).is_none()) {
+            assert!(pair.analyze().spokes[0].rules.iter().any(|rule| !rule.lossless.spoke_to_hub), "{}", case["name"]);
+            continue;
+        }
         let mirror =
             |rules: &mut Vec<Rule>| rules.iter_mut().for_each(|rule| *rule = rule.mirrored(&str::to_owned).unwrap());
         let mut rules = pair.rules.clone();
@@ -200,10 +204,7 @@ fn mirrored_rules_convert_the_same_way() {
             assert_eq!(case["name"], "a string as JSON is never a label");
             continue;
         };
-        // A metadata rule that does not carry its field back loses it toward the hub, wherever that is.
-        if case["name"] == "FromLabel" {
-            continue;
-        }
+
         for (object, to) in objects(&case, &pair) {
             assert_eq!(
                 mirrored.convert_value(&object, to).ok(),

@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used, reason = "helpers of tests fail the test, like the tests themselves")]
 
+mod apiserver;
+mod budgets;
 mod cases;
 mod cel;
 mod edits;

@@ -7,7 +7,7 @@ use cel::{Context, FunctionContext, IdedExpr};
 
 use super::library::{self, Call, Function, Outcome, patterns, time};
 use super::loops::MACROS;
-use super::tree::{children, literal_text};
+use super::tree::{self, children, literal_text};
 use crate::finding::{Code, Note, suggest};
 use crate::values::pattern::Pattern;
 
@@ -17,29 +17,34 @@ fn invalid(message: String, remedy: impl Into<String>) -> Note {
     Note::error(Code::InvalidParameter, message, remedy.into())
 }
 
+fn failing_call(message: String, remedy: impl Into<String>) -> Note {
+    Note::error(Code::FailingCall, message, remedy.into())
+}
+
 /// Leaves each function under its full name, so that no namespace looks like a variable.
-pub(super) fn check(expression: &mut IdedExpr) -> Result<(), Note> {
-    match &mut expression.expr {
+pub(super) fn check(expression: &mut IdedExpr, failing: &mut Vec<Note>) -> Result<(), Note> {
+    let flaw = match &mut expression.expr {
         Expr::Call(call) if is_named(call) => {
             qualify(call);
-            if function(call).is_none() {
-                return Err(unknown(call));
-            }
-            if let Some(reason) =
-                call.args.first().and_then(literal_text).and_then(|text| time::refusal(&call.func_name, text))
-            {
-                return Err(invalid(
-                    format!("`{}` cannot read its argument: {reason}", call.func_name),
-                    "correct the text",
-                ));
+            let text = call.args.first().and_then(literal_text);
+            let refusal = text.and_then(|text| time::refusal(&call.func_name, text));
+            match (function(call), refusal) {
+                (None, _) => Some(unknown(call)?),
+                (Some(_), reason) => reason.map(|reason| {
+                    failing_call(format!("`{}` cannot read its argument: {reason}", call.func_name), "correct the text")
+                }),
             }
         }
         Expr::Struct(message) => {
-            return Err(invalid(format!("there is no message type `{}`", message.type_name), "write a map"));
+            Some(failing_call(format!("there is no message type `{}`", message.type_name), "write a map"))
         }
-        _ => {}
+        _ => None,
+    };
+    if let Some(flaw) = flaw {
+        failing.push(flaw);
+        *expression = tree::call(operators::DIVIDE, vec![tree::integer(1), tree::integer(0)]);
     }
-    children(expression).into_iter().try_for_each(check)
+    children(expression).into_iter().try_for_each(|child| check(child, failing))
 }
 
 /// As opposed to an operator, or a function that a macro wrote.
@@ -77,7 +82,8 @@ fn shapes() -> impl Iterator<Item = (&'static str, bool, usize)> {
     functions.chain(macros).chain([(operators::HAS, false, 1)])
 }
 
-fn unknown(call: &CallExpr) -> Note {
+/// An error if no function has that name in any namespace.
+fn unknown(call: &CallExpr) -> Result<Note, Note> {
     let spell = |(name, is_member, count): (&str, bool, usize)| {
         format!("`{}{name}({})`", if is_member { "_." } else { "" }, vec!["_"; count].join(", "))
     };
@@ -92,10 +98,12 @@ fn unknown(call: &CallExpr) -> Note {
         let mut names: Vec<_> = shapes().map(|shape| shape.0).collect();
         names.sort_unstable();
         names.dedup();
-        return invalid(format!("there is no function `{name}`"), suggest(name, names));
+        let is_misplaced = names.iter().any(|known| known.rsplit('.').next() == Some(&call.func_name));
+        let (message, remedy) = (format!("there is no function `{name}`"), suggest(name, names));
+        return if is_misplaced { Ok(failing_call(message, remedy)) } else { Err(invalid(message, remedy)) };
     }
     let written = spell((name, call.target.is_some(), call.args.len()));
-    invalid(format!("`{name}` cannot be called as {written}"), format!("write {}", known.join(" or ")))
+    Ok(failing_call(format!("`{name}` cannot be called as {written}"), format!("write {}", known.join(" or "))))
 }
 
 /// The crate's overloads cannot be replaced, so a call that we answer gets a name of its own.

@@ -13,11 +13,14 @@ use cel::{DeclarationError, Env, ExecutionError, IdedExpr};
 use super::library::Opaque;
 use super::library::optionals::SELECT;
 use super::tree::{self, ACCUMULATOR, children};
+use crate::budget;
 use crate::plan::Fault;
 
 /// For one evaluation. A unit is about one operation, one item, or ten bytes.
 const BUDGET: u64 = 2_000_000;
-pub(super) const BYTES_PER_UNIT: u64 = 10;
+pub(super) const BYTES_PER_UNIT: u64 = budget::BYTES_PER_UNIT as u64;
+/// What an evaluation makes is gone when it ends, so a unit needs little of the object's memory. It takes up to 32 bytes.
+const MEMORY_PER_UNIT: usize = 4;
 
 const CHARGE: &str = "@charge";
 const CHARGE_LOOK: &str = "@chargeLook";
@@ -26,11 +29,19 @@ const CHARGE_LOOP: &str = "@chargeLoop";
 
 thread_local! {
     static SPENT: Cell<u64> = const { Cell::new(0) };
+    /// `BUDGET`, or what is left for the object.
+    static LIMIT: Cell<u64> = const { Cell::new(0) };
 }
 
-pub(super) fn metered<T>(evaluate: impl FnOnce() -> T) -> Result<T, Fault> {
-    SPENT.set(0);
+/// `cost` is that of the expression's own nodes.
+pub(super) fn metered<T>(cost: u64, evaluate: impl FnOnce() -> T) -> Result<T, Fault> {
+    budget::spend(1)?;
+    SPENT.set(cost);
+    LIMIT.set(BUDGET.min(budget::work_left().min(budget::bytes_left() / MEMORY_PER_UNIT) as u64));
     let result = evaluate();
+    let spent = usize::try_from(SPENT.get().min(BUDGET)).unwrap_or(usize::MAX);
+    budget::spend(spent)?;
+    budget::borrowing(|| budget::occupy(spent * MEMORY_PER_UNIT))?;
     // `||` and `exists` can swallow the error that a charge raised.
     if SPENT.get() > BUDGET {
         return Err(Fault::new(format!("the expression costs more than the limit of {BUDGET}")));
@@ -39,10 +50,10 @@ pub(super) fn metered<T>(evaluate: impl FnOnce() -> T) -> Result<T, Fault> {
 }
 
 pub(super) fn spend(cost: impl FnOnce() -> u64) -> Result<(), ExecutionError> {
-    if SPENT.get() <= BUDGET {
+    if SPENT.get() <= LIMIT.get() {
         SPENT.set(SPENT.get().saturating_add(cost()));
     }
-    if SPENT.get() > BUDGET { Err(ExecutionError::function_error("cost", "limit exceeded")) } else { Ok(()) }
+    if SPENT.get() > LIMIT.get() { Err(ExecutionError::function_error("cost", "limit exceeded")) } else { Ok(()) }
 }
 
 /// What copying or comparing a value costs.
@@ -103,8 +114,12 @@ fn parts(value: &dyn Val) -> Option<usize> {
     items.or_else(|| value.downcast_ref::<CelMap>().map(|map| map.inner().len()))
 }
 
-pub(super) fn instrument(tree: &mut IdedExpr) {
-    rewrite(tree, &mut Vec::new());
+/// Returns the cost of the tree's own nodes.
+pub(super) fn instrument(tree: &mut IdedExpr) -> u64 {
+    let cost = rewrite(tree, &mut Vec::new());
+    // The crate copies the result.
+    *tree = tree::call(CHARGE, vec![std::mem::take(tree)]);
+    cost
 }
 
 /// Returns the cost of the expression's own nodes. `bound` holds the variables of the loops around it.

@@ -42,6 +42,7 @@ static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
 
 pub(crate) struct Expression {
     tree: IdedExpr,
+    cost: u64,
     context: Context<'static, 'static>,
     schema: Arc<Schema>,
     reads: Vec<Path>,
@@ -55,7 +56,8 @@ impl fmt::Debug for Expression {
 }
 
 impl Expression {
-    pub fn compile(source: &str, schema: &Arc<Schema>) -> Result<Self, Note> {
+    /// The notes are about calls that fail whenever they are reached. The rest of the expression works.
+    pub fn compile(source: &str, schema: &Arc<Schema>) -> Result<(Self, Vec<Note>), Note> {
         let too_large = || {
             let message = format!(
                 "the expression is over {MAX_SOURCE_BYTES} bytes long, or nests or chains over {MAX_NESTING} operations"
@@ -76,14 +78,15 @@ impl Expression {
         if tree::is_deeper_than(&mut tree, MAX_TREE_DEPTH) {
             return Err(too_large());
         }
-        calls::check(&mut tree)?;
+        let mut failing = Vec::new();
+        calls::check(&mut tree, &mut failing)?;
         let reads::Reads { paths, variables } = reads::find(&mut tree, schema)?;
         let mut context = Context::with_env(ENV.clone());
         optional_syntax::rewrite(&mut tree);
-        meter::instrument(&mut tree);
+        let cost = meter::instrument(&mut tree);
         loops::fix_order(&mut tree);
         calls::link(&mut tree, &mut context, &mut 0)?;
-        Ok(Self { tree, context, schema: schema.clone(), reads: paths, variables })
+        Ok((Self { tree, cost, context, schema: schema.clone(), reads: paths, variables }, failing))
     }
 
     /// The fields that the expression can see.
@@ -116,7 +119,7 @@ impl Expression {
             let schema = (*variable == TYPED).then_some(&*self.schema);
             context.add_variable_as_val(*variable, translate::from_json(&visible, schema));
         }
-        meter::metered(|| context.resolve(&self.tree))
+        meter::metered(self.cost, || context.resolve(&self.tree))
     }
 }
 

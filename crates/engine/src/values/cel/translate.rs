@@ -8,6 +8,7 @@ use cel::common::value::Val;
 use cel::objects::{Key, OptionalValue};
 use serde_json::{Number, Value};
 
+use crate::budget;
 use crate::plan::Fault;
 use crate::schema::{Kind, Schema};
 use crate::values::normalize_numbers;
@@ -40,6 +41,7 @@ pub(super) fn from_json<'v>(value: &'v Value, schema: Option<&Schema>) -> Box<dy
 
 pub(super) fn to_json(value: &cel::Value) -> Result<Value, Fault> {
     let unwritable = || Fault::new("the expression gives a value that JSON cannot hold");
+    budget::hold(budget::VALUE_BYTES)?;
     Ok(match value {
         cel::Value::Null => Value::Null,
         cel::Value::Bool(flag) => (*flag).into(),

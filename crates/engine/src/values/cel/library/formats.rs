@@ -1,12 +1,9 @@
 //! Named formats, such as `format.dns1123Label()`.
 
-use std::sync::LazyLock;
-
-use chrono::NaiveDate;
-use regex::Regex;
-
 use super::call::{Item, optional, plain};
 use super::{Call, Function, Opaque, Outcome, global, member, urls};
+use crate::schema::has_format;
+use crate::values::names::{is_dns_label, is_dns_name, is_label_value, is_qualified_name};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     global("format.named", 1..=1, |call| {
@@ -31,30 +28,20 @@ pub(super) const FUNCTIONS: &[Function] = &[
 type Check = fn(&str) -> bool;
 
 const CHECKS: [(&str, Check); 13] = [
-    ("byte", is_base64),
-    ("date", is_date),
-    ("datetime", is_date_and_time),
+    ("byte", |text| has_format("byte", text)),
+    ("date", |text| has_format("date", text)),
+    ("datetime", |text| has_format("datetime", text)),
     ("dns1035Label", is_dns1035_label),
     ("dns1035LabelPrefix", |text| is_prefix(text, is_dns1035_label)),
-    ("dns1123Label", is_dns1123_label),
-    ("dns1123LabelPrefix", |text| is_prefix(text, is_dns1123_label)),
-    ("dns1123Subdomain", is_subdomain),
-    ("dns1123SubdomainPrefix", |text| is_prefix(text, is_subdomain)),
-    ("labelValue", |text| text.is_empty() || is_name(text)),
+    ("dns1123Label", is_dns_label),
+    ("dns1123LabelPrefix", |text| is_prefix(text, is_dns_label)),
+    ("dns1123Subdomain", is_dns_name),
+    ("dns1123SubdomainPrefix", |text| is_prefix(text, is_dns_name)),
+    ("labelValue", is_label_value),
     ("qualifiedName", is_qualified_name),
     ("uri", urls::is_request_target),
-    ("uuid", |text| UUID.is_match(text)),
+    ("uuid", |text| has_format("uuid", text)),
 ];
-
-static UUID: LazyLock<Regex> = LazyLock::new(|| whole("[[:xdigit:]]{8}(-?[[:xdigit:]]{4}){3}-?[[:xdigit:]]{12}"));
-static DATE: LazyLock<Regex> = LazyLock::new(|| whole("[0-9]{4}-[0-9]{2}-[0-9]{2}"));
-/// Kubernetes takes any character before the fraction.
-static TIME: LazyLock<Regex> =
-    LazyLock::new(|| whole("([01][0-9]|2[0-3])(:[0-5][0-9]){2}(.[0-9]+)?([zZ]|[+-][0-9]{2}:[0-9]{2})"));
-
-fn whole(pattern: &str) -> Regex {
-    Regex::new(&format!("^{pattern}$")).expect("our own patterns are valid")
-}
 
 /// A place in `CHECKS`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -83,24 +70,8 @@ fn validate<'b, 'v>(call: &Call<'b, 'v>) -> Outcome<'b, 'v> {
     Ok(optional(Some(plain(vec![format!("the text does not have the format {name}")])?.into_owned())))
 }
 
-fn is_word(text: &str, is_edge: fn(char) -> bool, between: &str) -> bool {
-    text.starts_with(is_edge) && text.ends_with(is_edge) && text.chars().all(|c| is_edge(c) || between.contains(c))
-}
-
-fn is_dns_word(text: &str) -> bool {
-    is_word(text, |c| c.is_ascii_lowercase() || c.is_ascii_digit(), "-")
-}
-
-fn is_dns1123_label(text: &str) -> bool {
-    text.len() <= 63 && is_dns_word(text)
-}
-
 fn is_dns1035_label(text: &str) -> bool {
-    is_dns1123_label(text) && text.starts_with(char::is_alphabetic)
-}
-
-fn is_subdomain(text: &str) -> bool {
-    text.len() <= 253 && text.split('.').all(is_dns_word)
+    is_dns_label(text) && text.starts_with(char::is_alphabetic)
 }
 
 /// Kubernetes puts one letter in place of a final dash and the byte before it.
@@ -109,30 +80,4 @@ fn is_prefix(text: &str, is_valid: Check) -> bool {
         [start @ .., _, b'-'] => is_valid(&format!("{}a", String::from_utf8_lossy(start))),
         _ => is_valid(text),
     }
-}
-
-fn is_name(text: &str) -> bool {
-    text.len() <= 63 && is_word(text, |c| c.is_ascii_alphanumeric(), "-_.")
-}
-
-fn is_qualified_name(text: &str) -> bool {
-    text.split_once('/').map_or_else(|| is_name(text), |(prefix, name)| is_subdomain(prefix) && is_name(name))
-}
-
-fn is_base64(text: &str) -> bool {
-    let digits = text.trim_end_matches('=');
-    !digits.is_empty()
-        && text.len().is_multiple_of(4)
-        && text.len() - digits.len() <= 2
-        && digits.chars().all(|c| c.is_ascii_alphanumeric() || "+/".contains(c))
-}
-
-fn is_date(text: &str) -> bool {
-    DATE.is_match(text) && text.parse::<NaiveDate>().is_ok()
-}
-
-/// Kubernetes ignores whatever follows a second `T`.
-fn is_date_and_time(text: &str) -> bool {
-    let mut parts = text.split(['t', 'T']);
-    parts.next().is_some_and(is_date) && parts.next().is_some_and(|time| TIME.is_match(time))
 }

@@ -1,0 +1,128 @@
+//! Nothing that we give the apiserver is refused or pruned by it. The end-to-end tests ask a real one.
+
+use conversion_engine::schema::Schema;
+use conversion_engine::{Code, PRESERVED_PREFIX, Plan, plan_for_live};
+use serde_json::{Value, json};
+
+use crate::fixture::{HUB, Pair, SPOKE, visible, widget, yaml};
+
+fn pair(description: &str) -> Pair {
+    Pair::of(&yaml(description))
+}
+
+/// To the spoke, through the apiserver's pruning, and back.
+fn round_trip(pair: &Pair, plan: &Plan, object: &Value) -> Value {
+    let mut view = plan.convert_value(object, SPOKE).unwrap();
+    Schema::parse_root(&pair.schemas.versions[1].schema).prune(&mut view);
+    plan.convert_value(&view, HUB).unwrap()
+}
+
+#[test]
+fn what_the_apiserver_would_prune_is_kept_and_is_not_called_lossless() {
+    for (hub, spoke, value) in [
+        ("{x: {'[]': {}, $open: true}}", "{}", "[{a: 1}]"),
+        ("{x: {$open: true}}", "{x: {$additionalProperties: true}}", "{db: {host: h}}"),
+        (
+            "{x: {$open: true}}",
+            "{x: {$open: true, $x-kubernetes-embedded-resource: true}}",
+            "{apiVersion: v1, kind: Pod, metadata: {name: p, colour: red, labels: {}}}",
+        ),
+    ] {
+        let pair = pair(&format!("{{hub: {hub}, spoke: {spoke}, config: {{unmappedFieldPolicy: Warn}}}}"));
+        assert!(!pair.analyze().spokes[0].lossless.hub_to_spoke, "{spoke}");
+        let object = widget(HUB, &json!({"x": yaml(value)}));
+        assert_eq!(round_trip(&pair, &pair.clone().preserving().plan(), &object), object);
+    }
+}
+
+const TO_METADATA: &str = "{hub: {a: string, b: string}, spoke: {}, rules: [
+    {strategy: ToAnnotation, toAnnotation: {hubPath: spec.a, key: a, serialization: String, restoreOnReverse: true}},
+    {strategy: ToLabel, toLabel: {hubPath: spec.b, key: b, serialization: String, restoreOnReverse: true}}]}";
+
+#[test]
+fn a_value_that_is_no_valid_label_or_annotation_is_one_that_cannot_be_converted() {
+    let (plain, preserving) = (pair(TO_METADATA).plan(), pair(TO_METADATA).preserving().plan());
+    let (large, unlike_a_label) = (widget(HUB, &json!({"a": "x".repeat(300_000)})), widget(HUB, &json!({"b": "a b"})));
+    assert!(plain.convert_value(&large, SPOKE).unwrap_err().to_string().contains("over 256 KiB"));
+    assert!(plain.convert_value(&unlike_a_label, SPOKE).unwrap_err().to_string().contains("label"));
+
+    let view = preserving.convert_value(&large, SPOKE).unwrap();
+    let keys: Vec<_> = view["metadata"]["annotations"].as_object().unwrap().keys().collect();
+    assert_eq!(keys, [&format!("{PRESERVED_PREFIX}incomplete")]);
+    assert_eq!(round_trip(&pair(TO_METADATA), &preserving, &unlike_a_label), unlike_a_label);
+}
+
+#[test]
+fn a_result_is_never_nested_deeper_than_go_reads() {
+    let pair = pair(
+        "{hub: {a: any}, spoke: {b: {c: {d: any}}}, rules: [{strategy: FieldRename, fieldRename: {hubPath: spec.a, spokePath: spec.b.c.d}}]}",
+    );
+    let convert = |plan: Plan, depth: usize| {
+        let (deep, mut out) = ("[".repeat(depth) + &"]".repeat(depth), Vec::new());
+        let object = format!(r#"{{"apiVersion":"{HUB}","metadata":{{}},"spec":{{"a":{deep}}}}}"#);
+        plan.convert(&object, SPOKE, &mut out).map(|outcome| outcome.incomplete)
+    };
+    assert_eq!(convert(pair.plan(), 9_993).ok(), Some(false));
+    assert!(convert(pair.plan(), 9_994).unwrap_err().to_string().contains("levels deep"));
+    assert_eq!(convert(pair.preserving().plan(), 9_994).ok(), Some(true));
+}
+
+#[test]
+fn a_rule_that_writes_all_annotations_adds_to_those_of_the_user() {
+    let pair = pair(
+        r#"{hub: {a: string}, spoke: {}, rules: [{strategy: CEL, acknowledgeLossy: true, cel: {
+        hubPaths: [spec.a], spokePaths: [metadata.annotations],
+        hubToSpoke: "{'metadata.annotations': {'a': self.spec.a}}", spokeToHub: "{'spec.a': self.metadata.annotations.a}"}}]}"#,
+    );
+    let (plan, object) = (pair.plan(), widget(HUB, &json!({"a": "x", "$annotations": {"own": "y"}})));
+    assert_eq!(plan.convert_value(&object, SPOKE).unwrap()["metadata"]["annotations"], json!({"a": "x", "own": "y"}));
+    assert_eq!(round_trip(&pair, &plan, &object)["metadata"]["annotations"]["own"], "y");
+}
+
+#[test]
+fn what_is_kept_of_a_reference_goes_when_it_names_another_object() {
+    let plan = pair(
+        "{hub: {to: {apiVersion: string, kind: string, name: string, namespace: string, uid: string}},
+          spoke: {to: {group: string, kind: string, name: string}},
+          rules: [{strategy: Reference, reference: {hubPath: spec.to, spokePath: spec.to, versions: {apps: v1}}}]}",
+    )
+    .preserving()
+    .plan();
+    let to = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "a", "namespace": "other", "uid": "u-1"});
+    let view = plan.convert_value(&widget(HUB, &json!({"to": to})), SPOKE).unwrap();
+    assert_eq!(plan.convert_value(&view, HUB).unwrap()["spec"]["to"], to);
+    for key in ["name", "kind"] {
+        let mut edited = view.clone();
+        edited["spec"]["to"][key] = "b".into();
+        let read = visible(&plan.convert_value(&edited, HUB).unwrap())["spec"]["to"].take();
+        assert_eq!((&read[key], &read["namespace"], &read["uid"]), (&json!("b"), &json!("shop"), &Value::Null));
+    }
+}
+
+#[test]
+fn a_patch_or_an_expression_does_not_silently_drop_a_newly_declared_field() {
+    let cel = r#"{strategy: CEL, acknowledgeLossy: true, cel: {hubPaths: [spec.a], spokePaths: [spec.b],
+        hubToSpoke: "{'spec.b': self.spec.a}", spokeToHub: "{'spec.a': self.spec.b}"}}"#;
+    let patch = "{strategy: JSONPatch, acknowledgeLossy: true, jsonPatch: {
+        hubToSpoke: [{op: move, from: /spec/a, path: /spec/b}], spokeToHub: [{op: move, from: /spec/b, path: /spec/a}]}}";
+    for rule in [cel, patch] {
+        let [checked, live] = ["", ", late: string"].map(|late| {
+            pair(&format!("{{hub: {{a: {{x: string}}}}, spoke: {{b: {{x: string{late}}}}}, rules: [{rule}]}}"))
+        });
+        let object = widget(SPOKE, &json!({"b": {"x": "x", "late": "y"}}));
+        let plan = plan_for_live(&checked.rules, &checked.schemas, &live.schemas).unwrap();
+        assert!(plan.convert_value(&object, HUB).expect_err(rule).to_string().contains("late: the field was added"));
+
+        let plan = plan_for_live(&checked.clone().preserving().rules, &checked.schemas, &live.schemas).unwrap();
+        let mut stored = plan.convert_value(&object, HUB).unwrap();
+        Schema::parse_root(&live.schemas.versions[0].schema).prune(&mut stored);
+        assert_eq!(plan.convert_value(&stored, SPOKE).unwrap(), object, "{rule}");
+    }
+}
+
+#[test]
+fn a_pattern_that_cannot_be_run_is_a_finding() {
+    let schema = "{a: {$type: string, $pattern: '((a{1000}){1000}){1000}'}}";
+    let analysis = pair(&format!("{{hub: {schema}, spoke: {schema}}}")).analyze();
+    assert!(analysis.plan.is_some() && analysis.findings.iter().any(|finding| finding.code == Code::UnusablePattern));
+}
