@@ -222,7 +222,7 @@ mod tests {
             let target = Target::from_value(&xrd(api_version)).unwrap();
             let declared = &target.schemas.versions[0].schema["properties"];
             let opaque = json!({"x-kubernetes-preserve-unknown-fields": true});
-            assert_eq!(declared["spec"]["properties"][overridden], opaque);
+            assert_eq!(declared["spec"]["properties"][overridden]["x-kubernetes-preserve-unknown-fields"], true);
             assert_eq!(declared["status"]["properties"]["conditions"], opaque);
             assert_eq!(declared["spec"]["properties"][kept]["type"], "string");
             assert_eq!(declared.get("extra"), None);
@@ -262,7 +262,7 @@ mod tests {
             ("v2", "status", "crossplane"),
         ] {
             let mut xrd = xrd(api_version);
-            assert_eq!(field(&xrd, parent, name), json!({"x-kubernetes-preserve-unknown-fields": true}));
+            assert_eq!(field(&xrd, parent, name)["x-kubernetes-preserve-unknown-fields"], true);
             let own = json!({"properties": {parent: {"properties": {name: {"type": "string"}}}}});
             xrd["spec"]["versions"]
                 .as_array_mut()
@@ -270,6 +270,40 @@ mod tests {
                 .push(json!({"name": "v2", "schema": {"openAPIV3Schema": own}}));
             assert_eq!(field(&xrd, parent, name), Value::Null);
         }
+    }
+
+    /// The findings for a legacy XRD with a claim, whose v1 has these fields in `spec` and whose v2 has none.
+    fn findings(fields: &Value, rules: &Value) -> String {
+        let mut xrd = xrd("v1");
+        xrd["spec"]["claimNames"] = json!({"plural": "kilns"});
+        xrd["spec"]["versions"][0]["schema"]["openAPIV3Schema"] =
+            json!({"properties": {"spec": {"properties": fields}}});
+        xrd["spec"]["versions"].as_array_mut().unwrap().push(json!({"name": "v2", "served": true}));
+        let rules =
+            json!({"hubVersion": "v1", "spokes": [{"version": "v2", "rules": rules}], "preservation": "Annotations"});
+        let schemas = Target::from_value(&xrd).unwrap().schemas;
+        let analysis = conversion_engine::analyze(&serde_json::from_value(rules).unwrap(), &schemas);
+        analysis.findings.iter().map(ToString::to_string).collect()
+    }
+
+    #[test]
+    fn a_rule_writes_to_crossplanes_fields_only_where_the_generated_crd_has_a_place() {
+        for (path, is_refused) in [
+            ("spec.compositionRef.name", false),
+            ("spec.compositionRef.own", true),
+            ("status.connectionDetails.endpoint", true),
+            ("spec.environmentConfigRefs", true),
+        ] {
+            let rules = json!([{"strategy": "FieldRename", "fieldRename": {"hubPath": "spec.a", "spokePath": path}}]);
+            let said = findings(&json!({"a": {"type": "string"}}), &rules);
+            assert_eq!(said.contains("Crossplane owns"), is_refused, "{path}: {said}");
+        }
+    }
+
+    #[test]
+    fn a_field_that_is_crossplanes_in_only_one_of_the_two_crds_must_not_differ() {
+        assert_eq!(findings(&json!({}), &json!([])), "");
+        assert!(findings(&json!({"resourceRef": {"type": "string"}}), &json!([])).contains("spec.resourceRef differs"));
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! The schema of the CRDs that Crossplane generates from an XRD.
 
+use conversion_engine::schema::Reserved;
 use serde_json::{Map, Value, json};
 
 const KEEPS_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
@@ -22,6 +23,24 @@ const LEGACY_STATUS: &[&str] = &["conditions", "connectionDetails", "claimCondit
 const FORMER_LEGACY_SPEC: &[&str] = &["publishConnectionDetailsTo", "environmentConfigRefs"];
 const FORMER_STATUS: &[&str] = &["crossplane"];
 
+/// With a claim, Crossplane replaces these in one of its two CRDs only.
+const OF_ONE_CRD: [&str; 4] = ["resourceRef", "compositeDeletePolicy", "resourceRefs", "claimRef"];
+
+/// The keys of those of Crossplane's fields that are objects.
+fn keys_of(field: &str) -> Option<&'static [&'static str]> {
+    Some(match field {
+        "compositionRef" | "compositionRevisionRef" => &["name"],
+        "compositionSelector" | "compositionRevisionSelector" => &["matchLabels"],
+        "claimRef" => &["apiVersion", "kind", "namespace", "name"],
+        "resourceRef" => &["apiVersion", "kind", "name"],
+        "writeConnectionSecretToRef" => &["name", "namespace"],
+        "connectionDetails" => &["lastPublishedTime"],
+        // All but `claimRef` and `writeConnectionSecretToRef`.
+        "crossplane" => &LEGACY_SPEC[..6],
+        _ => return None,
+    })
+}
+
 /// One schema stands for the composite's and the claim's. Crossplane's own fields replace any of the same name. Opaque
 /// and alike in every version, they pass through conversion untouched.
 pub(crate) fn generated_schema(declared: &Value, xrd: &Value) -> Value {
@@ -29,22 +48,38 @@ pub(crate) fn generated_schema(declared: &Value, xrd: &Value) -> Value {
         Some(scope) => scope == "LegacyCluster",
         None => xrd["apiVersion"] == "apiextensions.crossplane.io/v1",
     };
+    let has_claim = xrd["spec"]["claimNames"].is_object();
     let section = |name: &str, fields: &[&str], former: &[&str]| {
         let is_copied = |keyword: &str| COPIED.contains(&keyword) || (name == "spec" && keyword == KEEPS_UNKNOWN);
         let mut section = entries(&declared["properties"][name]);
         section.retain(|keyword, _| is_copied(keyword));
-        let is_free = |field: &&&str| {
-            let mut versions = xrd["spec"]["versions"].as_array().into_iter().flatten();
+        let declarations = |field: &str| -> Vec<Value> {
+            let versions = xrd["spec"]["versions"].as_array().into_iter().flatten();
             versions
-                .all(|version| version["schema"]["openAPIV3Schema"]["properties"][name]["properties"][field].is_null())
+                .map(|it| it["schema"]["openAPIV3Schema"]["properties"][name]["properties"][field].clone())
+                .collect()
         };
         let mut properties = entries(&declared["properties"][name]["properties"]);
-        let own = fields.iter().chain(former.iter().filter(is_free));
-        properties.extend(own.map(|field| ((*field).to_owned(), json!({KEEPS_UNKNOWN: true}))));
+        let mut reserve = |field: &str, reserved: Option<Reserved>| {
+            let mut node = json!({KEEPS_UNKNOWN: true});
+            if let Some(reserved) = reserved {
+                node[Reserved::KEYWORD] = json!(reserved);
+            }
+            properties.insert(field.to_owned(), node);
+        };
+        for field in fields {
+            let differs = || declarations(field).windows(2).any(|pair| pair[0] != pair[1]);
+            let is_contested = has_claim && OF_ONE_CRD.contains(field) && differs();
+            let keys = keys_of(field).map(|keys| Reserved::Keys(keys.iter().map(|key| (*key).to_owned()).collect()));
+            reserve(field, is_contested.then_some(Reserved::Contested).or(keys));
+        }
+        for field in former.iter().filter(|field| declarations(field).iter().all(Value::is_null)) {
+            reserve(field, Some(Reserved::MayBeAbsent));
+        }
         section.extend([("type".to_owned(), "object".into()), ("properties".to_owned(), properties.into())]);
         Value::from(section)
     };
-    let of_claim = if xrd["spec"]["claimNames"].is_object() { CLAIM_SPEC } else { &[] };
+    let of_claim = if has_claim { CLAIM_SPEC } else { &[] };
     let (spec, status) = if is_legacy {
         (section("spec", &[LEGACY_SPEC, of_claim].concat(), FORMER_LEGACY_SPEC), section("status", LEGACY_STATUS, &[]))
     } else {

@@ -71,6 +71,10 @@ fn rejections(source: &Schema, target: &Schema) -> Vec<String> {
             .map(|max| format!("a size over {max}")),
         new(&source.pattern, &target.pattern).map(|pattern| format!("text that does not match {pattern}")),
         checked_format.map(|format| format!("values that are not {format}")),
+        target
+            .multiple_of
+            .filter(|step| source.multiple_of.is_none_or(|own| own % step != 0.0))
+            .map(|step| format!("values that are no multiple of {step}")),
         must_be_unique.then(|| "repeated items or keys".to_owned()),
     ]
     .into_iter()

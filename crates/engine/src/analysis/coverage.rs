@@ -64,7 +64,6 @@ impl Walk<'_> {
         let mut carry = self.carry_inside(path, source, target, depth);
         if target.is_object_meta && !source.is_object_meta {
             self.gap(path, GapKind::Metadata, depth);
-            carry = Carry::Metadata(Box::new(carry));
         }
         if !target.kind.holds(source.kind) {
             self.gap(path, GapKind::OtherType(source.kind, target.kind), depth);

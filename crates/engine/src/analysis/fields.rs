@@ -9,7 +9,7 @@ use super::limits::MAX_KEYS;
 use super::lowering::Lowering;
 use crate::finding::{Code, Level, Note, suggest};
 use crate::path::{EACH, Path};
-use crate::schema::{Kind, Schema};
+use crate::schema::{Kind, Reserved, Schema};
 use crate::side::{Pair, Side};
 use crate::values::names::{KEY_SYNTAX, is_valid_slot};
 
@@ -78,6 +78,16 @@ impl Lowering<'_> {
                 self.report(parameter, Note::error(Code::UnknownPath, message, remedy).about(&full));
                 return None;
             };
+            if schema.reserved.as_ref().is_some_and(|parent| !parent.has(key))
+                || field.reserved.as_ref().is_some_and(Reserved::may_be_absent)
+            {
+                let message = format!("Crossplane owns {full}, and the CRD that it generates may have no such field");
+                self.report(
+                    parameter,
+                    Note::error(Code::UnknownPath, message, "use a field that the XRD declares").about(&full),
+                );
+                return None;
+            }
             schema = field;
         }
         Some(Field { side, path, full, schema, parameter: parameter.to_owned() })
@@ -123,6 +133,10 @@ impl Lowering<'_> {
         self.rule.fields.insert((*side, full.clone()), field.schema.clone());
         if !self.is_preserved() && self.rules.preservation.is_on() && usage != Use::Appends {
             self.ledger.unpreserved[*side].push(full.clone());
+        }
+        let scope = &self.draft.schemas[*side];
+        if (0..=path.len()).any(|keys| scope.at(&path[..keys]).is_some_and(|parent| parent.is_object_meta)) {
+            self.inexact(side.other(), format!("{full} is an embedded resource's metadata, which drops empty values"));
         }
         if self.is_at_root() && path.is_in_envelope() && !path.is_metadata_slot() {
             // Rules may read these, but no conversion takes them away.

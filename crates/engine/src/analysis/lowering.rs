@@ -17,7 +17,7 @@ use crate::path::Path;
 use crate::plan::carry::Carry;
 use crate::plan::scope::Scope;
 use crate::plan::step::{Action, Codec, Move, Null, Placement, Read, Source, Step};
-use crate::plan::{Leg, Version};
+use crate::plan::{EmbeddedResources, Leg, Version};
 use crate::preservation::Checksum;
 use crate::schema::{Kind, Schema};
 use crate::side::{Pair, Side};
@@ -122,9 +122,22 @@ impl<'r> Lowering<'r> {
             acknowledged: ledger.acknowledged.into_iter().collect(),
         };
         let (from_hub, from_spoke) = scopes.into_iter().flatten().map(|scope| (scope.hub, scope.spoke)).unzip();
+        let resources = Pair::from_fn(|side| EmbeddedResources::of(&ends[side].schema, rules.preservation.is_on()));
         let legs = Pair::new(
-            Leg::new(from_hub, !ledger.losses.hub.is_empty(), ledger.unpreserved.hub, ledger.reliance.hub),
-            Leg::new(from_spoke, !ledger.losses.spoke.is_empty(), ledger.unpreserved.spoke, ledger.reliance.spoke),
+            Leg::new(
+                from_hub,
+                resources.spoke,
+                !ledger.losses.hub.is_empty(),
+                ledger.unpreserved.hub,
+                ledger.reliance.hub,
+            ),
+            Leg::new(
+                from_spoke,
+                resources.hub,
+                !ledger.losses.spoke.is_empty(),
+                ledger.unpreserved.spoke,
+                ledger.reliance.spoke,
+            ),
         );
         (report, ledger.findings, legs)
     }

@@ -30,6 +30,7 @@ pub(crate) use limits::{MAX_KEYS, is_deeper_than};
 pub(crate) use lowering::Lowering;
 pub use report::{Analysis, Lossless, RuleReport, SpokeReport};
 use routes::{kept_in_storage, lossless_from_hub, lossy_storage, preserved_elsewhere};
+use serde_json::json;
 pub use structure::check_structure;
 
 use crate::budget::{self, Allowance};
@@ -38,7 +39,7 @@ use crate::language::Rules;
 use crate::path::Path;
 use crate::plan::{Plan, Preserving, Version};
 use crate::preservation::{KnownDefaults, digest};
-use crate::schema::{Schema, Schemas};
+use crate::schema::{Reserved, Schema, Schemas};
 use crate::side::Pair;
 
 /// Checks rules against schemas, reporting every problem that it finds.
@@ -195,6 +196,20 @@ fn check_schemas(rules: &Rules, schemas: &Schemas) -> Vec<Finding> {
         if is_deeper_than(&version.schema, MAX_SCHEMA_DEPTH) {
             let message = format!("the schema of {name} is nested more than {MAX_SCHEMA_DEPTH} levels of JSON deep");
             report("", Note::error(Code::LimitExceeded, message, "flatten it"));
+        }
+        let fields = version.schema["properties"]["spec"]["properties"].as_object().into_iter().flatten();
+        for (key, _) in fields.filter(|(_, field)| field[Reserved::KEYWORD] == json!(Reserved::Contested)) {
+            let message = format!(
+                "spec.{key} differs between the XRD's versions, and is Crossplane's own in either the composite or the claim"
+            );
+            report(
+                "",
+                Note::strict(
+                    Code::UncoveredField,
+                    message + ", so the other loses data",
+                    "declare it alike in every version",
+                ),
+            );
         }
         let has_rules = *name == rules.hub_version || rules.spokes.iter().any(|spoke| spoke.version == *name);
         let role = if *name == schemas.storage_version { "the storage version" } else { "served" };

@@ -7,7 +7,7 @@ use super::scope::{Run, ScopeId};
 use super::{Failure, Fault};
 use crate::document::{Keyed, List, Node, Object};
 use crate::path::Path;
-use crate::schema::{Kind, Malformed, coerce_metadata};
+use crate::schema::Kind;
 
 pub(super) const NEWLY_DECLARED: &str = "the field was added to the schema after the rules were checked, and storing it \
     would lose it; add a rule for it to the config, or turn on preservation";
@@ -31,8 +31,6 @@ pub(crate) enum Carry {
     FieldsOrItems(Box<[Carry; 2]>),
     /// Every object in it is emptied.
     Hollow,
-    /// It is carried, and then becomes the metadata of an embedded resource.
-    Metadata(Box<Carry>),
     /// Leaves out the items, or map values, that fail the test, and then carries what is left.
     Filtered(Box<(Test, Carry)>),
     /// Nested rules apply.
@@ -94,7 +92,7 @@ impl Carry {
 
     pub fn fields_mut(&mut self) -> Option<&mut Fields> {
         match self {
-            Self::IfKind(_, inner) | Self::NotNull(inner) | Self::Metadata(inner) => inner.fields_mut(),
+            Self::IfKind(_, inner) | Self::NotNull(inner) => inner.fields_mut(),
             Self::Fields(fields) => Some(fields),
             _ => None,
         }
@@ -129,13 +127,6 @@ impl Carry {
             Self::Hollow => {
                 empty_objects(node, MAX_HOLLOW_DEPTH)?;
                 Fate::Kept
-            }
-            Self::Metadata(inner) => {
-                let fate = inner.apply(node, run)?;
-                let mut metadata = node.to_value()?;
-                coerce_metadata(&mut metadata, Malformed::Dropped);
-                *node = Node::from_value(&metadata);
-                fate
             }
             Self::Filtered(filtered) => {
                 let (test, rest) = &**filtered;

@@ -1,9 +1,9 @@
 //! One direction of one spoke's rules.
 
-use super::Failure;
 use super::carry::Carry;
 use super::scope::{Run, Scope, ScopeId, Tally};
 use super::step::{Action, Move};
+use super::{EmbeddedResources, Failure};
 use crate::budget;
 use crate::document::{Node, Shape};
 use crate::path::{EACH, Path};
@@ -14,6 +14,7 @@ use crate::schema::Kind;
 pub(crate) struct Leg {
     /// The first is the whole object's.
     scopes: Vec<Scope>,
+    resources: EmbeddedResources,
     pub shape: Shape,
     pub lossy: bool,
     /// The source's fields that rules have opted out of preservation.
@@ -35,16 +36,24 @@ pub(crate) struct Pass<'a, 't> {
 }
 
 impl Leg {
-    pub fn new(scopes: Vec<Scope>, lossy: bool, unpreserved: Vec<Path>, reliance: Reliance) -> Self {
+    pub fn new(
+        scopes: Vec<Scope>,
+        resources: EmbeddedResources,
+        lossy: bool,
+        unpreserved: Vec<Path>,
+        reliance: Reliance,
+    ) -> Self {
         let mut shape = Shape::default();
         shape.open_field("metadata");
         Opener { scopes: &scopes, entered: vec![false; scopes.len()] }.scope(0, &mut shape);
-        Self { scopes, shape, lossy, unpreserved, reliance }
+        Self { scopes, resources, shape, lossy, unpreserved, reliance }
     }
 
     pub fn run<'a>(&'a self, object: &mut Node<'a>, pass: Pass<'a, '_>, tally: &mut Tally) -> Result<(), Box<Failure>> {
         budget::begin_pass();
-        Run { scopes: &self.scopes, pass, depth: 0, tally }.scope(0, object).map(drop)
+        Run { scopes: &self.scopes, pass, depth: 0, tally }.scope(0, object)?;
+        tally.unconvertible += self.resources.coerce(object)?;
+        Ok(())
     }
 }
 
@@ -77,7 +86,7 @@ impl Opener<'_> {
     fn carry(&mut self, carry: &Carry, path: &[String], shape: &mut Shape) {
         let each = [EACH.to_owned()];
         match carry {
-            Carry::IfKind(_, inner) | Carry::NotNull(inner) | Carry::Metadata(inner) => self.carry(inner, path, shape),
+            Carry::IfKind(_, inner) | Carry::NotNull(inner) => self.carry(inner, path, shape),
             Carry::Filtered(filtered) => self.carry(&filtered.1, path, shape),
             Carry::Items(inner) => self.carry(inner, &each, shape.open(path)),
             Carry::Fields(fields) => {

@@ -3,6 +3,7 @@
 mod attempts;
 pub(crate) mod carry;
 pub(crate) mod condition;
+mod embedded;
 mod error;
 mod journey;
 mod leg;
@@ -14,6 +15,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use attempts::Request;
+pub(crate) use embedded::EmbeddedResources;
 pub use error::{ConvertError, RuleFault};
 pub(crate) use error::{Failure, Fault};
 pub(crate) use journey::Journey;

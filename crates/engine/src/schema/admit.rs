@@ -9,7 +9,7 @@ impl Schema {
     /// Removes undeclared fields, and nulls that are neither nullable nor defaulted.
     pub fn prune(&self, value: &mut Value) {
         match value {
-            _ if self.is_object_meta => coerce_metadata(value, Malformed::Left),
+            _ if self.is_object_meta => _ = coerce_metadata(value, Malformed::Left),
             Value::Object(_) if self.is_schemaless() || self.is_closed => {}
             Value::Object(fields) => fields.retain(|key, field| {
                 self.field(key).is_some_and(|schema| {

@@ -73,18 +73,23 @@ pub(crate) enum Malformed {
     Left,
 }
 
-/// Makes `metadata` what the apiserver would hold.
-pub(crate) fn coerce_metadata(metadata: &mut Value, malformed: Malformed) {
+/// Makes `metadata` what the apiserver would hold. Returns whether a field was malformed.
+pub(crate) fn coerce_metadata(metadata: &mut Value, malformed: Malformed) -> bool {
     if metadata.is_null() {
         *metadata = Map::new().into();
     }
-    let Some(fields) = metadata.as_object_mut() else { return };
+    let Some(fields) = metadata.as_object_mut() else { return true };
+    let mut found = false;
     fields.retain(|key, value| {
         let Some(schema) = OBJECT_META.properties.get(key).filter(|_| !value.is_null()) else { return false };
-        let Some(written) = through_go(value, schema) else { return malformed == Malformed::Left };
+        let Some(written) = through_go(value, schema) else {
+            found = true;
+            return malformed == Malformed::Left;
+        };
         *value = written;
         !is_left_out(key, value)
     });
+    found
 }
 
 fn is_left_out(key: &str, value: &Value) -> bool {
@@ -98,9 +103,11 @@ fn through_go(value: &Value, schema: &Schema) -> Option<Value> {
             let is_strict = super::formats::is_valid("date-time", text) && !text.contains(['t', 'z']);
             match format!("{:.0}", text.parse::<jiff::Timestamp>().ok().filter(|_| is_strict)?) {
                 zero if zero == "0001-01-01T00:00:00Z" => Value::Null,
+                time if time.starts_with('-') => return None,
                 time => time.into(),
             }
         }
+        (Value::Number(number), Kind::Integer) if !super::validate::is_int64(number) => return None,
         (Value::Null, Kind::String) => "".into(),
         (Value::Null, Kind::Object) => through_go(&Map::new().into(), schema)?,
         (Value::Array(items), Kind::Array) => {
@@ -120,7 +127,7 @@ fn through_go(value: &Value, schema: &Schema) -> Option<Value> {
     })
 }
 
-/// The fields that the apiserver refuses for another reason than their type.
+/// The fields that the apiserver refuses though validation by the schema lets them pass.
 pub(super) fn invalid_fields(resource: &Map<String, Value>) -> Vec<&'static str> {
     let (text, metadata) = (|key: &str| resource.get(key)?.as_str(), resource.get("metadata").unwrap_or(&Value::Null));
     let holds = |key: &str, is_valid: &dyn Fn(&str) -> bool| metadata[key].as_str().is_none_or(is_valid);
@@ -140,6 +147,8 @@ pub(super) fn invalid_fields(resource: &Map<String, Value>) -> Vec<&'static str>
         ("metadata.name", holds("name", &|name| !matches!(name, "." | "..") && !name.contains(['/', '%']))),
         ("metadata.generateName", holds("generateName", &|prefix| !prefix.contains(['/', '%']))),
         ("metadata.namespace", holds("namespace", &|namespace| namespace.is_empty() || is_dns_label(namespace))),
+        ("metadata.creationTimestamp", !metadata["creationTimestamp"].is_array()),
+        ("metadata.deletionTimestamp", !metadata["deletionTimestamp"].is_array()),
         ("metadata.labels", has_valid("labels")),
         ("metadata.annotations", has_valid("annotations")),
         ("metadata.finalizers", items("finalizers").all(is_finalizer)),

@@ -3,6 +3,7 @@
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::sync::LazyLock;
 
+use crate::values::cel::is_request_target;
 use crate::values::names::{is_dns_label, is_dns_name};
 use crate::values::pattern::Pattern;
 
@@ -32,8 +33,7 @@ static PATTERNS: LazyLock<Vec<(&str, Pattern)>> = LazyLock::new(|| {
         ("hexcolor", format!("#?({}|{})", hex("3"), hex("6"))),
         ("ssn", r"\d{3}[- ]\d\d[- ]\d{4}".to_owned()),
         ("mac", [groups("2", ":", [5, 7, 19]), groups("2", "-", [5, 7, 19]), groups("4", r"\.", [2, 3, 9])].join("|")),
-        ("uri", r"\*|/[^\x00-\x1f\x7f]*|[a-zA-Z][a-zA-Z0-9+.-]*:[^\x00-\x1f\x7f]*".to_owned()),
-        ("email", format!(r#" *(("[^"]+"|{word})@{word}|[^<>]*<("[^"]+"|{word})@{word}>) *"#)),
+        ("email", format!(r#" *(("[^"]+"|{word})@{word}|[^<>]*<("[^"]+"|{word})@{word}>) *(\([^()]*\) *)*"#)),
         ("hostname", format!(r"{letter}-?{letter}*|({letter}((-|{letter})*{letter})?\.)+\pL{{2,}}")),
     ]
     .into_iter()
@@ -63,6 +63,7 @@ fn check(format: &str, text: &str) -> Option<bool> {
     Some(match format.as_str() {
         "date" | "datetime" => matches()? && text[..10].parse::<jiff::civil::Date>().is_ok(),
         "hostname" => matches()? && text.len() <= 255 && text.split('.').all(|label| label.len() <= 63),
+        "uri" => is_request_target(text),
         "ipv4" => bits(text).is_some() && text.contains('.'),
         "ipv6" => text.parse::<Ipv6Addr>().is_ok(),
         "cidr" => text.split_once('/').is_some_and(|(address, length)| {

@@ -4,6 +4,7 @@ mod admit;
 mod embedded;
 mod foreign;
 mod formats;
+mod reserved;
 mod validate;
 mod versions;
 
@@ -13,6 +14,8 @@ use std::sync::{Arc, LazyLock};
 
 pub(crate) use embedded::{Malformed, coerce_metadata};
 pub(crate) use formats::is_valid as has_format;
+pub use reserved::Reserved;
+use serde::Deserialize;
 use serde_json::{Value, json};
 pub use validate::Violation;
 pub(crate) use validate::quote_values;
@@ -145,6 +148,7 @@ pub struct Schema {
     pub(crate) is_embedded: bool,
     /// The `metadata` of an embedded resource.
     pub(crate) is_object_meta: bool,
+    pub(crate) reserved: Option<Reserved>,
 }
 
 static ANYTHING: LazyLock<Arc<Schema>> =
@@ -234,6 +238,7 @@ impl Schema {
             list_keys: texts(LIST_KEYS),
             allowed: (list("enum").len() > FEW_VALUES).then(|| Arc::new(ValueIndex::of(list("enum")))),
             is_closed: schema["additionalProperties"] == false,
+            reserved: schema.get(Reserved::KEYWORD).and_then(|it| Reserved::deserialize(it).ok()),
             ..Self::default()
         };
         node.read_sizes(schema);

@@ -63,6 +63,11 @@ pub(crate) fn quote_values(values: &[Value]) -> String {
     if more == 0 { quoted.to_string() } else { format!("{quoted} and {more} more") }
 }
 
+/// For a whole number. Go reads any other as a float, and takes that for an integer only while it is exact.
+pub(super) fn is_int64(number: &Number) -> bool {
+    number.is_i64() || number.as_f64().is_some_and(|float| float.abs() < 2_f64.powi(53))
+}
+
 /// The apiserver compares an integer with the whole part of a bound.
 fn beside(number: &Number, bound: f64) -> (f64, f64) {
     (number.as_f64().unwrap_or_default(), if number.is_f64() { bound } else { bound.trunc() })
@@ -189,6 +194,9 @@ impl Schema {
         };
         if let Some(step) = self.multiple_of.filter(|step| !divides(step)) {
             faults.push(format!("must be a multiple of {step}"));
+        }
+        if matches!(self.kind, Kind::Integer | Kind::IntOrString) && !is_int64(number) {
+            faults.push("must fit in 64 bits".to_owned());
         }
         // Kubernetes 1.34 stores a larger one, but no typed client can read it.
         let range = f64::from(i32::MIN)..=f64::from(i32::MAX);

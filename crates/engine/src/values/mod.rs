@@ -76,10 +76,10 @@ impl Formatter for GoFloats {
     }
 }
 
-/// Respells `1.0` as `1`, as a trip through the apiserver does.
+/// Respells `1.0` as `1`, and rounds an integer past 63 bits, as a trip through the apiserver does.
 pub(crate) fn normalize_numbers(value: &mut Value) {
     match value {
-        Value::Number(number) if number.is_f64() => {
+        Value::Number(number) if !number.is_i64() => {
             if let Ok(respelled) = scalar::number(&scalar::decimal(number)) {
                 *value = respelled;
             }

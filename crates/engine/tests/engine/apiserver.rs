@@ -28,7 +28,9 @@ fn what_the_apiserver_would_prune_is_kept_and_is_not_called_lossless() {
             "{apiVersion: v1, kind: Pod, metadata: {name: p, colour: red, labels: {}}}",
         ),
     ] {
-        let pair = pair(&format!("{{hub: {hub}, spoke: {spoke}, config: {{unmappedFieldPolicy: Warn}}}}"));
+        let pair = pair(&format!(
+            "{{hub: {hub}, spoke: {spoke}, config: {{unmappedFieldPolicy: Warn, unmappedFieldReason: unused}}}}"
+        ));
         assert!(!pair.analyze().spokes[0].lossless.hub_to_spoke, "{spoke}");
         let object = widget(HUB, &json!({"x": yaml(value)}));
         assert_eq!(round_trip(&pair, &pair.clone().preserving().plan(), &object), object);
@@ -125,4 +127,48 @@ fn a_pattern_that_cannot_be_run_is_a_finding() {
     let schema = "{a: {$type: string, $pattern: '((a{1000}){1000}){1000}'}}";
     let analysis = pair(&format!("{{hub: {schema}, spoke: {schema}}}")).analyze();
     assert!(analysis.plan.is_some() && analysis.findings.iter().any(|finding| finding.code == Code::UnusablePattern));
+}
+
+#[test]
+fn an_embedded_resource_is_made_what_the_apiserver_would_hold() {
+    let embedded = "{t: [{$open: true, $x-kubernetes-embedded-resource: true}]}";
+    let open = pair(&format!("{{hub: {{t: [{{$open: true}}]}}, spoke: {embedded}}}"));
+    for malformed in [
+        "{kind: 5}",
+        "{metadata: x}",
+        "{metadata: {creationTimestamp: yesterday}}",
+        "{metadata: {creationTimestamp: '0000-01-01T00:00:00+01:00'}}",
+        "{metadata: {generation: 1e19}}",
+    ] {
+        let (object, plan) = (widget(HUB, &json!({"t": [yaml(malformed)]})), open.clone().preserving().plan());
+        let view = plan.convert_value(&object, SPOKE).unwrap();
+        assert!([json!({}), json!({"metadata": {}})].contains(&view["spec"]["t"][0]), "{view}");
+        assert_eq!(plan.convert_value(&view, HUB).unwrap(), object);
+        assert!(open.plan().convert_value(&object, SPOKE).unwrap_err().to_string().contains("malformed"));
+    }
+
+    let renaming = pair(
+        "{hub: {n: string, t: {$open: true, $x-kubernetes-embedded-resource: true}}, spoke: {t: {$open: true, $x-kubernetes-embedded-resource: true}},
+          rules: [{strategy: FieldRename, fieldRename: {hubPath: spec.n, spokePath: spec.t.metadata.name}}]}",
+    );
+    assert!(!renaming.analyze().spokes[0].lossless.hub_to_spoke);
+    let object = widget(HUB, &json!({"n": "", "t": {"kind": "Pod"}}));
+    assert_eq!(round_trip(&renaming, &renaming.clone().preserving().plan(), &object), object);
+}
+
+#[test]
+fn an_integer_that_the_apiserver_rounds_is_no_edit() {
+    let rule = "{strategy: EmbeddedDocument, embeddedDocument: {hubPath: spec.a, spokePath: spec.b}}";
+    let plan =
+        pair(&format!("{{hub: {{a: string}}, spoke: {{b: {{$open: true}}}}, rules: [{rule}]}}")).preserving().plan();
+    let object = widget(HUB, &json!({"a": "id: 18446744073709551615 # keep"}));
+    let mut view = plan.convert_value(&object, SPOKE).unwrap();
+    view["spec"]["b"]["id"] = view["spec"]["b"]["id"].as_f64().into();
+    assert_eq!(plan.convert_value(&view, HUB).unwrap(), object);
+}
+
+#[test]
+fn a_new_multiple_is_a_finding() {
+    let analysis = pair("{hub: {a: integer}, spoke: {a: {$type: integer, $multipleOf: 2}}}").analyze();
+    assert!(analysis.findings.iter().any(|finding| finding.code == Code::RejectedValue));
 }

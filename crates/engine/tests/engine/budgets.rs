@@ -18,7 +18,7 @@ fn patterns(count: usize, pattern: &str) -> Pair {
 #[test]
 fn a_config_over_its_budget_is_refused_unless_it_is_wired() {
     assert!(patterns(40, r"^(?P<x>\pL{1,150})$").analyze().plan.is_some());
-    let pair = patterns(40, r"^(?P<x>(?:[a-z]{1,900}-){1,10})$");
+    let pair = patterns(100, r"^(?P<x>(?:[a-z]{1,900}-){1,20})$");
     assert_eq!(pair.analyze().errors().map(|error| error.code).collect::<Vec<_>>(), [Code::OverBudget]);
 
     let wired = analyze_wired(&pair.rules, &pair.schemas);
@@ -30,7 +30,7 @@ fn a_config_over_its_budget_is_refused_unless_it_is_wired() {
 fn costly_items() -> Pair {
     let block = json!({"hubPaths": ["a"], "spokePaths": ["b"], "hubToSpoke": "{'b': lists.range(100000).exists(i, true) ? self.a : ''}", "spokeToHub": "{'a': self.b}"});
     let rules = json!([{"strategy": "CEL", "cel": block, "acknowledgeLossy": true}]);
-    let each = json!({"strategy": "ForEach", "forEach": {"hubItemsPath": "spec.l", "spokeItemsPath": "spec.l", "rules": rules}});
+    let each = json!({"strategy": "ForEach", "forEach": {"hubItemsPath": "spec.l", "spokeItemsPath": "spec.l", "rules": rules}, "acknowledgeLossy": true});
     Pair::of(&json!({"hub": {"l": [{"a": "string"}]}, "spoke": {"l": [{"b": "string"}]}, "rules": [each]}))
 }
 

@@ -7,10 +7,22 @@ use serde_json::{Value, json};
 const OPEN: &str = "x-kubernetes-preserve-unknown-fields";
 const NAMES: [&str; 5] = ["a", "b", "c", "kind", "name"];
 const JUNK_KEYS: [&str; 9] = ["a", "b", "z", "name", "kind", "apiVersion", "metadata", "labels", "creationTimestamp"];
-const FORMATS: [&str; 10] =
-    ["date", "date-time", "duration", "byte", "uuid", "ipv4", "ipv6", "cidr", "hostname", "unheard-of"];
-const TEXTS: [&str; 10] =
-    ["", "a", "ab", "Ab c", "é", "1h", "2030-02-30", "2030-01-01T00:00:00+01:00", "10.0.0.1", "v1"];
+const FORMATS: [&str; 12] =
+    ["date", "date-time", "duration", "byte", "uuid", "ipv4", "ipv6", "cidr", "hostname", "uri", "email", "unheard-of"];
+const TEXTS: [&str; 12] = [
+    "",
+    "a",
+    "ab",
+    "Ab c",
+    "é",
+    "1h",
+    "2030-02-30",
+    "2030-01-01T00:00:00+01:00",
+    "10.0.0.1",
+    "v1",
+    "http://a b/%zz",
+    "a@b.c (Al)",
+];
 
 pub struct Draw(pub Rng);
 

@@ -13,6 +13,7 @@ use std::fmt;
 use std::sync::{Arc, LazyLock};
 
 use cel::{Context, Env, IdedExpr};
+pub(crate) use library::urls::is_request_target;
 use serde_json::Value;
 
 use crate::document::Node;

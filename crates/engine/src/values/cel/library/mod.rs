@@ -14,7 +14,7 @@ mod sets;
 mod standard;
 mod strings;
 pub(super) mod time;
-mod urls;
+pub(super) mod urls;
 mod versions;
 
 use std::ops::RangeInclusive;

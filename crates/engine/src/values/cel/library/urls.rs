@@ -49,7 +49,7 @@ pub(in crate::values::cel) struct Url {
 }
 
 /// Whether an HTTP request could ask for this. There, `#` is a character like any other, and `//` may start a path.
-pub(super) fn is_request_target(text: &str) -> bool {
+pub(crate) fn is_request_target(text: &str) -> bool {
     Url::read(text, false).is_some()
 }
 
