@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 
+use bigdecimal::ToPrimitive;
 use serde_json::{Map, Number, Value};
 
 use super::{Bound, Kind, ListType, Schema, embedded, formats};
@@ -71,6 +72,17 @@ pub(super) fn is_int64(number: &Number) -> bool {
 /// The apiserver compares an integer with the whole part of a bound.
 fn beside(number: &Number, bound: f64) -> (f64, f64) {
     (number.as_f64().unwrap_or_default(), if number.is_f64() { bound } else { bound.trunc() })
+}
+
+/// As the apiserver reckons: exactly for an integer, and otherwise within a relative error and up to 2⁵³ times.
+fn is_multiple(number: &Number, step: f64) -> bool {
+    if let Some(whole) = number.as_i64() {
+        return step.to_i64().and_then(|step| whole.checked_rem(step)) == Some(0);
+    }
+    let number = number.as_f64().unwrap_or_default();
+    let times = if step < 1.0 { 1.0 / step * number } else { number / step };
+    let is_near = times >= 1.0 && times.fract() / (times + times.trunc()) < 1e-9;
+    times.abs() < 2_f64.powi(53) && (times.fract() == 0.0 || is_near)
 }
 
 impl Schema {
@@ -188,11 +200,7 @@ impl Schema {
         if let Some(max) = self.maximum.filter(|max| is_past(max, 1.0)) {
             faults.push(format!("must be {} {}", if max.exclusive { "below" } else { "at most" }, max.value));
         }
-        let divides = |step: &f64| {
-            let (number, step) = beside(number, *step);
-            ((number / step).round() - number / step).abs() <= 1e-9
-        };
-        if let Some(step) = self.multiple_of.filter(|step| !divides(step)) {
+        if let Some(step) = self.multiple_of.filter(|step| !is_multiple(number, *step)) {
             faults.push(format!("must be a multiple of {step}"));
         }
         if matches!(self.kind, Kind::Integer | Kind::IntOrString) && !is_int64(number) {
