@@ -29,6 +29,7 @@ pub struct Context {
     pub revisions: Revisions,
     pub secret_watches: SecretWatches,
     pub usage: Usage,
+    analysis_turn: tokio::sync::Mutex<()>,
 }
 
 impl Context {
@@ -41,12 +42,20 @@ impl Context {
             revisions: Revisions::new(client.clone()),
             secret_watches: SecretWatches::new(client.clone(), Arc::clone(&server_queue)),
             usage: Usage::default(),
+            analysis_turn: tokio::sync::Mutex::default(),
             server_queue,
             client,
             settings,
             caches,
             metrics,
         }
+    }
+
+    /// Runs what analyses rules. One analysis can take a good part of the memory limit, so they take turns, and long
+    /// enough to starve the other tasks of its thread. The result should hold no plan.
+    pub async fn analysing<T>(&self, task: impl FnOnce() -> T) -> T {
+        let _turn = self.analysis_turn.lock().await;
+        tokio::task::block_in_place(task)
     }
 
     /// Has these targets reconciled, at a pace that the apiserver can bear however many they are.

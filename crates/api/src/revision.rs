@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::io::{Read, Write};
 
-use conversion_engine::{Rules, Schemas};
+use conversion_engine::{Analysis, Code, Rules, Schemas, analyze, analyze_wired};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use k8s_openapi::ByteString;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -12,7 +12,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Target, TargetKind, TargetRef, names};
+use crate::{Target, TargetKind, TargetRef, names, remarks};
 
 /// The format that this release writes. It reads this one and every earlier one. Raise it in any release whose
 /// revisions an earlier replica would refuse or misread, such as one that adds a strategy.
@@ -117,6 +117,30 @@ impl Revision {
     /// The hash of these inputs. A revision stored by another release keeps the name that it was given then.
     pub fn id(&self) -> RevisionId {
         RevisionId::of(&self.to_json())
+    }
+
+    /// Whether the two differ at most in remarks, which are not worth rewiring a target for.
+    pub fn converts_like(&self, other: &Self) -> bool {
+        (self.format, &self.target, &self.schemas) == (other.format, &other.target, &other.schemas)
+            && remarks::are_alike(&self.rules, &other.rules)
+    }
+
+    /// Analyses `rules` for a target that is wired to this revision. Being over the budget for a config is only a
+    /// warning if they are the revision's rules and it was over already. Otherwise a small config could be wired first,
+    /// and its target then given schemas of any cost.
+    pub fn analyze_successor(&self, rules: &Rules, schemas: &Schemas) -> Analysis {
+        let is_over = |analysis: &Analysis| analysis.errors().any(|finding| finding.code == Code::OverBudget);
+        let analysis = analyze(rules, schemas);
+        let is_excused = is_over(&analysis)
+            && remarks::are_alike(&self.rules, rules)
+            && (self.schemas == *schemas || is_over(&analyze(&self.rules, &self.schemas)));
+        if !is_excused {
+            return analysis;
+        }
+        let mut analysis = analyze_wired(rules, schemas);
+        // A status and an admission reply list only the first warnings.
+        analysis.findings.sort_by_key(|finding| finding.code != Code::OverBudget);
+        analysis
     }
 
     /// The object to store, named [`Self::id`].

@@ -1,6 +1,6 @@
 //! Whether rewriting a CRD's objects would lose data, for each way in which it may be converted.
 
-use conversion_engine::{Code, Path, Rules, Schemas, analyze};
+use conversion_engine::{Code, Path, Rules, Schemas, analyze_wired};
 use serde_json::Value;
 
 use crate::{Crd, Error};
@@ -21,7 +21,7 @@ pub(crate) struct Verdict {
 }
 
 pub(crate) fn with_rules(crd: &Crd, rules: &Rules, schemas: &Schemas) -> Result<Verdict, Error> {
-    let analysis = analyze(rules, schemas);
+    let analysis = analyze_wired(rules, schemas);
     if let Some(finding) = analysis.lossy_storage() {
         let problem = format!("{}; {}", finding.message, finding.remedy);
         return Err(Error::LossyStorage { crd: crd.name.clone(), problem });
@@ -34,7 +34,7 @@ pub(crate) fn with_rules(crd: &Crd, rules: &Rules, schemas: &Schemas) -> Result<
     let dropping: Vec<_> = stored.filter(|spoke| !spoke.lossless.spoke_to_hub).collect();
     if !dropping.is_empty() {
         // A config may be Ready with a loss that nobody has acknowledged. Strict analysis makes an error of that.
-        let strict = analyze(&Rules { strict: true, ..rules.clone() }, schemas);
+        let strict = analyze_wired(&Rules { strict: true, ..rules.clone() }, schemas);
         if let Some(finding) = strict.errors().find(|finding| !LOSING_NOTHING.contains(&finding.code)) {
             return Err(Error::LossyStorage { crd: crd.name.clone(), problem: finding.to_string() });
         }

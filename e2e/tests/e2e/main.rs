@@ -23,6 +23,7 @@ mod observability;
 mod operator;
 mod preservation;
 mod replica;
+mod revisions;
 mod schemas;
 mod servers;
 mod testbed;

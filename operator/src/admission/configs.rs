@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result};
 use conversion_api::assignment::{assign, owner, selects};
 use conversion_api::config::DriftPolicy;
-use conversion_api::validation::{ConfigVerdict, validate_config};
+use conversion_api::validation::{ConfigVerdict, validate_wired_config};
 use conversion_api::watch::{fetch_config, fetch_target};
 use conversion_api::{Config, ConversionWebhookServer, Revision, Target, TargetKind};
 use conversion_engine::Code;
@@ -30,7 +30,12 @@ pub async fn validate(context: Arc<Context>, kind: TargetKind, request: Request)
     let target = fetch_target(&context.client, &config.target).await?;
     let rivals = rivals(&context, &config).await?;
     let servers = context.caches.servers.all();
-    Ok(tokio::task::block_in_place(|| judge(&config, old.as_ref(), target.as_ref(), &rivals, &servers)))
+    let stored = context.revisions.wired(target.as_ref(), old.as_ref()).await?;
+    let verdict = context.analysing(|| {
+        let wired = stored.and_then(|stored| Revision::from_stored(&stored).ok());
+        judge(&config, old.as_ref(), target.as_ref(), wired.as_ref(), &rivals, &servers)
+    });
+    Ok(verdict.await)
 }
 
 /// Stamps the look-up labels, so that `kubectl get -l` finds a config before it is first reconciled.
@@ -68,6 +73,7 @@ fn judge(
     config: &Config,
     old: Option<&Config>,
     target: Option<&Target>,
+    wired: Option<&Revision>,
     rivals: &[Config],
     servers: &[Arc<ConversionWebhookServer>],
 ) -> Verdict {
@@ -78,8 +84,8 @@ fn judge(
         verdict.errors.push(format!("{target} already has {other}; put the rules there, or delete it first"));
     }
 
-    let checked = validate_config(config, target);
-    judge_errors(&mut verdict, config, old, target, &checked);
+    let checked = validate_wired_config(config, target, wired);
+    judge_errors(&mut verdict, config, old, target, wired, &checked);
     if target.is_none() {
         verdict.warnings.push(format!("{} does not exist; the config waits for it", config.target));
     }
@@ -99,7 +105,7 @@ fn judge(
     }
     if let (Some(target), Some(wiring), Ok(rules)) = (target, wiring, &config.rules)
         && checked.errors().is_empty()
-        && wiring.route.revision() != Some(&Revision::new(target, rules).id())
+        && !wiring.route.revision().and(wired).is_some_and(|wired| wired.converts_like(&Revision::new(target, rules)))
     {
         verdict.warnings.push(format!(
             "{} will be rewired to these rules, which restarts the watches on its objects",
@@ -126,6 +132,7 @@ fn judge_errors(
     config: &Config,
     old: Option<&Config>,
     target: Option<&Target>,
+    wired: Option<&Revision>,
     checked: &ConfigVerdict,
 ) {
     let mut errors: Vec<_> = checked.problems.iter().map(ToString::to_string).collect();
@@ -144,7 +151,7 @@ fn judge_errors(
     }
     // A config that has drifted must still be able to change its driftPolicy or its server.
     if let Some(old) = old.filter(|old| !errors.is_empty() && old.rules == config.rules) {
-        let earlier = validate_config(old, target).errors();
+        let earlier = validate_wired_config(old, target, wired).errors();
         let kept: Vec<_> = errors.extract_if(.., |error| earlier.contains(error)).collect();
         if !kept.is_empty() {
             verdict.warnings.push(format!("the config is still not valid: {}", enumerate(&kept, "; ")));

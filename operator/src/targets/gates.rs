@@ -2,11 +2,11 @@
 
 use conversion_api::assignment::{self, Unassigned};
 use conversion_api::status::is_true;
-use conversion_api::validation::{ConfigVerdict, validate_config};
+use conversion_api::validation::{ConfigVerdict, validate_config, validate_wired_config};
 use conversion_api::{
     Config, ConversionRevision, ConversionWebhookServer, Revision, RevisionId, ServiceRef, Target, revision,
 };
-use conversion_engine::{Code, analyze};
+use conversion_engine::Code;
 
 use super::Observed;
 use crate::conditions::{Cause, Check, enumerate};
@@ -35,9 +35,10 @@ pub enum Fault {
 }
 
 pub struct Gates {
+    /// Without its plan.
     pub verdict: ConfigVerdict,
     pub fault: Option<(Fault, String)>,
-    /// The revision of the present rules and schemas, if they are sound.
+    /// The revision of the present rules and schemas, if they are sound. It is the wired one if only remarks differ.
     pub revision: Option<(RevisionId, ConversionRevision)>,
     pub server: Option<String>,
     pub established: Check,
@@ -50,9 +51,13 @@ pub struct Gates {
 impl Gates {
     pub fn judge(config: &Config, observed: &Observed, settings: &Settings) -> Self {
         let target = observed.target.as_ref();
-        let verdict = validate_config(config, target);
+        let wired = wired_revision(observed);
+        let mut verdict = validate_wired_config(config, target, wired.as_ref());
+        if let Some(analysis) = &mut verdict.analysis {
+            analysis.plan = None;
+        }
         let assigned = assignment::assign(config, observed.servers());
-        let sound = sound_revision(config, target, &verdict, settings);
+        let sound = sound_revision(config, observed, wired.as_ref(), &verdict, settings);
         let unassigned = assigned.as_ref().err().map(|error| (Fault::Unassigned, error.to_string()));
         Self {
             fault: sound.as_ref().err().cloned().or(unassigned),
@@ -115,14 +120,19 @@ impl Gates {
     }
 }
 
+fn wired_revision(observed: &Observed) -> Option<Revision> {
+    Revision::from_stored(observed.wired_revision.as_ref()?).ok()
+}
+
 fn wired_rules_fit(observed: &Observed) -> bool {
-    let wired = observed.wired_revision.as_ref().and_then(|stored| Revision::from_stored(stored).ok());
-    wired.zip(observed.target.as_ref()).is_some_and(|(wired, live)| analyze(&wired.rules, &live.schemas).plan.is_some())
+    let (Some(wired), Some(live)) = (wired_revision(observed), &observed.target) else { return false };
+    wired.analyze_successor(&wired.rules, &live.schemas).plan.is_some()
 }
 
 fn sound_revision(
     config: &Config,
-    target: Option<&Target>,
+    observed: &Observed,
+    wired: Option<&Revision>,
     verdict: &ConfigVerdict,
     settings: &Settings,
 ) -> Result<(RevisionId, ConversionRevision), (Fault, String)> {
@@ -130,13 +140,21 @@ fn sound_revision(
         return Err((Fault::SwitchedOff, message));
     }
     let errors = verdict.errors();
-    let Some(target) = target else {
+    let Some(target) = &observed.target else {
         let missing = format!("{} does not exist; the config waits for it", config.target);
         return Err((Fault::NoTarget, enumerate(&[vec![missing], errors].concat(), "; ")));
     };
     let fault = match (&config.rules, &verdict.analysis) {
         (Ok(rules), _) if errors.is_empty() => {
             let revision = Revision::new(target, rules);
+            let kept =
+                observed.wired_revision.as_ref().filter(|_| wired.is_some_and(|wired| wired.converts_like(&revision)));
+            // By its stored name, which the release that made it may have worked out differently.
+            if let Some(kept) = kept
+                && let Some(id) = kept.metadata.name.as_deref().and_then(RevisionId::parse)
+            {
+                return Ok((id, kept.clone()));
+            }
             return revision
                 .to_stored()
                 .map(|stored| (revision.id(), stored))

@@ -38,8 +38,7 @@ pub async fn reconcile(context: Arc<Context>, target: TargetRef) -> anyhow::Resu
         Ok(observed) => observed,
         Err(error) => return report_failed_read(&context, &target, &error).await.and(Err(error)),
     };
-    // Analysing large schemas takes long enough to starve the other tasks of this thread.
-    let decision = tokio::task::block_in_place(|| decide::decide(&observed, &context.settings));
+    let decision = context.analysing(|| decide::decide(&observed, &context.settings)).await;
     let kind = observed.reference.kind;
 
     let mut subjects = Vec::new();

@@ -3,14 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use conversion_api::config::DriftPolicy;
 use conversion_api::validation::is_object_name;
 use conversion_api::watch::{self, FetchError};
 use conversion_api::{
     Config, ConversionRevision, ConversionWebhookServer, RevisionId, ServiceRef, Target, TargetKind, TargetRef, Wiring,
     assignment, names, revision,
 };
-use kube::Api;
 
 use super::server_readiness;
 use crate::context::Context;
@@ -29,7 +27,7 @@ pub struct Observed {
     pub bundles: BTreeMap<String, Vec<u8>>,
     /// The target's stored revisions, newest first.
     pub revisions: Vec<RevisionId>,
-    /// The revision that the target is wired to. It is read only under `FailClosed`.
+    /// The revision that the target is wired to, or last was.
     pub wired_revision: Option<ConversionRevision>,
 }
 
@@ -69,17 +67,9 @@ pub async fn observe(context: &Context, reference: TargetRef) -> anyhow::Result<
         generated,
     };
     observed.bundles = bundles(context, &observed).await?;
-    observed.wired_revision = wired_revision(context, &observed).await?;
+    let owner = assignment::owner(&observed.claimants, observed.writable().and_then(Target::managed_by));
+    observed.wired_revision = context.revisions.wired(observed.writable(), owner).await?;
     Ok(observed)
-}
-
-async fn wired_revision(context: &Context, observed: &Observed) -> Result<Option<ConversionRevision>, RequestError> {
-    let may_close = observed.claimants.iter().any(|config| config.serving.drift_policy == DriftPolicy::FailClosed);
-    let Some(id) = observed.wiring().and_then(|wiring| wiring.route.revision()).filter(|_| may_close) else {
-        return Ok(None);
-    };
-    let stored = Api::<ConversionRevision>::all(context.client.clone()).get_opt(id.as_str()).await;
-    stored.map_err(RequestError::during(format!("get ConversionRevision {id}")))
 }
 
 async fn claimants(context: &Context, target: &TargetRef) -> Result<Vec<Config>, FetchError> {

@@ -6,11 +6,12 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Mutex;
 
 use conversion_api::revision::RevisionError;
-use conversion_api::{ConversionRevision, Revision, RevisionId, TargetRef};
+use conversion_api::{Config, ConversionRevision, Revision, RevisionId, Target, TargetRef};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::api::{DeleteParams, PostParams};
 use kube::{Api, Client, ResourceExt};
 
+use super::decide::last_good_revision;
 use crate::context::lock;
 use crate::writes::RequestError;
 
@@ -23,6 +24,21 @@ pub struct Revisions {
 impl Revisions {
     pub fn new(client: Client) -> Self {
         Self { api: Api::all(client), copies: Mutex::default() }
+    }
+
+    /// The revision that a target is wired to or, while it is closed or has lost its wiring, was last wired to.
+    pub async fn wired(
+        &self,
+        target: Option<&Target>,
+        config: Option<&Config>,
+    ) -> Result<Option<ConversionRevision>, RequestError> {
+        let Some(target) = target else { return Ok(None) };
+        let is_about_target = |config: &&Config| {
+            config.status.wiring.as_ref().map(|record| &record.target_uid) == target.metadata.uid.as_ref()
+        };
+        let live = target.wiring().and_then(|wiring| wiring.route.revision().cloned());
+        let Some(id) = live.or_else(|| last_good_revision(config.filter(is_about_target)?)) else { return Ok(None) };
+        Ok(self.get(id.as_str()).await?.map(copy_of))
     }
 
     /// Makes sure that the revision is stored, and that what has its name is intact.
@@ -52,9 +68,7 @@ impl Revisions {
                 self.store(&copy).await?;
                 copies.insert(id.clone(), copy);
             } else if let Some(stored) = self.get(id.as_str()).await?.filter(is_intact) {
-                let ObjectMeta { name, labels, annotations, .. } = stored.metadata;
-                let metadata = ObjectMeta { name, labels, annotations, ..ObjectMeta::default() };
-                copies.insert(id.clone(), ConversionRevision { metadata, spec: stored.spec });
+                copies.insert(id.clone(), copy_of(stored));
             } else {
                 tracing::error!(revision = %id, "a revision in use is gone; new pods cannot serve it until the config is valid");
             }
@@ -77,6 +91,15 @@ impl Revisions {
     async fn delete(&self, name: &str) -> Result<(), RequestError> {
         let deleted = self.api.delete_opt(name, &DeleteParams::default()).await;
         deleted.map(drop).map_err(RequestError::during(format!("delete ConversionRevision {name}")))
+    }
+}
+
+/// What would create the revision again.
+fn copy_of(stored: ConversionRevision) -> ConversionRevision {
+    let ObjectMeta { name, labels, annotations, .. } = stored.metadata;
+    ConversionRevision {
+        metadata: ObjectMeta { name, labels, annotations, ..ObjectMeta::default() },
+        spec: stored.spec,
     }
 }
 

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use conversion_api::{
     Config, ConversionRevision, Revision, RevisionId, Route, Target, TargetKind,
     names::sha256_hex,
-    validation::{ConfigVerdict, validate_config},
+    validation::{ConfigVerdict, validate_wired_config},
 };
 use conversion_engine::{Analysis, Plan, plan_for_live};
 use jiff::Timestamp;
@@ -98,7 +98,7 @@ impl Compiler<'_> {
         let known = self.entry.analysed.take().filter(|known| known.of == of);
         let analysed =
             known.filter(|known| known.outcome.as_ref().map_or(true, |id| self.is_fitted(id))).unwrap_or_else(|| {
-                let verdict = validate_config(config, Some(target));
+                let verdict = validate_wired_config(config, Some(target), self.wired_revision().as_ref());
                 let mut findings = verdict.findings().to_vec();
                 findings.sort_by_cached_key(|finding| (!finding.is_error(), finding.spoke.clone(), finding.rule));
                 Analysed { of, findings: findings.into(), outcome: self.hold_config(config, target, verdict) }
@@ -106,6 +106,12 @@ impl Compiler<'_> {
         let id = self.entry.analysed.insert(analysed).outcome.clone()?;
         self.set_newest(id, target.metadata.generation.zip(config.metadata.generation));
         Ok(())
+    }
+
+    fn wired_revision(&self) -> Option<Revision> {
+        let id = self.observed.routes.iter().find_map(Route::revision)?;
+        let held = self.entry.revisions.get(id).map(|held| held.stored.as_ref());
+        Revision::from_stored(held.or(self.observed.stored.get(id))?).ok()
     }
 
     fn hold_config(&mut self, config: &Config, target: &Target, verdict: ConfigVerdict) -> Result<RevisionId, Failure> {

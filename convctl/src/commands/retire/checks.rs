@@ -4,7 +4,7 @@
 use conversion_api::status::Phase;
 use conversion_api::wiring::Conversion;
 use conversion_api::{Config, Target, TargetKind};
-use conversion_engine::{Code, Preservation, Rules, Schemas, Spoke, analyze};
+use conversion_engine::{Code, Preservation, Rules, Schemas, Spoke, analyze_wired};
 use kube::core::Version;
 use serde::Serialize;
 
@@ -151,7 +151,8 @@ impl Judge<'_> {
     fn against_loss(&self, storage: &str) -> Option<Step> {
         let schemas = Schemas { storage_version: storage.to_owned(), ..self.target.schemas.clone() };
         let Some((config, rules)) = self.rules else { return self.against_pruning(&schemas) };
-        let finds = |rules: &Rules, code: Code| analyze(rules, &schemas).findings.iter().any(|it| it.code == code);
+        let finds =
+            |rules: &Rules, code: Code| analyze_wired(rules, &schemas).findings.iter().any(|it| it.code == code);
         if rules.hub_version != storage && !rules.spokes.iter().any(|spoke| spoke.version == storage) {
             return Some(step(
                 format!("add {storage} to the config as a spoke"),
@@ -161,7 +162,10 @@ impl Judge<'_> {
         let preserving = Rules { preservation: Preservation::Annotations, ..rules.clone() };
         // `LossyStorage` is about the hub's data. What only the retiring spoke has is dropped on the way to the hub.
         let drops = |rules: &Rules| {
-            analyze(rules, &schemas).spokes.iter().any(|it| it.version == self.version && !it.lossless.spoke_to_hub)
+            analyze_wired(rules, &schemas)
+                .spokes
+                .iter()
+                .any(|it| it.version == self.version && !it.lossless.spoke_to_hub)
         };
         if !self.crds_that_store_it().is_empty() && drops(rules) && !drops(&preserving) {
             let loss = format!("storing {storage} would lose data that only {} has", self.version);
@@ -182,7 +186,7 @@ impl Judge<'_> {
     fn against_pruning(&self, schemas: &Schemas) -> Option<Step> {
         let (version, storage) = (self.version, &schemas.storage_version);
         let spokes = vec![Spoke { version: version.to_owned(), ..Spoke::default() }];
-        let analysis = analyze(&Rules { hub_version: storage.clone(), spokes, ..Rules::default() }, schemas);
+        let analysis = analyze_wired(&Rules { hub_version: storage.clone(), spokes, ..Rules::default() }, schemas);
         let lost =
             analysis.spokes.first()?.uncovered_spoke.first().filter(|_| self.target.conversion == Conversion::None)?;
         let description = format!(

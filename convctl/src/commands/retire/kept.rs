@@ -1,6 +1,6 @@
 //! Whether the data that objects keep in annotations still needs a version.
 
-use conversion_engine::{ConvertError, PRESERVED_PREFIX, Plan, Rules, Schemas, analyze};
+use conversion_engine::{ConvertError, PRESERVED_PREFIX, Plan, Rules, Schemas, analyze_wired};
 use serde_json::Value;
 
 use crate::compare::differences;
@@ -56,13 +56,13 @@ impl Removal {
         let future = if fewer_rules.spokes.len() + usize::from(rules.hub_version != version) == 1 {
             Future::NoConversion
         } else {
-            analyze(&fewer_rules, &fewer_schemas).plan.map_or(Future::Undecided, Future::Rules)
+            analyze_wired(&fewer_rules, &fewer_schemas).plan.map_or(Future::Undecided, Future::Rules)
         };
         Some(Self {
             version: version.to_owned(),
             storage: schemas.storage_version.clone(),
             versions: Versions::new(group, schemas),
-            present: analyze(rules, schemas).plan?,
+            present: analyze_wired(rules, schemas).plan?,
             future,
         })
     }

@@ -3,7 +3,7 @@
 use conversion_engine::{Analysis, Finding, Rules, Severity, analyze, check_structure};
 
 use super::{Problem, is_object_name};
-use crate::{Config, Target, config::DriftPolicy};
+use crate::{Config, Revision, Target, config::DriftPolicy};
 
 /// All that is known to be wrong with a config.
 #[derive(Debug, Default)]
@@ -42,6 +42,11 @@ impl ConfigVerdict {
 
 /// A missing target is not an error here: objects may be applied in any order.
 pub fn validate_config(config: &Config, target: Option<&Target>) -> ConfigVerdict {
+    validate_wired_config(config, target, None)
+}
+
+/// [`validate_config`] in a cluster, where the target may be `wired` to rules from before there was a budget.
+pub fn validate_wired_config(config: &Config, target: Option<&Target>, wired: Option<&Revision>) -> ConfigVerdict {
     let mut verdict = ConfigVerdict::default();
     let target_field = format!("spec.target{}.name", config.target.kind);
     if !is_object_name(&config.target.name) {
@@ -60,7 +65,10 @@ pub fn validate_config(config: &Config, target: Option<&Target>) -> ConfigVerdic
         (Ok(rules), None) => verdict.structure = check_structure(rules),
         (Ok(rules), Some(target)) => {
             verdict.cautions.extend(stored_without_rules(rules, target));
-            verdict.analysis = Some(analyze(rules, &target.schemas));
+            verdict.analysis = Some(match wired.filter(|wired| wired.target == target.reference()) {
+                Some(wired) => wired.analyze_successor(rules, &target.schemas),
+                None => analyze(rules, &target.schemas),
+            });
         }
     }
     verdict

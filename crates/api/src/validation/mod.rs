@@ -5,7 +5,7 @@ mod server;
 
 use std::fmt;
 
-pub use config::{ConfigVerdict, validate_config};
+pub use config::{ConfigVerdict, validate_config, validate_wired_config};
 pub use server::{Lifetime, ServerPolicy, is_image_reference, validate_server};
 
 /// Something wrong with one field, and what to do about it.
