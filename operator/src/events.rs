@@ -14,7 +14,7 @@ use crate::conditions::{self, READY};
 /// The apiserver's limit.
 const MAX_NOTE_BYTES: usize = 1024;
 /// Reasons for a false condition that an ordinary course of events passes through. Any other is worth a warning.
-const ROUTINE: [&str; 9] = [
+const ROUTINE: [&str; 10] = [
     "RollingOut",
     "Propagating",
     "Draining",
@@ -22,6 +22,7 @@ const ROUTINE: [&str; 9] = [
     "Settling",
     "Rewriting",
     "AnotherMigration",
+    "StillStorageVersion",
     "StillServed",
     "ClearingManagers",
 ];
@@ -76,6 +77,21 @@ impl Notice {
         // Events about cluster-scoped objects live in the namespace `default`.
         if let Err(error) = Api::namespaced(client.clone(), "default").create(&PostParams::default(), &event).await {
             tracing::warn!(%error, "cannot record an Event");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::conditions::{Cause, Conditions};
+
+    #[test]
+    fn an_ordinary_wait_is_no_warning() {
+        for (reason, warning) in [("StillStorageVersion", false), ("LossyStorage", true)] {
+            let mut conditions = Conditions::new(&[], None, Timestamp::UNIX_EPOCH);
+            conditions.set(READY, &Err(Cause::new(reason, "")));
+            assert_eq!(Notice::of_change(&[], &conditions.into_list()).unwrap().warning, warning, "{reason}");
         }
     }
 }
