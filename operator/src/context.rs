@@ -98,6 +98,8 @@ pub struct Caches {
     pub migrations: Cache<MigrationRef>,
     /// One cache for each kind that servers own, holding only objects with our label.
     pub owned: Vec<Cache<ObjectMeta>>,
+    /// Our ValidatingAdmissionPolicies, and their bindings.
+    pub policies: [Cache<ObjectMeta>; 2],
 }
 
 impl Caches {
@@ -123,8 +125,8 @@ impl Caches {
         }
     }
 
-    /// Waits for what no decision is safe without. `owned` only prompts passes and tidying, so cert-manager's API
-    /// being down holds nothing up.
+    /// Waits for what no decision is safe without. `owned` and `policies` only prompt passes and tidying, so
+    /// cert-manager's API being down holds nothing up.
     pub async fn synced(&self) {
         self.servers.synced().await;
         self.revisions.synced().await;

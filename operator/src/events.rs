@@ -14,9 +14,10 @@ use crate::conditions::{self, READY};
 /// The apiserver's limit.
 const MAX_NOTE_BYTES: usize = 1024;
 /// Reasons for a false condition that an ordinary course of events passes through. Any other is worth a warning.
-const ROUTINE: [&str; 10] = [
+const ROUTINE: [&str; 11] = [
     "RollingOut",
     "Propagating",
+    "ResumingWrites",
     "Draining",
     "HookRunning",
     "Settling",

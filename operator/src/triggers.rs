@@ -13,7 +13,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::Client;
 use kube::core::{ApiResource, Selector};
 
-use crate::admission::preservation;
+use crate::admission::{preservation, unwired};
 use crate::context::{Caches, Context};
 use crate::servers::{self, OwnedKind};
 use crate::targets;
@@ -25,6 +25,7 @@ pub enum Trigger {
     Revision(Change<ObjectMeta>),
     Owned(Change<ObjectMeta>),
     Guard(Change<ObjectMeta>),
+    Policy(Change<ObjectMeta>),
     Migration(Change<MigrationRef>),
 }
 
@@ -49,6 +50,11 @@ pub fn watch(client: &Client) -> (Caches, BoxStream<'static, Trigger>) {
     let ours = Selector::from_iter([(names::MANAGED_BY_LABEL, names::FIELD_MANAGER)]);
     let (_, changes) = watch::metadata(client, vec![ApiResource::erase::<MutatingWebhookConfiguration>(&())], &ours);
     streams.push(changes.map(Trigger::Guard).boxed());
+    let policies = unwired::resources().map(|resource| {
+        let (cache, changes) = watch::metadata(client, vec![resource], &ours);
+        streams.push(changes.map(Trigger::Policy).boxed());
+        cache
+    });
     let mut watch_owned = |resource: ApiResource| {
         let (cache, changes) = watch::metadata(client, vec![resource], &ours);
         streams.push(changes.map(Trigger::Owned).boxed());
@@ -58,7 +64,7 @@ pub fn watch(client: &Client) -> (Caches, BoxStream<'static, Trigger>) {
     watch_owned(ApiResource::erase::<EndpointSlice>(&()));
     let owned = OwnedKind::WATCHED.map(|kind| watch_owned(kind.resource())).into();
     (
-        Caches { servers, crd_configs, xrd_configs, crds, xrds, revisions, migrations, owned },
+        Caches { servers, crd_configs, xrd_configs, crds, xrds, revisions, migrations, owned, policies },
         stream::select_all(streams).boxed(),
     )
 }
@@ -74,6 +80,7 @@ pub async fn run(context: &Context, mut triggers: BoxStream<'static, Trigger>) {
                 let targets = context.caches.all_configs().into_iter().map(|config| config.target.clone());
                 context.queue_targets(targets.filter(|target| preservation::name(target) == change.key));
             }
+            Trigger::Policy(change) => context.queue_targets(change.both().filter_map(unwired::target_of)),
             Trigger::Migration(change) => {
                 change.both().for_each(|migration| context.migration_queue.add(migration.target.clone()));
             }

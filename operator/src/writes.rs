@@ -29,6 +29,11 @@ impl RequestError {
     pub fn is_conflict(&self) -> bool {
         matches!(&*self.cause, kube::Error::Api(status) if status.code == 409)
     }
+
+    /// Whether the object, or its whole API, does not exist.
+    pub fn is_absent(&self) -> bool {
+        conversion_api::watch::is_absent(&self.cause)
+    }
 }
 
 fn explain(error: &kube::Error) -> String {

@@ -27,3 +27,4 @@ mod revisions;
 mod schemas;
 mod servers;
 mod testbed;
+mod unwired;

@@ -11,6 +11,7 @@ mod registration;
 mod removal;
 mod routes;
 mod servers;
+pub mod unwired;
 mod webhooks;
 mod wiring;
 

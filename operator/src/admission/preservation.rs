@@ -1,7 +1,7 @@
 //! Registers the webhook of `preservation: Guarded` on a target's own objects. The fleet answers it, at the Service
 //! and with the roots of the target's wiring, so it does not depend on the operator's admission.
 
-use conversion_api::names::{GUARD_PATH_PREFIX, sha256_hex};
+use conversion_api::names::GUARD_PATH_PREFIX;
 use conversion_api::{Config, Target, TargetKind, TargetRef, Wiring};
 use conversion_engine::{PRESERVED_PREFIX, Preservation};
 use kube::Client;
@@ -30,10 +30,8 @@ pub async fn sync(
     }
 }
 
-/// The hash tells a CRD from an XRD, and long names from each other.
 pub fn name(target: &TargetRef) -> String {
-    let plural: String = target.name.chars().take_while(char::is_ascii_alphanumeric).take(63).collect();
-    format!("{NAME_PREFIX}{}-{}", plural.to_ascii_lowercase(), &sha256_hex(target.to_string().as_bytes())[..10])
+    registration::name_for(NAME_PREFIX, target)
 }
 
 fn webhooks(target: &Target, wiring: &Wiring) -> Vec<Value> {

@@ -1,8 +1,8 @@
-//! The objects that tell the apiserver which webhooks to call.
+//! The objects that tell the apiserver which webhooks to call, and which policies to apply.
 
 use anyhow::{Result, ensure};
-use conversion_api::ServiceRef;
-use conversion_api::names::{FIELD_MANAGER, MANAGED_BY_LABEL};
+use conversion_api::names::{FIELD_MANAGER, MANAGED_BY_LABEL, sha256_hex};
+use conversion_api::{ServiceRef, TargetRef};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
 use kube::api::{ApiResource, DeleteParams, DynamicObject, Patch, Preconditions};
@@ -20,7 +20,13 @@ pub fn resources() -> [ApiResource; 2] {
     [ApiResource::erase::<ValidatingWebhookConfiguration>(&()), ApiResource::erase::<MutatingWebhookConfiguration>(&())]
 }
 
-/// One webhook configuration as it was read. It need not exist.
+/// The name of something that each target has its own of. The hash tells a CRD from an XRD, and long names apart.
+pub fn name_for(prefix: &str, target: &TargetRef) -> String {
+    let plural: String = target.name.chars().take_while(char::is_ascii_alphanumeric).take(63).collect();
+    format!("{prefix}{}-{}", plural.to_ascii_lowercase(), &sha256_hex(target.to_string().as_bytes())[..10])
+}
+
+/// One webhook configuration, policy or binding as it was read. It need not exist.
 pub struct Registration {
     resource: ApiResource,
     name: String,
@@ -48,6 +54,10 @@ impl Registration {
         self.live.is_some()
     }
 
+    pub fn spec(&self) -> &Value {
+        self.live.as_ref().map_or(&Value::Null, |live| &live.data["spec"])
+    }
+
     pub fn trusts(&self, root: &Certificate) -> bool {
         let mut webhooks = self.live.iter().filter_map(|live| live.data["webhooks"].as_array()).flatten();
         webhooks.all(|webhook| {
@@ -57,23 +67,33 @@ impl Registration {
 
     /// Writes only if a field that `webhooks` sets differs: defaults, and what a platform adds, are left alone.
     pub async fn set(&self, client: &Client, webhooks: Vec<Value>) -> Result<(), RequestError> {
+        let live = self.live.as_ref().and_then(|live| live.data["webhooks"].as_array());
+        if live.is_some_and(|live| webhooks.iter().all(|wanted| live.iter().any(|live| includes(live, wanted)))) {
+            return Ok(());
+        }
+        self.apply(client, json!({"webhooks": webhooks})).await
+    }
+
+    /// [`Self::set`] for a policy or a binding.
+    pub async fn set_spec(&self, client: &Client, annotations: &Value, spec: Value) -> Result<(), RequestError> {
+        if includes(self.spec(), &spec) {
+            return Ok(());
+        }
+        self.apply(client, json!({"metadata": {"annotations": annotations}, "spec": spec})).await
+    }
+
+    async fn apply(&self, client: &Client, mut object: Value) -> Result<(), RequestError> {
         let failed = RequestError::during(format!("apply {} {}", self.resource.kind, self.name));
         if self.is_taken {
             let message =
                 format!("it is not the operator's; delete it, or label it {MANAGED_BY_LABEL}={FIELD_MANAGER}");
             return Err(failed(kube::Error::Api(Status::failure(&message, "AlreadyExists").boxed())));
         }
-        let live = self.live.as_ref().and_then(|live| live.data["webhooks"].as_array());
-        if live.is_some_and(|live| webhooks.iter().all(|wanted| live.iter().any(|live| includes(live, wanted)))) {
-            return Ok(());
-        }
         tracing::info!(kind = self.resource.kind, name = self.name, "registering");
-        let object = json!({
-            "apiVersion": self.resource.api_version,
-            "kind": self.resource.kind,
-            "metadata": {"name": self.name, "labels": {MANAGED_BY_LABEL: FIELD_MANAGER}},
-            "webhooks": webhooks,
-        });
+        object["apiVersion"] = json!(self.resource.api_version);
+        object["kind"] = json!(self.resource.kind);
+        object["metadata"]["name"] = json!(self.name);
+        object["metadata"]["labels"] = json!({MANAGED_BY_LABEL: FIELD_MANAGER});
         let applied = self.api(client).patch(&self.name, &patch_params().force(), &Patch::Apply(object)).await;
         applied.map(drop).map_err(failed)
     }

@@ -10,6 +10,7 @@ use conversion_api::{
 };
 
 use super::gates::{self, Fault, Gates};
+use super::unsafe_writes::{self, Differing};
 use super::{Observed, rewire};
 use crate::conditions::Cause;
 use crate::flags::Settings;
@@ -31,6 +32,8 @@ pub struct Decision {
     pub wiring: Option<Wiring>,
     /// Whether the change puts back wiring that something removed.
     pub restores: bool,
+    /// The CRDs whose objects need conversion, if the owner's rules are sound.
+    pub differing: Vec<Differing>,
     /// Revisions that must exist.
     pub pinned: BTreeSet<RevisionId>,
     pub obsolete: Vec<RevisionId>,
@@ -84,6 +87,9 @@ pub fn decide(observed: &Observed, settings: &Settings) -> Decision {
                 decision.restores = earlier.is_some() && observed.wiring().is_none();
                 decision.wiring =
                     wiring(config, &gates, earlier, observed).map(|wiring| with_current_bundle(wiring, observed));
+                if let (Some(_), Ok(rules)) = (&gates.revision, &config.rules) {
+                    decision.differing = unsafe_writes::find(rules, observed);
+                }
                 decision.owner = Some(Owner { name: config.name().to_owned(), gates, held });
             }
         }

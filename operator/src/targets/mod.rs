@@ -5,14 +5,17 @@
 //! leaves a state that the next pass can read off the cluster, so the operator may be killed between any two.
 
 mod decide;
+mod early_writes;
 mod findings;
 mod gates;
 mod observe;
+mod refusal;
 mod report;
 mod revisions;
 mod rewire;
 #[cfg(test)]
 mod tests;
+mod unsafe_writes;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -32,6 +35,8 @@ use crate::queue::{RESYNC, Revisit};
 use crate::writes::{RequestError, Subject};
 use decide::{Change, Decision};
 use observe::Observed;
+use refusal::{Refusal, WRITES_REFUSED};
+use report::Achieved;
 
 pub async fn reconcile(context: Arc<Context>, target: TargetRef) -> anyhow::Result<Revisit> {
     let observed = match observe::observe(&context, target.clone()).await {
@@ -50,11 +55,17 @@ pub async fn reconcile(context: Arc<Context>, target: TargetRef) -> anyhow::Resu
         subjects.push(subject);
     }
 
-    let failure = match apply(&context, &observed, &decision).await {
+    let mut failure = match apply(&context, &observed, &decision).await {
         Err(error) if error.is_conflict() => return Err(error.into()),
         result => result.err(),
     };
-    let failure_text = failure.as_ref().map(ToString::to_string);
+    let refusal = refusal::sync(&context, &observed, &decision, failure.is_none()).await.unwrap_or_else(|error| {
+        failure.get_or_insert(error);
+        Refusal::InForce
+    });
+    let early_writes = early_writes::search(&context.client, &observed, &decision, &refusal).await;
+    let achieved = Achieved { failure: failure.as_ref().map(ToString::to_string), refusal, early_writes };
+    let mut revisit = RESYNC;
     for (config, subject) in observed.claimants.iter().zip(&mut subjects) {
         if failure.is_none() && decision.releases(config) {
             subject.release(kind.finalizer()).await?;
@@ -65,7 +76,9 @@ pub async fn reconcile(context: Arc<Context>, target: TargetRef) -> anyhow::Resu
                 notice.record(&context.client, &subject.resource, &subject.metadata).await;
             }
         }
-        let status = report::report(config, &observed, &decision, failure_text.as_deref(), Timestamp::now());
+        let status = report::report(config, &observed, &decision, &achieved, Timestamp::now());
+        let refused = conditions::find(&status.conditions, WRITES_REFUSED);
+        revisit = refused.and_then(|refused| refusal::revisit(&refused.reason)).unwrap_or(revisit);
         write_status(&context, config, subject, &status, &decision).await?;
     }
     if let Some(reason) = decision.owner.as_ref().and_then(|owner| owner.gates.analysis_failure()) {
@@ -79,7 +92,7 @@ pub async fn reconcile(context: Arc<Context>, target: TargetRef) -> anyhow::Resu
     if observed.claimants.is_empty() {
         context.metrics.forget_target(&observed.reference);
     }
-    Ok((!observed.claimants.is_empty() || decision.wiring.is_some()).then_some(RESYNC))
+    Ok((!observed.claimants.is_empty() || decision.wiring.is_some()).then_some(revisit))
 }
 
 async fn report_failed_read(context: &Context, target: &TargetRef, error: &anyhow::Error) -> anyhow::Result<()> {
@@ -138,7 +151,12 @@ async fn write_status(
         let reason = report::transition_reason(status.phase, gates, ready);
         context.metrics.phase_changed(&config.target, config.status.phase, status.phase, reason);
     }
-    if let Some(notice) = Notice::of_change(&config.status.conditions, &status.conditions) {
+    let (before, after) = (&config.status.conditions, &status.conditions);
+    let early_writes = Notice::of_condition(early_writes::UNCONVERTED_WRITES, before, after);
+    for notice in Notice::of_change(before, after)
+        .into_iter()
+        .chain(early_writes.map(|notice| Notice { warning: true, ..notice }))
+    {
         notice.record(&context.client, &subject.resource, &subject.metadata).await;
     }
     Ok(())

@@ -6,25 +6,39 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::decide::{Owner, foreign_webhook, last_good_revision};
+use super::early_writes::UNCONVERTED_WRITES;
 use super::findings::{general_warnings, spoke_status};
 use super::gates::{Fault, Gates};
+use super::refusal::{self, RESUMING, Refusal, WRITES_REFUSED};
 use super::{Decision, Observed, rewire};
 use crate::conditions::{Cause, Check, Conditions, READY, enumerate};
 use crate::events::Notice;
 
-/// `failure` is why the decision's change was not made, if it was not.
+/// What came of a decision.
+#[derive(Default)]
+pub struct Achieved {
+    /// Why its change was not made, if it was not.
+    pub failure: Option<String>,
+    pub refusal: Refusal,
+    /// Names the objects that were written before the target was wired.
+    pub early_writes: Option<Cause>,
+}
+
 pub fn report(
     config: &Config,
     observed: &Observed,
     decision: &Decision,
-    failure: Option<&str>,
+    achieved: &Achieved,
     now: Timestamp,
 ) -> ConfigStatus {
+    let failure = achieved.failure.as_deref();
     let mut conditions = Conditions::new(&config.status.conditions, config.metadata.generation, now);
     let mut status = match &decision.owner {
         Some(owner) if owner.name == config.name() => {
             let wiring = if failure.is_some() { observed.wiring() } else { decision.wiring.as_ref() };
-            let mut status = report_gates(config, observed, owner, wiring, failure, &mut conditions);
+            let refused = achieved.refusal.condition(config, decision, now);
+            let mut status = report_gates(config, observed, owner, wiring, failure, refused.as_ref(), &mut conditions);
+            conditions.raise(UNCONVERTED_WRITES, achieved.early_writes.as_ref());
             report_wiring(&mut status, config, observed, wiring);
             if let Some(record) = status.wiring.as_mut().filter(|_| decision.restores && failure.is_none()) {
                 record.last_restored_time = Some(Time(now));
@@ -73,6 +87,7 @@ fn report_gates(
     Owner { gates, held, .. }: &Owner,
     wiring: Option<&Wiring>,
     failure: Option<&str>,
+    refused: Option<&Check>,
     conditions: &mut Conditions,
 ) -> ConfigStatus {
     let obstacle = failure.map(|message| Cause::new("ApplyFailed", message)).or_else(|| gates.obstacle());
@@ -95,7 +110,11 @@ fn report_gates(
         (None, None, Ok(_)) => (Phase::Applied, applied.clone()),
     };
 
-    conditions.set(READY, &held.clone().map_or_else(|| outcome.clone(), Err));
+    // Whoever waits for `Ready` and then writes must not be refused.
+    let is_refusing =
+        refused.is_some_and(|refused| refused.as_ref().err().is_none_or(|cause| cause.reason == RESUMING));
+    let delay = held.clone().or_else(|| (is_refusing && outcome.is_ok()).then(refusal::resuming));
+    conditions.set(READY, &delay.map_or_else(|| outcome.clone(), Err));
     conditions.set("Validated", &gates.validated());
     conditions.set(&format!("{}Healthy", config.target.kind), &gates.established);
     let server_ready =
@@ -105,6 +124,9 @@ fn report_gates(
     conditions.raise("Stale", stale.as_ref());
     conditions.raise("TookOver", wiring.and_then(|_| took_over(observed)).as_ref());
     conditions.raise("DeletionBlocked", held.as_ref());
+    if let Some(refused) = refused {
+        conditions.set(WRITES_REFUSED, refused);
+    }
 
     let (Ok(cause) | Err(cause)) = outcome;
     let analysis = gates.verdict.analysis.as_ref().filter(|analysis| !analysis.is_fatal());

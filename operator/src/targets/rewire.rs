@@ -72,11 +72,16 @@ fn is_ours(entry: &ManagedFieldsEntry) -> bool {
 
 /// The manager, other than us, that last wrote the target's spec.
 pub fn last_writer(target: &Target) -> Option<&str> {
+    last_edit(target)?.manager.as_deref()
+}
+
+/// That manager's entry.
+pub fn last_edit(target: &Target) -> Option<&ManagedFieldsEntry> {
     let entries = target.metadata.managed_fields.iter().flatten();
     let of_spec = entries.filter(|entry| {
         !is_ours(entry) && entry.fields_v1.as_ref().is_some_and(|fields| fields.0.get("f:spec").is_some())
     });
-    of_spec.max_by_key(|entry| entry.time.clone())?.manager.as_deref()
+    of_spec.max_by_key(|entry| entry.time.clone())
 }
 
 fn subject(client: &Client, target: &Target) -> Subject {

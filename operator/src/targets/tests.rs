@@ -8,7 +8,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::decide::decide;
-use super::report::report;
+use super::refusal::Refusal;
+use super::report::{Achieved, report};
 use super::{Change, Decision, Observed};
 use crate::conditions::find;
 use crate::flags::Settings;
@@ -98,7 +99,7 @@ impl World {
             self.crd["metadata"]["annotations"] = json!(annotations);
         }
         self.last_stored = decision.revision.clone().or(self.last_stored.take());
-        let status = report(&observed.claimants[0], &observed, &decision, None, Timestamp::UNIX_EPOCH);
+        let status = report(&observed.claimants[0], &observed, &decision, &Achieved::default(), Timestamp::UNIX_EPOCH);
         self.config["status"] = json!(status);
         status
     }
@@ -311,11 +312,62 @@ fn the_wired_revision_and_the_three_newest_others_stay() {
 fn a_refused_write_is_reported_and_claims_no_wiring() {
     let world = World::new();
     let observed = world.observe();
-    let status = report(&observed.claimants[0], &observed, &world.decide(), Some("denied"), Timestamp::UNIX_EPOCH);
+    let achieved = Achieved { failure: Some("denied".into()), ..Achieved::default() };
+    let status = report(&observed.claimants[0], &observed, &world.decide(), &achieved, Timestamp::UNIX_EPOCH);
     let applied = find(&status.conditions, "Applied").unwrap();
     assert_eq!(
         (applied.status.as_str(), applied.reason.as_str(), applied.message.as_str()),
         ("False", "ApplyFailed", "denied")
     );
     assert_eq!((status.phase, status.webhook_path), (Some(Phase::Pending), None));
+}
+
+#[test]
+fn writes_are_unsafe_only_where_nothing_converts_and_the_rules_are_sound_and_change_something() {
+    type Edit = fn(&mut World);
+    let same_schemas: Edit =
+        |world| world.crd["spec"]["versions"][0]["schema"] = world.crd["spec"]["versions"][1]["schema"].clone();
+    let unsafe_writes = |edits: &[Edit]| {
+        let mut world = World::new();
+        for edit in edits {
+            edit(&mut world);
+        }
+        let crd = world.decide().differing.into_iter().find(|crd| crd.is_unwired)?;
+        Some((crd.writes.versions.join(","), crd.writes.every_update))
+    };
+    assert_eq!(unsafe_writes(&[]), Some(("v1".into(), false)));
+    assert_eq!(unsafe_writes(&[|world| world.servers.clear()]), Some(("v1".into(), false)));
+    let stored_as_v1: Edit = |world| world.crd["status"]["storedVersions"] = json!(["v1", "v2"]);
+    assert_eq!(unsafe_writes(&[stored_as_v1]), Some(("v1".into(), true)));
+    let scaled: Edit = |world| {
+        let scale = json!({"hubPath": "spec.heat", "spokePath": "spec.heat", "factor": 10});
+        world.config["spec"]["spokes"][0]["rules"] =
+            json!([{"strategy": "NumericScale", "numericScale": scale, "acknowledgeLossy": true}]);
+    };
+    assert_eq!(unsafe_writes(&[same_schemas, scaled]), Some(("v1".into(), false)));
+
+    assert_eq!(unsafe_writes(&[same_schemas, World::break_rules]), None);
+    assert_eq!(unsafe_writes(&[World::break_rules]), None);
+    assert_eq!(unsafe_writes(&[World::delete_config]), None);
+    let foreign = |world: &mut World| {
+        world.crd["spec"]["conversion"] =
+            json!({"strategy": "Webhook", "webhook": {"clientConfig": {"url": "https://a"}}});
+    };
+    assert_eq!(unsafe_writes(&[foreign]), None);
+}
+
+#[test]
+fn ready_waits_until_the_apiserver_has_dropped_the_policy() {
+    let mut world = World::wired();
+    let mut ready_after = |refusal, second| {
+        let (observed, achieved) = (world.observe(), Achieved { refusal, ..Achieved::default() });
+        let now = Timestamp::from_second(second).unwrap();
+        let status = report(&observed.claimants[0], &observed, &world.decide(), &achieved, now);
+        world.config["status"] = json!(status);
+        find(&status.conditions, "Ready").unwrap().reason.clone()
+    };
+    assert_eq!(ready_after(Refusal::InForce, 0), "ResumingWrites");
+    assert_eq!(ready_after(Refusal::Removed(Vec::new()), 10), "ResumingWrites");
+    assert_eq!(ready_after(Refusal::Absent, 12), "ResumingWrites");
+    assert_eq!(ready_after(Refusal::Absent, 13), "Applied");
 }

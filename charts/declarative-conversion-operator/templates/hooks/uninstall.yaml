@@ -21,9 +21,9 @@
   resources: [validatingwebhookconfigurations]
   resourceNames: [{{ include "dco.fullname" . | quote }}]
   verbs: [get, delete]
-# Each preservation guard has a name of its own.
+# Each preservation guard, policy and binding has a name of its own.
 - apiGroups: [admissionregistration.k8s.io]
-  resources: [mutatingwebhookconfigurations]
+  resources: [mutatingwebhookconfigurations, validatingadmissionpolicies, validatingadmissionpolicybindings]
   verbs: [get, list, delete]
 {{- end }}
 

@@ -60,6 +60,10 @@ rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     verbs: [get, list, watch, create, patch, delete]
+  # One of each for a target that is not wired yet, to refuse the writes that would lose fields.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]

@@ -75,6 +75,7 @@ impl Judge<'_> {
         let remedy = match reason {
             "ValidationFailed" | "SchemaDrift" => "make the rules fit the schemas; `convctl validate` shows each fault",
             "FailedClosed" => "make the rules fit the schemas, or set `driftPolicy: KeepServingStale`",
+            "ResumingWrites" => "wait a few seconds",
             "ServerNotReady" => "mend the server first",
             "Propagating" | "NotEstablished" => "wait; if it lasts, see the target's own conditions",
             "MultipleServedVersions" | "MultipleStoredVersions" => {
@@ -158,6 +159,9 @@ impl Judge<'_> {
         };
         if ready && looked_up.is_some() {
             self.compare_with_live(&object, config, target);
+        }
+        if let Some(found) = config.status.conditions.iter().find(|it| it.type_ == "UnconvertedWrites") {
+            self.raise(&object, &found.reason, &found.message, self.remedy(&object, &found.reason));
         }
         let lossy = config.status.spoke_statuses.iter().flat_map(|spoke| &spoke.warnings);
         for warning in lossy.filter(|warning| warning.contains(Code::LossyStorage.as_str())) {

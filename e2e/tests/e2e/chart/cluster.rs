@@ -155,6 +155,8 @@ async fn traces(bed: &Bed) -> Result<Vec<String>> {
         (TERASKY, "ConversionRevision", "any"),
         ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "any"),
         ("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "any"),
+        ("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", "any"),
+        ("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicyBinding", "any"),
         ("apps/v1", "Deployment", &namespaced),
         ("coordination.k8s.io/v1", "Lease", &namespaced),
         ("policy/v1", "PodDisruptionBudget", &namespaced),
@@ -191,17 +193,29 @@ fn every_template_is_accepted_and_an_upgrade_or_uninstall_is_refused_while_it_wo
         tenant.delete().await?;
         tenant.wait_until_gone().await?;
 
+        let unwired = Widgets::new(bed, "unwired").on("nowhere");
+        bed.apply(&unwired.crd).await?;
+        bed.apply(&unwired.config).await?.wait_for_condition("WritesRefused", "True").await?;
+
         // From here on nothing answers admission or removes a finalizer, and nothing tidies up after the config.
         bed.kill_operator().await?;
-        widgets.live_config().patch(&json!({"metadata": {"finalizers": null}})).await?;
-        widgets.live_config().delete().await?;
+        for config in [widgets.live_config(), unwired.live_config()] {
+            config.patch(&json!({"metadata": {"finalizers": null}})).await?;
+            config.delete().await?;
+        }
         let refusal = bed.run_hook("pre-delete").await.unwrap_err().to_string();
         ensure!(refusal.contains(&format!("{}, which points at server default", widgets.target)), "{refusal}");
         widgets.live_crd().delete().await?;
         widgets.live_crd().wait_until_gone().await?;
 
         let before = traces(bed).await?;
-        for made in ["ConversionRevision ", "MutatingWebhookConfiguration conversion-guard-", "Lease ", "Secret "] {
+        for made in [
+            "ConversionRevision ",
+            "MutatingWebhookConfiguration conversion-guard-",
+            "ValidatingAdmissionPolicy ",
+            "Lease ",
+            "Secret ",
+        ] {
             ensure!(before.iter().any(|trace| trace.starts_with(made)), "no {made} in {before:?}");
         }
         for _ in 0..2 {
