@@ -26,10 +26,22 @@ pub struct ServerStatus {
     /// The configs that resolve to this server. What a pod has loaded is at its /debug/registry.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub assigned_configs: Vec<AssignedConfig>,
+    /// The Services and ports that targets point at, or have just left.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub called_services: Vec<CalledService>,
     /// Ready, and the conditions that it sums up.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CalledService {
+    /// The Service and its port.
+    pub service: ServiceRef,
+    /// Once the last target has left it, until when it stays for the requests under way.
+    pub kept_until: Option<Time>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

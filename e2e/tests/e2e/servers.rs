@@ -452,3 +452,22 @@ fn the_installer_can_confine_servers_and_switch_a_kind_off() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn a_server_whose_last_target_left_while_no_operator_ran_is_still_kept_a_while() -> Result<()> {
+    alone(async |bed| {
+        let server = bed.ready_server("drained", &json!({})).await?;
+        let widgets = Widgets::new(bed, "left").on("drained");
+        widgets.install().await?;
+        server.wait_for("its target", |live| live["status"]["calledServices"][0]["service"]["port"] == 443).await?;
+        bed.kill_operator().await?;
+        widgets.live_config().patch(&json!({"metadata": {"finalizers": null}})).await?;
+        widgets.live_config().delete().await?;
+        widgets.live_crd().patch(&json!({"spec": {"conversion": null}})).await?;
+        server.delete().await?;
+
+        bed.start_operator(&[]).await?;
+        server.wait_until_gone().await?;
+        bed.events("drained", "Draining", 1).await.map(drop)
+    })
+}

@@ -121,7 +121,7 @@ async fn guard_deletion(context: &Context, server: &ConversionWebhookServer) -> 
     }
     // On a replica that does not lead, this may have to read every wired target.
     let callers = if assigned.is_empty() {
-        context.usage.callers(context, server.name(), Timestamp::now()).await?
+        context.usage.callers(context, server, Timestamp::now()).await?
     } else {
         Callers::default()
     };

@@ -65,7 +65,8 @@ pub async fn reconcile(context: Arc<Context>, name: String) -> anyhow::Result<Re
         }
         let generation = observed.server.metadata.generation;
         let conditions = conditions::after_failed_read(&previous.conditions, generation, error.to_string(), now);
-        let status = ServerStatus { observed_generation: generation, conditions, ..previous.clone() };
+        let called_services = observed.callers.to_record();
+        let status = ServerStatus { observed_generation: generation, called_services, conditions, ..previous.clone() };
         write_status(&context, &mut subject, &previous, &status).await?;
         return Err(error.into());
     }

@@ -93,7 +93,7 @@ pub async fn dependents(
         problems: validate_server(&server, policy),
         slots: Slots::new(server.name(), &service.namespace),
         rival_defaults: assignment::rival_defaults(&server, servers()).into_iter().map(str::to_owned).collect(),
-        callers: context.usage.callers(context, server.name(), now).await?,
+        callers: context.usage.callers(context, &server, now).await?,
         objects: BTreeMap::new(),
         secrets: BTreeMap::new(),
         ready_ports: BTreeSet::new(),

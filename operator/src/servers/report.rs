@@ -58,6 +58,7 @@ pub fn report(observed: &Observed, decision: &Decision, failure: Option<String>,
         revision_format,
         certificate_expiry_time: decision.certificate.expiry.map(|[leaf, root]| Time(leaf.min(root))),
         assigned_configs: assigned_configs(observed),
+        called_services: observed.callers.to_record(),
         conditions: conditions.into_list(),
     }
 }

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
+use conversion_api::status::CalledService;
 use conversion_api::watch::{self, FetchError};
-use conversion_api::{Config, ServiceRef, TargetKind, TargetRef, Wiring, names};
+use conversion_api::{Config, ConversionWebhookServer, ServiceRef, TargetKind, TargetRef, Wiring, names};
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 
 use crate::conditions::enumerate;
 use crate::context::{Context, lock};
@@ -32,6 +33,27 @@ pub struct Callers {
 }
 
 impl Callers {
+    /// No live object shows that a target has left, so the `recorded` status does, for whichever operator comes next.
+    fn after(recorded: &[CalledService], present: Vec<Caller>, now: Timestamp) -> Self {
+        // A status holds whole seconds.
+        let latest =
+            now + LINGER + SignedDuration::from_secs(1) - SignedDuration::from_nanos(now.subsec_nanosecond().into());
+        let left =
+            recorded.iter().filter(|called| present.iter().all(|caller| caller.wiring.service != called.service));
+        let lingering = left.map(|called| {
+            (called.service.clone(), called.kept_until.as_ref().map_or(latest, |until| until.0.min(latest)))
+        });
+        Self { lingering: lingering.filter(|(_, until)| now < *until).collect(), present }
+    }
+
+    pub fn to_record(&self) -> Vec<CalledService> {
+        let called = |service: &ServiceRef| CalledService {
+            service: service.clone(),
+            kept_until: self.lingering.get(service).copied().map(Time),
+        };
+        self.services().collect::<BTreeSet<_>>().into_iter().map(called).collect()
+    }
+
     pub fn services(&self) -> impl Iterator<Item = &ServiceRef> {
         self.present.iter().map(|caller| &caller.wiring.service).chain(self.lingering.keys())
     }
@@ -62,36 +84,29 @@ fn edition_of(target: &ObjectMeta) -> Edition {
 #[derive(Default)]
 pub struct Usage {
     wirings: Mutex<BTreeMap<TargetRef, (Edition, Option<Wiring>)>>,
-    /// Ports that have had callers, and until when to keep those that no longer do.
-    called: Mutex<BTreeMap<ServiceRef, Option<Timestamp>>>,
 }
 
 impl Usage {
     /// Fetches only the targets whose spec has changed since they were last read.
-    pub async fn callers(&self, context: &Context, server: &str, now: Timestamp) -> Result<Callers, FetchError> {
+    pub async fn callers(
+        &self,
+        context: &Context,
+        server: &ConversionWebhookServer,
+        now: Timestamp,
+    ) -> Result<Callers, FetchError> {
         let candidates = candidates(context);
         lock(&self.wirings).retain(|target, _| candidates.contains_key(target));
         let mut present = Vec::new();
         for (target, (edition, config_kind)) in candidates {
             let wiring = self.wiring(context, &target, &edition).await?;
-            present.extend(wiring.filter(|wiring| wiring.service.server() == server).map(|wiring| Caller {
+            present.extend(wiring.filter(|wiring| wiring.service.server() == server.name()).map(|wiring| Caller {
                 target,
                 wiring,
                 config_kind,
             }));
         }
 
-        let mut called = lock(&self.called);
-        called.retain(|_, until| until.is_none_or(|until| now < until));
-        for (_, until) in called.iter_mut().filter(|(service, _)| service.server() == server) {
-            until.get_or_insert(now + LINGER);
-        }
-        called.extend(present.iter().map(|caller| (caller.wiring.service.clone(), None)));
-        let ours = called.iter().filter(|(service, _)| service.server() == server);
-        Ok(Callers {
-            present,
-            lingering: ours.filter_map(|(service, until)| Some((service.clone(), (*until)?))).collect(),
-        })
+        Ok(Callers::after(server.status.as_ref().map_or(&[], |status| &status.called_services), present, now))
     }
 
     /// The one server or none that a target pointed at when it had this metadata, if that has been read.
@@ -145,4 +160,20 @@ pub fn is_marked_wired(target: &ObjectMeta) -> bool {
 pub fn generating_xrd(crd: &ObjectMeta) -> Option<TargetRef> {
     let owner = crd.owner_references.iter().flatten().find(|owner| owner.kind == TargetKind::Xrd.kind())?;
     Some(TargetRef { kind: TargetKind::Xrd, name: owner.name.clone() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_service_is_kept_ten_seconds_from_when_it_was_first_seen_without_callers() {
+        let service = ServiceRef { name: names::service("main"), namespace: "conv".into(), port: 443 };
+        let mut record = vec![CalledService { service, kept_until: None }];
+        let kept_until = [100_500, 110_500, 111_000].map(|millisecond| {
+            record = Callers::after(&record, Vec::new(), Timestamp::from_millisecond(millisecond).unwrap()).to_record();
+            Some(record.first()?.kept_until.as_ref()?.0.as_millisecond())
+        });
+        assert_eq!(kept_until, [Some(111_000), Some(111_000), None]);
+    }
 }

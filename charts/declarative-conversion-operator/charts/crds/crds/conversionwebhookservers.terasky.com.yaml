@@ -3225,6 +3225,38 @@ spec:
                   - xrdName
                   type: object
                 type: array
+              calledServices:
+                description: The Services and ports that targets point at, or have just left.
+                items:
+                  properties:
+                    keptUntil:
+                      description: >-
+                        Once the last target has left it, until when it stays for the requests under
+                        way.
+                      format: date-time
+                      type: string
+                    service:
+                      description: The Service and its port.
+                      properties:
+                        name:
+                          description: The Service's name.
+                          type: string
+                        namespace:
+                          description: The Service's namespace.
+                          type: string
+                        port:
+                          description: The Service's port.
+                          format: int32
+                          type: integer
+                      required:
+                      - name
+                      - namespace
+                      - port
+                      type: object
+                  required:
+                  - service
+                  type: object
+                type: array
               certificateExpiryTime:
                 description: When the pods' certificate or its root expires, whichever is first.
                 format: date-time
