@@ -18,6 +18,10 @@ use rustls::{
     sign::CertifiedKey,
 };
 use tokio_rustls::TlsAcceptor;
+use x509_parser::{
+    oid_registry::{OID_EC_P256, OID_NIST_EC_P384, OID_NIST_EC_P521, OID_SIG_ED25519},
+    public_key::PublicKey,
+};
 
 use crate::Chain;
 
@@ -30,6 +34,10 @@ pub enum CertificateError {
     Parse(&'static str),
     #[error("tls.crt and tls.key are not a usable pair")]
     Pair(#[source] rustls::Error),
+    #[error(
+        "the certificate's key is {0}, which cannot be served; use ECDSA P-256 or P-384, Ed25519, or RSA of 2048 to 4096 bits"
+    )]
+    Algorithm(String),
 }
 
 /// The current key pair. Clones share it. Handshakes fail until one is set.
@@ -45,7 +53,9 @@ impl ServingCertificate {
             return Ok(false);
         }
         let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| CertificateError::Parse("tls.key"))?;
-        let pair = CertifiedKey::from_der(chain, key, &provider()).map_err(CertificateError::Pair)?;
+        let unsupported = unsupported_algorithm(&chain[0]);
+        let pair = CertifiedKey::from_der(chain, key, &provider())
+            .map_err(|error| unsupported.map_or(CertificateError::Pair(error), CertificateError::Algorithm))?;
         self.0.store(Some(Arc::new(pair)));
         Ok(true)
     }
@@ -100,6 +110,23 @@ impl ServingCertificate {
 impl ResolvesServerCert for ServingCertificate {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         self.0.load_full()
+    }
+}
+
+/// The kind of a certificate's key, if ring cannot sign with it. rustls says only that the key cannot be parsed.
+fn unsupported_algorithm(leaf: &CertificateDer<'_>) -> Option<String> {
+    let (_, leaf) = x509_parser::parse_x509_certificate(leaf).ok()?;
+    let (key, algorithm) = (leaf.public_key().parsed().ok()?, &leaf.public_key().algorithm);
+    match key {
+        PublicKey::RSA(_) => {
+            (!(2048..=4096).contains(&key.key_size())).then(|| format!("RSA of {} bits", key.key_size()))
+        }
+        PublicKey::EC(_) => match algorithm.parameters.as_ref()?.as_oid().ok()? {
+            curve if curve == OID_EC_P256 || curve == OID_NIST_EC_P384 => None,
+            curve if curve == OID_NIST_EC_P521 => Some("ECDSA P-521".to_owned()),
+            curve => Some(format!("ECDSA on the curve {curve}")),
+        },
+        _ => (algorithm.algorithm != OID_SIG_ED25519).then(|| format!("of the algorithm {}", algorithm.algorithm)),
     }
 }
 

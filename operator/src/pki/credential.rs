@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use conversion_api::names::sha256_hex;
-use conversion_serving::ServingCertificate;
+use conversion_serving::{CertificateError, ServingCertificate};
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use x509_parser::prelude::{FromDer, GeneralName, X509Certificate};
+use x509_parser::prelude::{FromDer, GeneralName, ParsedExtension, X509Certificate, X509Error};
 
 pub(super) const CHAIN: &str = "tls.crt";
 pub(super) const KEY: &str = "tls.key";
@@ -67,7 +67,16 @@ impl Certificate {
         else {
             return false;
         };
-        issuer.is_ca() && this.issuer() == issuer.subject() && this.verify_signature(Some(issuer.public_key())).is_ok()
+        if !issuer.is_ca() || this.issuer() != issuer.subject() {
+            return false;
+        }
+        match this.verify_signature(Some(issuer.public_key())) {
+            // The apiserver can verify ECDSA with P-521 or SHA-512, and will. Here it only has to be given the right root.
+            Err(X509Error::SignatureUnsupportedAlgorithm) => {
+                is_signed_with_ecdsa(&this) && names_key_of(&this, &issuer)
+            }
+            verified => verified.is_ok(),
+        }
     }
 
     fn covers(&self, host: &str) -> bool {
@@ -78,6 +87,21 @@ impl Certificate {
     }
 }
 
+fn is_signed_with_ecdsa(certificate: &X509Certificate<'_>) -> bool {
+    const ECDSA_WITH_SHA2: &str = "1.2.840.10045.4.3.";
+    certificate.signature_algorithm.algorithm.to_id_string().starts_with(ECDSA_WITH_SHA2)
+}
+
+fn names_key_of(certificate: &X509Certificate<'_>, issuer: &X509Certificate<'_>) -> bool {
+    let named = certificate.extensions().iter().find_map(|extension| match extension.parsed_extension() {
+        ParsedExtension::AuthorityKeyIdentifier(authority) => authority.key_identifier.as_ref(),
+        _ => None,
+    });
+    issuer.extensions().iter().any(|extension| {
+        matches!(extension.parsed_extension(), ParsedExtension::SubjectKeyIdentifier(own) if named.is_some_and(|named| named.0 == own.0))
+    })
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CredentialError {
     #[error("does not exist")]
@@ -86,6 +110,8 @@ pub enum CredentialError {
     NoCertificate,
     #[error("has no RSA, ECDSA or Ed25519 key in {KEY} that matches its certificate")]
     NoKey,
+    #[error("is not usable: {0}")]
+    Algorithm(String),
     #[error("holds a certificate that expired at {0}")]
     Expired(Timestamp),
     #[error("holds a certificate that is not valid before {0}")]
@@ -116,7 +142,10 @@ impl Credential {
         let certificates = Certificate::read_all(chain);
         let (leaf, top) = certificates.first().zip(certificates.last()).ok_or(CredentialError::NoCertificate)?;
         // Loaded just as the pods will load it.
-        ServingCertificate::default().set_pem(chain, key).map_err(|_| CredentialError::NoKey)?;
+        ServingCertificate::default().set_pem(chain, key).map_err(|error| match error {
+            CertificateError::Algorithm(_) => CredentialError::Algorithm(error.to_string()),
+            _ => CredentialError::NoKey,
+        })?;
         let vouches = |root: &Certificate| certificates.iter().any(|link| link == root || link.is_signed_by(root));
         let root = Certificate::read_all(roots).into_iter().filter(vouches).max_by_key(|root| root.not_after);
         Ok(Self {
@@ -190,6 +219,29 @@ mod tests {
         assert_eq!(root_given(&issued.chain, &[&stranger, &signer, &stranger]), signer.leaf);
         assert_eq!(root_given(&issued.chain, &[&stranger]), issued.leaf);
         assert_eq!(root_given(&[issued.chain.clone(), signer.chain.clone()].concat(), &[]), signer.leaf);
+    }
+
+    #[test]
+    fn a_root_whose_signature_cannot_be_verified_here_is_told_by_its_key_identifier() {
+        let [leaf, signer, namesake] = [
+            include_str!("samples/sha512-leaf.pem"),
+            include_str!("samples/p521-root.pem"),
+            include_str!("samples/p521-namesake.pem"),
+        ]
+        .map(|pem| Certificate::read_all(pem.as_bytes()).remove(0));
+        assert!(leaf.is_signed_by(&signer));
+        assert!(!leaf.is_signed_by(&namesake));
+    }
+
+    #[test]
+    fn a_key_that_cannot_be_served_is_named() {
+        for (leaf, algorithm) in [
+            (include_str!("samples/p521-root.pem"), "ECDSA P-521"),
+            (include_str!("samples/rsa-8192.pem"), "RSA of 8192 bits"),
+        ] {
+            let error = Credential::from_pem(leaf.as_bytes(), &root().key, b"").err().unwrap().to_string();
+            assert!(error.contains(algorithm), "{error}");
+        }
     }
 
     #[test]
