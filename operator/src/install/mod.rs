@@ -1,5 +1,6 @@
 //! What the chart's hooks run: the steps of an upgrade and of an uninstall that Helm cannot take by itself.
 
+mod argo;
 mod crds;
 mod dependents;
 mod listing;

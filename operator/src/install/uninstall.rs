@@ -11,6 +11,7 @@ use kube::api::{ApiResource, DeleteParams, ListParams};
 use kube::core::PartialObjectMeta;
 use kube::{Api, Client};
 
+use super::argo::{self, Sequel};
 use super::{Steps, dependents};
 use crate::admission::{self, AdmissionFlags};
 use crate::conditions::enumerate;
@@ -28,6 +29,9 @@ pub struct Uninstall {
     /// The Helm release, for the advice that a refusal gives.
     #[arg(long, value_name = "NAME")]
     release: Option<String>,
+    /// The Job that runs this. If Argo CD made it, nothing is removed unless the Application's deletion cascades.
+    #[arg(long, value_name = "NAME")]
+    job: Option<String>,
 }
 
 impl Uninstall {
@@ -38,7 +42,26 @@ impl Uninstall {
         namespace: &str,
         steps: &Steps,
     ) -> Result<()> {
+        let sequel = match &self.job {
+            Some(job) => {
+                steps
+                    .take("looking for who uninstalls", async || Ok(argo::sequel(client, namespace, job).await?))
+                    .await?
+            }
+            None => Sequel::Deleted,
+        };
+        if sequel == Sequel::Kept {
+            tracing::info!("nothing is removed, because the Application is deleted without its resources");
+            return Ok(());
+        }
         self.refuse_if_needed(client, namespace, steps, "Nothing was removed.").await?;
+        if sequel == Sequel::Unknown {
+            tracing::warn!(
+                "nothing is removed, because no Application in this cluster shows whether its deletion cascades; \
+                 if it does, run this command afterwards without --job"
+            );
+            return Ok(());
+        }
         steps.take("stopping the operator", async || self.stop_operator(client, namespace).await).await?;
         // It may have wired a new config in the meantime.
         let stopped = "The operator has been stopped, and the servers still run. Roll back first, to start it again.";

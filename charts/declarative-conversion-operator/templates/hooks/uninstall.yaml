@@ -25,9 +25,17 @@
 - apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingwebhookconfigurations, validatingadmissionpolicies, validatingadmissionpolicybindings]
   verbs: [get, list, delete]
+# Argo CD runs this Job even for a deletion that is to leave everything running.
+- apiGroups: [argoproj.io]
+  resources: [applications]
+  verbs: [list]
 {{- end }}
 
 {{- define "dco.uninstallRules" -}}
+- apiGroups: [batch]
+  resources: [jobs]
+  resourceNames: [{{ include "dco.named" (list . "uninstall") }}]
+  verbs: [get]
 - apiGroups: [apps]
   resources: [deployments]
   resourceNames: [{{ include "dco.named" (list . "manager") }}]
@@ -45,6 +53,7 @@
 {{- end }}
 
 {{- $args := list "uninstall" (printf "--deployment=%s-manager" (include "dco.fullname" .)) (printf "--release=%s" .Release.Name) }}
+{{- $args = append $args (printf "--job=%s-uninstall" (include "dco.fullname" .)) }}
 {{- if .Values.conversionWebhookServer.create }}
 {{- $args = append $args (printf "--server=%s" .Values.conversionWebhookServer.name) }}
 {{- end }}

@@ -229,3 +229,48 @@ fn every_template_is_accepted_and_an_upgrade_or_uninstall_is_refused_while_it_wo
         .await
     })
 }
+
+#[test]
+fn under_argo_cd_the_uninstall_removes_something_only_if_the_deletion_is_seen_to_cascade() -> Result<()> {
+    fresh("argo", async |bed| {
+        let server = bed.apply(&server_manifest("default", &json!({}))).await?;
+        let is_job = |manifest: &Value| {
+            manifest["kind"] == "Job" && manifest["metadata"]["annotations"]["helm.sh/hook"] == "pre-delete"
+        };
+        let mut manifest = chart::render(&Cluster::chart_values())?.into_iter().find(is_job).unwrap();
+        manifest["spec"]["suspend"] = json!(true);
+        manifest["metadata"]["labels"]["app.kubernetes.io/instance"] = json!("labelled");
+        let job = Object::of(bed.client(), &manifest)?;
+        job.apply_as("argocd-application-controller", &manifest).await?;
+        let removes_nothing = async |why: &str| {
+            let log = bed.run_hook("pre-delete").await?;
+            ensure!(log.contains(why) && server.get().await?["metadata"]["deletionTimestamp"].is_null(), "{log}");
+            Ok(())
+        };
+        removes_nothing("no Application in this cluster").await?;
+
+        let mut applications = open_crd("argoproj.io", "Application", "Namespaced");
+        applications["spec"]["versions"][0]["name"] = json!("v1alpha1");
+        bed.apply(&applications).await?;
+        let delete_application = async |name: &str, finalizers: &[&str]| {
+            let metadata = json!({"name": name, "namespace": "default", "finalizers": finalizers});
+            let application =
+                json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": metadata});
+            bed.apply(&application).await?.delete().await
+        };
+        let hook = "pre-delete-finalizer.argocd.argoproj.io";
+        delete_application("labelled", &[hook]).await?;
+        delete_application("annotated", &[hook, "resources-finalizer.argocd.argoproj.io/background"]).await?;
+        let config = bed.apply(&Widgets::new(bed, "kept").config).await?;
+        removes_nothing("deleted without its resources").await?;
+
+        let id = format!("default_annotated:batch/Job:{OPERATOR_NAMESPACE}/conversion-operator-uninstall");
+        job.patch(&json!({"metadata": {"annotations": {"argocd.argoproj.io/tracking-id": id}}})).await?;
+        let refusal = bed.run_hook("pre-delete").await.unwrap_err().to_string();
+        ensure!(refusal.contains("CRDConversionConfig kept"), "{refusal}");
+        config.delete().await?;
+        bed.run_hook("pre-delete").await?;
+        assert_eq!(server.find().await?, None);
+        Ok(())
+    })
+}
