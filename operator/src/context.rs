@@ -29,6 +29,7 @@ pub struct Context {
     pub revisions: Revisions,
     pub secret_watches: SecretWatches,
     pub usage: Usage,
+    analysis_turn: tokio::sync::Mutex<()>,
 }
 
 impl Context {
@@ -41,12 +42,20 @@ impl Context {
             revisions: Revisions::new(client.clone()),
             secret_watches: SecretWatches::new(client.clone(), Arc::clone(&server_queue)),
             usage: Usage::default(),
+            analysis_turn: tokio::sync::Mutex::default(),
             server_queue,
             client,
             settings,
             caches,
             metrics,
         }
+    }
+
+    /// Runs what analyses rules. One analysis can take a good part of the memory limit, so they take turns, and long
+    /// enough to starve the other tasks of its thread. The result should hold no plan.
+    pub async fn analysing<T>(&self, task: impl FnOnce() -> T) -> T {
+        let _turn = self.analysis_turn.lock().await;
+        tokio::task::block_in_place(task)
     }
 
     /// Has these targets reconciled, at a pace that the apiserver can bear however many they are.
@@ -89,6 +98,8 @@ pub struct Caches {
     pub migrations: Cache<MigrationRef>,
     /// One cache for each kind that servers own, holding only objects with our label.
     pub owned: Vec<Cache<ObjectMeta>>,
+    /// Our ValidatingAdmissionPolicies, and their bindings.
+    pub policies: [Cache<ObjectMeta>; 2],
 }
 
 impl Caches {
@@ -114,8 +125,8 @@ impl Caches {
         }
     }
 
-    /// Waits for what no decision is safe without. `owned` only prompts passes and tidying, so cert-manager's API
-    /// being down holds nothing up.
+    /// Waits for what no decision is safe without. `owned` and `policies` only prompt passes and tidying, so
+    /// cert-manager's API being down holds nothing up.
     pub async fn synced(&self) {
         self.servers.synced().await;
         self.revisions.synced().await;
