@@ -35,7 +35,8 @@ pub enum CertificateError {
     #[error("tls.crt and tls.key are not a usable pair")]
     Pair(#[source] rustls::Error),
     #[error(
-        "the certificate's key is {0}, which cannot be served; use ECDSA P-256 or P-384, Ed25519, or RSA of 2048 to 4096 bits"
+        "the certificate's key is {0}, which cannot be served; \
+         use ECDSA P-256 or P-384, Ed25519, or RSA of 2048 to 4096 bits"
     )]
     Algorithm(String),
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use conversion_api::{Revision, Target};
-use e2e::{Bed, Widgets, admitting, condition, eventually, fresh, wait_for_reason};
+use e2e::{Bed, Shell, Widgets, admitting, condition, eventually, fresh, wait_for_reason};
 use serde_json::{Value, json};
 
 #[test]
@@ -75,6 +75,10 @@ fn only_rules_that_were_wired_over_the_budget_may_stay_over_it() -> Result<()> {
             Ok(())
         })
         .await?;
+
+        let (shell, crd) = (Shell::new(bed, "budget")?, &old.target);
+        old.live_crd().patch_status(&json!({"status": {"storedVersions": ["v1", "v2"]}})).await?;
+        shell.run(&format!("convctl migrate-storage --crd {crd} --settle 0")).await?.exits(0)?;
 
         old.rules()[0]["reason"] = json!("a remark changes nothing");
         let (_, warnings) = config.apply_with_warnings(&old.config).await?;

@@ -2,7 +2,8 @@
 
 use anyhow::{Result, bail, ensure};
 use e2e::{
-    Bed, Object, Widgets, XWidgets, condition, eventually, fresh, server_manifest, shared, wait_for_reason, xrd_api,
+    Bed, Object, Shell, Widgets, XWidgets, condition, eventually, fresh, server_manifest, shared, wait_for_reason,
+    xrd_api,
 };
 use serde_json::{Value, json};
 
@@ -64,6 +65,7 @@ fn a_write_that_would_lose_fields_is_refused_until_it_can_be_converted() -> Resu
         let found = wait_for_reason(&config, "UnconvertedWrites", "WrittenBeforeWiring").await?;
         assert!(found.contains("fields: widgets default/early. "), "{found}");
         bed.events("late", "WrittenBeforeWiring", 1).await?;
+        Shell::new(bed, "late")?.run("convctl status").await?.says("widgets default/early")?;
         let checked = json!({"conversion.terasky.com/unconverted-writes-checked": "true"});
         config.patch(&json!({"metadata": {"annotations": checked}})).await?;
         config.wait_for("the condition to go", |live| condition(live, "UnconvertedWrites").is_null()).await.map(drop)

@@ -11,7 +11,7 @@ use super::registration::{self, Registration};
 use super::{AdmissionFlags, certificate, preservation, unwired};
 use crate::writes::{RequestError, has_our_label};
 
-/// The operator's two registrations, every preservation guard and policy, and the Secrets that the operator made for itself.
+/// The operator's two registrations, every preservation guard and policy, and the Secrets that it made for itself.
 pub async fn remove(client: &Client, flags: &AdmissionFlags, namespace: &str) -> Result<()> {
     for registration in registration::read_all(client, &flags.registration).await? {
         registration.remove(client).await?;

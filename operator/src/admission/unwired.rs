@@ -74,12 +74,17 @@ fn policy(target: &TargetRef, writes: &[&UnsafeWrites]) -> Value {
     for UnsafeWrites { crd, versions, every_update } in writes {
         let Some((plural, group)) = crd.split_once('.') else { continue };
         let resources = ["", "/status", "/scale"].map(|subresource| format!("{plural}{subresource}"));
-        let rule = |versions: Value, operations: &[&str]| json!({"apiGroups": [group], "apiVersions": versions, "resources": resources, "operations": operations});
+        let rule = |versions: Value, operations: &[&str]| {
+            let mut rule = json!({"apiGroups": [group], "resources": resources, "operations": operations});
+            rule["apiVersions"] = versions;
+            rule
+        };
         rules.push(rule(json!(versions), &["CREATE", "UPDATE"]));
         rules.extend(every_update.then(|| rule(json!(["*"]), &["UPDATE"])));
     }
     let message = format!(
-        "{target} is not wired to its conversion webhook yet, so this write would lose fields; retry when its {} is Ready",
+        "{target} is not wired to its conversion webhook yet, so this write would lose fields; \
+         retry when its {} is Ready",
         target.kind.config_kind(),
     );
     json!({

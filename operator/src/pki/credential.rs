@@ -71,7 +71,7 @@ impl Certificate {
             return false;
         }
         match this.verify_signature(Some(issuer.public_key())) {
-            // The apiserver can verify ECDSA with P-521 or SHA-512, and will. Here it only has to be given the right root.
+            // The apiserver verifies ECDSA with P-521 or SHA-512 itself, and only has to be given the right root.
             Err(X509Error::SignatureUnsupportedAlgorithm) => {
                 is_signed_with_ecdsa(&this) && names_key_of(&this, &issuer)
             }
@@ -97,8 +97,9 @@ fn names_key_of(certificate: &X509Certificate<'_>, issuer: &X509Certificate<'_>)
         ParsedExtension::AuthorityKeyIdentifier(authority) => authority.key_identifier.as_ref(),
         _ => None,
     });
-    issuer.extensions().iter().any(|extension| {
-        matches!(extension.parsed_extension(), ParsedExtension::SubjectKeyIdentifier(own) if named.is_some_and(|named| named.0 == own.0))
+    issuer.extensions().iter().any(|extension| match extension.parsed_extension() {
+        ParsedExtension::SubjectKeyIdentifier(own) => named.is_some_and(|named| named.0 == own.0),
+        _ => false,
     })
 }
 

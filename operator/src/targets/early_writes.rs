@@ -56,7 +56,8 @@ pub async fn search(client: &Client, observed: &Observed, decision: &Decision, r
     (!found.is_empty()).then(|| {
         let message = format!(
             "these objects were written at a version that is not stored before {} was wired, and may have lost fields: \
-             {}{more}. Apply them again once this config is Ready, then annotate it with {UNCONVERTED_WRITES_CHECKED}=true",
+             {}{more}. Apply them again once this config is Ready, then annotate it with \
+             {UNCONVERTED_WRITES_CHECKED}=true",
             config.target,
             found.join(", "),
         );

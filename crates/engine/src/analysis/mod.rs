@@ -19,7 +19,7 @@ mod routes;
 mod structure;
 mod verdicts;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 pub(crate) use claims::Use;
@@ -156,8 +156,9 @@ fn lower(rules: &Rules, schemas: &Schemas, findings: &mut Vec<Finding>) -> (Vec<
     };
     let names = || [&rules.hub_version].into_iter().chain(rules.spokes.iter().map(|spoke| &spoke.version));
     let mut versions: Vec<Option<Version>> = names().map(|name| version(name)).collect();
+    let mut usable = HashMap::new();
     for version in versions.iter().flatten() {
-        version.schema.find_unusable_patterns(&Path::default(), &mut |path| {
+        version.schema.find_unusable_patterns(&Path::default(), &mut usable, &mut |path| {
             let message =
                 format!("the pattern of {path} in {} cannot be run, so any text passes it here", version.name);
             let note = Note::warning(Code::UnusablePattern, message, "correct it, or repeat less in it");

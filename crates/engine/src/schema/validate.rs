@@ -93,18 +93,25 @@ impl Schema {
     }
 
     /// Calls `found` for each pattern in this schema that cannot be run, and so lets any text pass.
-    pub(crate) fn find_unusable_patterns(&self, path: &Path, found: &mut impl FnMut(&Path)) {
-        if self.pattern.as_ref().is_some_and(|pattern| !budget::is_exhausted() && matches(pattern, "").is_none()) {
+    /// `usable` has those that were compiled, and charged for, before.
+    pub(crate) fn find_unusable_patterns<'s>(
+        &'s self,
+        path: &Path,
+        usable: &mut HashMap<&'s str, bool>,
+        found: &mut impl FnMut(&Path),
+    ) {
+        let compiles = |pattern: &&str| budget::is_exhausted() || Pattern::compile(pattern).is_ok();
+        if self.pattern.as_ref().is_some_and(|pattern| !*usable.entry(pattern).or_insert_with_key(compiles)) {
             found(path);
         }
         for (key, field) in &self.properties {
-            field.find_unusable_patterns(&path.child(key), found);
+            field.find_unusable_patterns(&path.child(key), usable, found);
         }
         for each in self.values.iter().chain(&self.items) {
-            each.find_unusable_patterns(&path.each(), found);
+            each.find_unusable_patterns(&path.each(), usable, found);
         }
         for branch in self.one_of.iter().chain(&self.any_of).chain(&self.all_of).chain(self.not.as_deref()) {
-            branch.find_unusable_patterns(path, found);
+            branch.find_unusable_patterns(path, usable, found);
         }
     }
 

@@ -80,3 +80,17 @@ fn the_values_that_rules_open_are_bounded() {
     assert!(convert(20_000).is_ok());
     assert!(convert(300_000).unwrap_err().to_string().contains("over 16 MiB"));
 }
+
+#[test]
+fn each_distinct_pattern_of_a_schema_counts_toward_the_budget() {
+    let is_over = |distinct: usize| {
+        let field =
+            |n: usize| json!({"$type": "string", "$pattern": format!("^(?:[a-z]{{1,900}}-){{1,20}}{}$", n % distinct)});
+        let fields: Value = (0..100).map(|n| (format!("a{n}"), field(n))).collect();
+        Pair::of(&json!({"hub": fields, "spoke": fields}))
+            .analyze()
+            .errors()
+            .any(|error| error.code == Code::OverBudget)
+    };
+    assert!(!is_over(1) && is_over(100));
+}
