@@ -2,9 +2,11 @@
 //! `endpoint` answers the apiserver from it. A replica writes nothing and coordinates with nobody.
 
 mod debug;
+mod effort;
 mod endpoint;
 mod flags;
 mod guard;
+mod job;
 mod loader;
 mod metrics;
 mod pace;
@@ -63,7 +65,7 @@ async fn run(flags: Flags) -> Result<()> {
         let endpoint = Arc::new(Endpoint {
             registry,
             loader,
-            budget: Budget::new(flags.max_request_bytes),
+            budget: Arc::new(Budget::new(flags.max_request_bytes)),
             traces: traces.clone(),
         });
         conversions.serve(move |request| Arc::clone(&endpoint).handle(request), shutdown.clone()).await;

@@ -1,109 +1,165 @@
-//! Decides which reviews get a thread of their own. That costs about as much as converting a small object, but
-//! without one a review holds up other connections for as long as it takes.
+//! Gives reviews threads of their own, and each target only a share of them. A thread costs about as much as
+//! converting a small object, but without one a review holds up other connections for as long as it takes.
 
 use std::{
-    num::NonZero,
     sync::{
-        Arc, LazyLock,
+        Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicU32, Ordering::Relaxed},
     },
-    thread::available_parallelism,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
-use rustix::time::{ClockId, clock_gettime};
-use tokio::{
-    sync::Semaphore,
-    task::{JoinError, spawn_blocking},
-};
+use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout_at};
+use tokio_util::sync::CancellationToken;
+
+use crate::effort::{Level, Stop};
 
 const LARGE_BYTES: usize = 128 << 10;
-/// Far more CPU than a review below that size takes, unless its rules are costly.
-const COSTLY: Duration = Duration::from_millis(20);
-/// How many of a target's small reviews are set apart after a costly one.
-const WARY_REVIEWS: u32 = 1000;
+/// How many of a target's small reviews are set apart untried after a costly one, and how many objects are
+/// taken to need what one of their size did.
+const WARY_REVIEWS: u32 = 100;
+/// The apiserver has given up by then.
+pub const DEADLINE: Duration = Duration::from_secs(30);
+const THREADS_OF_TARGET: usize = 2;
+/// What one target may have waiting or at work, so that it leaves connections and memory to the others.
+const QUEUE_KIB: u32 = 24 << 10;
+/// What a review counts as there, at least and at most.
+const REVIEW_KIB: (u32, u32) = (256, 16 << 10);
 
-/// For each target, so that none waits for another. More than there are cores would only take memory, and CPU from
-/// small reviews.
-static THREADS: LazyLock<usize> = LazyLock::new(|| available_parallelism().map_or(1, NonZero::get).clamp(2, 8));
+/// Each takes memory that the budget does not count.
+static THREADS: Semaphore = Semaphore::const_new(8);
 
-/// What is known of one target's reviews.
+/// One target's share.
 #[derive(Debug)]
 pub struct Pace {
     wary_for: AtomicU32,
+    last_costly: Mutex<Option<CostlyObject>>,
+    queue: Arc<Semaphore>,
     threads: Arc<Semaphore>,
+    full_allowance: Mutex<()>,
+}
+
+#[derive(Debug)]
+struct CostlyObject {
+    bytes: usize,
+    level: Level,
+    uses_left: u32,
 }
 
 impl Default for Pace {
     fn default() -> Self {
-        Self { wary_for: AtomicU32::new(0), threads: Arc::new(Semaphore::new(*THREADS)) }
+        Self {
+            wary_for: AtomicU32::new(0),
+            last_costly: Mutex::default(),
+            queue: Arc::new(Semaphore::new(QUEUE_KIB as usize)),
+            threads: Arc::new(Semaphore::new(THREADS_OF_TARGET)),
+            full_allowance: Mutex::default(),
+        }
     }
 }
 
 impl Pace {
-    /// Runs the conversion of a review of this size.
-    pub async fn run<T: Send + 'static>(
-        self: Arc<Self>,
+    /// Whether to try a review of this size on the thread that read it.
+    pub fn may_try_inline(&self, bytes: usize) -> bool {
+        bytes <= LARGE_BYTES && self.wary_for.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err()
+    }
+
+    pub fn record_costly(&self) {
+        self.wary_for.store(WARY_REVIEWS, Relaxed);
+    }
+
+    /// What the last costly object needed, if this one has about its size.
+    pub fn likely_level(&self, bytes: usize) -> Option<Level> {
+        let mut last = self.last_costly.lock().expect("no panic under this lock");
+        let alike = last.as_mut().filter(|last| last.bytes.abs_diff(bytes) <= bytes / 16)?;
+        alike.uses_left = alike.uses_left.checked_sub(1)?;
+        Some(alike.level)
+    }
+
+    pub fn record_level(&self, bytes: usize, level: Level) {
+        if level != Level::Light {
+            let object = CostlyObject { bytes, level, uses_left: WARY_REVIEWS };
+            *self.last_costly.lock().expect("no panic under this lock") = Some(object);
+        }
+    }
+
+    /// Blocks until no other object of this target has the engine's full allowance.
+    pub fn turn_for_full_allowance(&self) -> MutexGuard<'_, ()> {
+        self.full_allowance.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Runs `work` on another thread. Its token is cancelled at the deadline, or when this future is dropped.
+    pub async fn set_apart<T: Send + 'static>(
+        &self,
         bytes: usize,
-        convert: impl FnOnce() -> T + Send + 'static,
-    ) -> Result<T, JoinError> {
-        if bytes > LARGE_BYTES {
-            return set_apart(Arc::clone(&self.threads), convert).await;
-        }
-        if self.wary_for.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err() {
-            return Ok(self.measure(convert));
-        }
-        set_apart(Arc::clone(&self.threads), move || self.measure(convert)).await
+        started: Instant,
+        work: impl FnOnce(&CancellationToken) -> T + Send + 'static,
+    ) -> Result<T, Stop> {
+        let kib = u32::try_from(bytes >> 10).unwrap_or(u32::MAX).clamp(REVIEW_KIB.0, REVIEW_KIB.1);
+        let place = Arc::clone(&self.queue).try_acquire_many_owned(kib).map_err(|_| Stop::Busy)?;
+        let abandoned = CancellationToken::new();
+        let _on_drop = abandoned.clone().drop_guard();
+        let run = async {
+            let permits = (place, Arc::clone(&self.threads).acquire_owned().await, THREADS.acquire().await);
+            spawn_blocking(move || {
+                let _permits = permits;
+                work(&abandoned)
+            })
+            .await
+        };
+        timeout_at((started + DEADLINE).into(), run).await.map_err(|_| Stop::Abandoned)?.map_err(|_| Stop::Crashed)
     }
-
-    fn measure<T>(&self, convert: impl FnOnce() -> T) -> T {
-        let (before, result) = (thread_cpu(), convert());
-        if thread_cpu().saturating_sub(before) > COSTLY {
-            self.wary_for.store(WARY_REVIEWS, Relaxed);
-        }
-        result
-    }
-}
-
-async fn set_apart<T: Send + 'static>(
-    threads: Arc<Semaphore>,
-    convert: impl FnOnce() -> T + Send + 'static,
-) -> Result<T, JoinError> {
-    let permit = threads.acquire_owned().await;
-    spawn_blocking(move || {
-        let _permit = permit;
-        convert()
-    })
-    .await
-}
-
-/// Unlike the time of day, it stands still while the pod is throttled.
-fn thread_cpu() -> Duration {
-    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
 #[cfg(test)]
 mod tests {
-    use std::thread;
+    use futures::{executor::block_on, poll};
+    use tokio::sync::oneshot;
 
     use super::*;
 
-    #[tokio::test]
-    async fn large_reviews_are_set_apart_and_so_are_those_after_a_small_costly_one() {
-        let pace = Arc::new(Pace::default());
-        let is_set_apart = async |bytes: usize, cost: Duration| {
-            let work = move || {
-                let end = thread_cpu() + cost;
-                while thread_cpu() < end {}
-                thread::current().id()
-            };
-            Arc::clone(&pace).run(bytes, work).await.unwrap() != thread::current().id()
-        };
-        assert!(is_set_apart(LARGE_BYTES + 1, COSTLY * 2).await);
-        assert!(!is_set_apart(LARGE_BYTES, COSTLY * 2).await);
-        assert!(is_set_apart(1, Duration::ZERO).await);
+    fn until_abandoned(abandoned: &CancellationToken) {
+        block_on(abandoned.cancelled());
+    }
 
-        pace.wary_for.store(0, Relaxed);
-        assert!(!is_set_apart(1, Duration::ZERO).await);
+    #[test]
+    fn large_reviews_are_set_apart_and_so_are_those_after_a_small_costly_one() {
+        let pace = Pace::default();
+        assert!(!pace.may_try_inline(LARGE_BYTES + 1) && pace.may_try_inline(LARGE_BYTES));
+        pace.record_costly();
+        assert_eq!((0..=WARY_REVIEWS).find(|_| pace.may_try_inline(1)), Some(WARY_REVIEWS));
+    }
+
+    #[tokio::test]
+    async fn a_target_with_a_full_queue_is_refused_and_holds_up_no_other() {
+        let (flooded, other, now) = (Pace::default(), Pace::default(), Instant::now());
+        let mut queued: Vec<_> =
+            (0..QUEUE_KIB / REVIEW_KIB.0).map(|_| Box::pin(flooded.set_apart(1, now, until_abandoned))).collect();
+        for review in &mut queued {
+            assert!(poll!(tokio::task::unconstrained(review)).is_pending());
+        }
+        assert_eq!(flooded.set_apart(1, now, |_| 7).await, Err(Stop::Busy));
+        assert_eq!(other.set_apart(1, now, |_| 7).await, Ok(7));
+    }
+
+    #[tokio::test]
+    async fn work_is_told_when_its_request_is_dropped() {
+        let (pace, (begin, begun)) = (Pace::default(), oneshot::channel());
+        let (_finish, finished) = std::sync::mpsc::channel::<()>();
+        let request = pace.set_apart(1, Instant::now(), move |abandoned| {
+            begin.send(abandoned.clone()).unwrap();
+            finished.recv().ok();
+        });
+        let abandoned = tokio::select! {
+            _ = request => panic!("the work has not finished"),
+            abandoned = begun => abandoned.unwrap(),
+        };
+        assert!(abandoned.is_cancelled());
+    }
+
+    #[tokio::test]
+    async fn a_review_is_given_up_at_the_deadline() {
+        let started = Instant::now().checked_sub(DEADLINE).unwrap();
+        assert_eq!(Pace::default().set_apart(1, started, until_abandoned).await, Err(Stop::Abandoned));
     }
 }

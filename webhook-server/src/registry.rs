@@ -17,6 +17,8 @@ pub struct Registry {
     entries: ArcSwap<Entries>,
     /// Counts requests for targets without an entry, whose names are a client's text and so cannot be labels.
     pub unknown: TargetMetrics,
+    /// Shared by those requests.
+    pub unknown_pace: Arc<Pace>,
 }
 
 impl Registry {

@@ -8,6 +8,7 @@ use std::{
 use conversion_engine::{ConvertError, Plan};
 
 use crate::{
+    effort::{Effort, Stop},
     metrics::{Direction, TargetMetrics, Verdict},
     protocol::Review,
     traces::ReviewTrace,
@@ -21,32 +22,47 @@ pub struct Answer<'p> {
     pub direction: Direction<'p>,
 }
 
+/// Where a review's objects are counted.
+pub struct Records<'r> {
+    pub target: &'r str,
+    pub metrics: &'r TargetMetrics,
+    pub trace: Option<&'r ReviewTrace>,
+    /// How many objects are counted already. A review that is set apart starts over.
+    pub counted: &'r mut usize,
+}
+
 impl Review<'_> {
-    /// Converts every object, or fails the whole review at the first that cannot be converted.
+    /// Converts every object, or fails the whole review at the first that cannot be converted. `cover` is asked for
+    /// the memory of the reply so far.
     pub fn convert<'p>(
         &self,
-        target: &str,
         plan: &'p Plan,
-        metrics: &TargetMetrics,
-        trace: Option<&ReviewTrace>,
-    ) -> Answer<'p> {
-        catch_unwind(AssertUnwindSafe(|| self.convert_objects(target, plan, metrics, trace))).unwrap_or_else(|_| {
-            self.refuse(Verdict::Panic, "the webhook server hit an internal error; please report it with the pod's log")
+        effort: &mut Effort<'_>,
+        records: Records<'_>,
+        cover: impl FnMut(usize) -> Result<(), Stop>,
+    ) -> Result<Answer<'p>, Stop> {
+        catch_unwind(AssertUnwindSafe(|| self.convert_objects(plan, effort, records, cover))).unwrap_or_else(|_| {
+            let message = "the webhook server hit an internal error; please report it with the pod's log";
+            Ok(self.refuse(Verdict::Panic, message))
         })
     }
 
     fn convert_objects<'p>(
         &self,
-        target: &str,
         plan: &'p Plan,
-        metrics: &TargetMetrics,
-        trace: Option<&ReviewTrace>,
-    ) -> Answer<'p> {
+        effort: &mut Effort<'_>,
+        Records { target, metrics, trace, counted }: Records<'_>,
+        mut cover: impl FnMut(usize) -> Result<(), Stop>,
+    ) -> Result<Answer<'p>, Stop> {
         let desired = self.desired_api_version();
-        let mut direction = Direction::UNKNOWN;
+        let (mut direction, mut stopped) = (Direction::UNKNOWN, None);
         let reply = self.reply(|index, object, json| {
             let traced = trace.map(|trace| (trace, SystemTime::now()));
-            let converted = plan.convert_for_apiserver(object, desired, json);
+            let converted = effort.convert(plan, object, desired, json);
+            let converted = converted.and_then(|converted| cover(json.len()).map(|()| converted)).map_err(|stop| {
+                stopped = Some(stop);
+                String::new()
+            })?;
             let known = |version: &str| plan.spokes().chain([plan.hub()]).find(|known| *known == version);
             direction = match &converted {
                 Ok(outcome) => Direction::new(outcome.from, outcome.to),
@@ -54,9 +70,12 @@ impl Review<'_> {
                     Direction::new(error.from.as_deref().and_then(known), desired.rsplit('/').next().and_then(known))
                 }
             };
-            metrics.record_object(direction, converted.as_ref().ok());
-            if let Some((trace, started)) = traced {
-                trace.record_object(index, started, direction, converted.as_ref().err().map(ConvertError::summary));
+            if index >= *counted {
+                *counted = index + 1;
+                metrics.record_object(direction, converted.as_ref().ok());
+                if let Some((trace, started)) = traced {
+                    trace.record_object(index, started, direction, converted.as_ref().err().map(ConvertError::summary));
+                }
             }
             converted.map(drop).map_err(|error| {
                 if metrics.may_log() {
@@ -65,9 +84,14 @@ impl Review<'_> {
                 error.to_string()
             })
         });
-        match reply {
-            Ok(json) => Answer { json, verdict: Verdict::Success, direction },
-            Err(message) => Answer { direction, ..self.refuse(Verdict::Error, &message) },
+        let failure = |message: &str| Answer { direction, ..self.refuse(Verdict::Error, message) };
+        match (stopped, reply) {
+            (Some(Stop::TooLarge), _) => {
+                Ok(failure("converting these objects at once takes too much memory; list in pages"))
+            }
+            (Some(stop), _) => Err(stop),
+            (None, Ok(json)) => Ok(Answer { json, verdict: Verdict::Success, direction }),
+            (None, Err(message)) => Ok(failure(&message)),
         }
     }
 
@@ -85,6 +109,10 @@ pub mod tests {
 
     /// Widgets, whose `spec.size` in v1 is `spec.capacity` in v2.
     pub fn target() -> Target {
+        target_with("size")
+    }
+
+    pub fn target_with(spoke_field: &str) -> Target {
         let version = |name: &str, field: &str| {
             let spec = json!({"type": "object", "properties": {field: {"type": "integer"}}});
             let schema = json!({"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}});
@@ -93,7 +121,7 @@ pub mod tests {
         let crd = json!({
             "kind": "CustomResourceDefinition",
             "metadata": {"name": "widgets.example.test", "generation": 1},
-            "spec": {"versions": [version("v1", "size"), version("v2", "capacity")]},
+            "spec": {"versions": [version("v1", spoke_field), version("v2", "capacity")]},
         });
         Target::from_value(&crd).unwrap()
     }
@@ -107,12 +135,16 @@ pub mod tests {
         Config::from_json(TargetKind::Crd, &config.to_string()).unwrap()
     }
 
-    fn respond(objects: &Value) -> Value {
+    fn answer(body: &str) -> Vec<u8> {
         let plan = conversion_engine::analyze(&config("spec.size").rules.unwrap(), &target().schemas).plan.unwrap();
+        let records = Records { target: "widgets", metrics: &TargetMetrics::default(), trace: None, counted: &mut 0 };
+        Review::parse(body.as_bytes()).unwrap().convert(&plan, &mut Effort::inline(), records, |_| Ok(())).unwrap().json
+    }
+
+    fn respond(objects: &Value) -> Value {
         let request = json!({"uid": "a\"b", "desiredAPIVersion": "example.test/v2", "objects": objects});
         let body = json!({"request": request, "response": {"uid": "", "convertedObjects": null}}).to_string();
-        let answer = Review::parse(body.as_bytes()).unwrap().convert("widgets", &plan, &TargetMetrics::default(), None);
-        let mut reply: Value = serde_json::from_slice(&answer.json).unwrap();
+        let mut reply: Value = serde_json::from_slice(&answer(&body)).unwrap();
         assert_eq!(
             (&reply["apiVersion"], &reply["response"]["uid"]),
             (&json!("apiextensions.k8s.io/v1"), &json!("a\"b"))
@@ -136,10 +168,8 @@ pub mod tests {
     fn no_key_of_an_object_fails_the_review() {
         let spec = json!({"$serde_json::private::RawValue": "1"});
         let objects = [widget("v1", "a", &spec)];
-        let plan = conversion_engine::analyze(&config("spec.size").rules.unwrap(), &target().schemas).plan.unwrap();
         let body = json!({"request": {"desiredAPIVersion": "example.test/v2", "objects": objects}}).to_string();
-        let answer = Review::parse(body.as_bytes()).unwrap().convert("widgets", &plan, &TargetMetrics::default(), None);
-        assert!(String::from_utf8(answer.json).unwrap().contains(&widget("v2", "a", &spec).to_string()));
+        assert!(String::from_utf8(answer(&body)).unwrap().contains(&widget("v2", "a", &spec).to_string()));
     }
 
     #[test]

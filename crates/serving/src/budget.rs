@@ -1,4 +1,6 @@
 //! Reads request bodies within a memory budget, so that no flood of reviews can get a pod killed.
+//!
+//! Each counted byte stands for two of memory: one of a body, and one of its reply.
 
 use std::{
     sync::{
@@ -17,6 +19,8 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::Body;
 use tokio::time::timeout;
 
+use crate::exchange;
+
 /// The apiserver gives up on a webhook after this long.
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 /// This much of each request is not counted, so that a typical review is never refused.
@@ -25,6 +29,10 @@ const FREE_BYTES: usize = 32 << 10;
 const ORDINARY_BYTES: usize = 4 << 20;
 /// Room that only ordinary reviews may use, so that a large one cannot crowd them out.
 const ORDINARY_RESERVE: usize = 16 << 20;
+/// Room that no body may use, so that those that have arrived can be answered.
+const ANSWER_RESERVE: usize = 8 << 20;
+/// However low the limit on a body, one object can take as much memory to convert.
+const LEAST_FOR_ANSWERS: usize = 32 << 20;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
@@ -73,11 +81,17 @@ impl Budget {
         B: Body<Data = Bytes> + Unpin + Send + 'static,
     {
         let read = timeout(READ_TIMEOUT, self.collect(&mut body)).await.unwrap_or(Err(Refusal::TooSlow));
-        if matches!(read, Err(Refusal::TooLarge(_) | Refusal::Busy)) {
-            // Closing a connection with unread data resets it, and the client would never see the refusal.
-            tokio::spawn(timeout(READ_TIMEOUT, async move {
-                while body.frame().await.is_some_and(|frame| frame.is_ok()) {}
-            }));
+        match read {
+            Ok(_) => exchange::record_arrival(),
+            Err(Refusal::TooLarge(_) | Refusal::Busy) => {
+                // Closing a connection with unread data resets it, and the client would never see the refusal.
+                let permit = exchange::permit();
+                tokio::spawn(timeout(READ_TIMEOUT, async move {
+                    let _permit = permit;
+                    while body.frame().await.is_some_and(|frame| frame.is_ok()) {}
+                }));
+            }
+            Err(Refusal::TooSlow | Refusal::Broken) => {}
         }
         read
     }
@@ -98,6 +112,7 @@ impl Budget {
             if let Some(data) = frame.map_err(|_| Refusal::Broken)?.data_ref() {
                 self.grow(&mut reservation, bytes.len() + data.len())?;
                 if bytes.len() + data.len() > FREE_BYTES {
+                    exchange::record_progress();
                     // Room that nothing has been written to takes no memory.
                     bytes.reserve_exact(declared.saturating_sub(bytes.len()));
                 }
@@ -112,9 +127,41 @@ impl Budget {
         if size > self.max_request {
             return Err(Refusal::TooLarge(self.max_request));
         }
-        let more = size.saturating_sub(FREE_BYTES + reservation.bytes());
+        let ceiling = self.max_request.saturating_add(if size > ORDINARY_BYTES { 0 } else { ORDINARY_RESERVE });
+        self.take(reservation, size.saturating_sub(FREE_BYTES), ceiling)
+    }
+
+    /// Makes the reservation for a body of `body` bytes cover a reply of `reply` bytes too.
+    ///
+    /// It fails with `TooLarge` if that would not fit with nothing else in flight.
+    pub fn cover_reply(&self, reservation: &mut Reservation, body: usize, reply: usize) -> Result<(), Refusal> {
+        // The free bytes must not count twice for a small reply, which may wait on every connection.
+        let size = body.midpoint(reply).max(reply.min(ORDINARY_BYTES));
+        self.take(reservation, size.saturating_sub(FREE_BYTES), self.ceiling_for_answer(body))
+    }
+
+    /// Reserves `memory` bytes for working on a body of `body` bytes. It never waits, since those that it would wait
+    /// for may be waiting for the same, and fails as [`Self::cover_reply`] does.
+    pub fn reserve_for_work(&self, body: usize, memory: usize) -> Result<Reservation, Refusal> {
+        let (mut reservation, ceiling) = (Reservation::default(), self.ceiling_for_answer(body));
+        if body.saturating_add(memory / 2) > ceiling {
+            return Err(Refusal::TooLarge(self.max_request));
+        }
+        self.take(&mut reservation, memory / 2, ceiling).map(|()| reservation)
+    }
+
+    fn ceiling_for_answer(&self, body: usize) -> usize {
+        let reserves = ANSWER_RESERVE + if body > ORDINARY_BYTES { 0 } else { ORDINARY_RESERVE };
+        self.max_request.max(LEAST_FOR_ANSWERS).saturating_add(reserves)
+    }
+
+    /// Raises the reservation to `bytes`, unless all in flight would then pass `ceiling`.
+    fn take(&self, reservation: &mut Reservation, bytes: usize, ceiling: usize) -> Result<(), Refusal> {
+        if bytes > ceiling {
+            return Err(Refusal::TooLarge(self.max_request));
+        }
+        let more = bytes.saturating_sub(reservation.bytes());
         if more > 0 {
-            let ceiling = self.max_request.saturating_add(if size > ORDINARY_BYTES { 0 } else { ORDINARY_RESERVE });
             let take = |in_flight: usize| in_flight.checked_add(more).filter(|total| *total <= ceiling);
             self.in_flight.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take).map_err(|_| Refusal::Busy)?;
             reservation.0.get_or_insert_with(|| (Arc::clone(&self.in_flight), 0)).1 += more;
@@ -184,6 +231,26 @@ mod tests {
         budget.in_flight.store(MAX + ORDINARY_RESERVE, Ordering::Relaxed);
         assert_eq!(budget.read(body(FREE_BYTES + 1)).await.err(), Some(Refusal::Busy));
         assert!(budget.read(body(FREE_BYTES)).await.is_ok());
+    }
+
+    #[tokio::test]
+    async fn a_reply_that_outgrows_its_body_is_counted() {
+        let budget = Budget::new(LEAST_FOR_ANSWERS);
+        let (mut first, mut second) = (Reservation::default(), Reservation::default());
+        assert_eq!(budget.cover_reply(&mut first, 100, 64 << 20), Ok(()));
+        assert_eq!(budget.read(body(MAX)).await.err(), Some(Refusal::Busy));
+        assert_eq!(budget.cover_reply(&mut second, 100, 64 << 20), Err(Refusal::Busy));
+        assert_eq!(budget.cover_reply(&mut second, 100, 128 << 20), Err(Refusal::TooLarge(LEAST_FOR_ANSWERS)));
+    }
+
+    #[test]
+    fn bodies_leave_room_to_answer_those_that_have_arrived() {
+        let budget = Budget::new(LEAST_FOR_ANSWERS);
+        budget.in_flight.store(LEAST_FOR_ANSWERS + ORDINARY_RESERVE, Ordering::Relaxed);
+        let work = budget.reserve_for_work(100, 2 * ANSWER_RESERVE).unwrap();
+        assert_eq!(budget.reserve_for_work(100, 2).err(), Some(Refusal::Busy));
+        drop(work);
+        assert!(budget.reserve_for_work(100, 2).is_ok());
     }
 
     #[tokio::test]

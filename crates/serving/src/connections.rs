@@ -1,51 +1,51 @@
 //! Tracks a listener's connections, so that idle or slow clients cannot use it up.
 
 use std::{
-    sync::{
-        Arc, Weak,
-        atomic::{AtomicBool, AtomicU64, Ordering},
-    },
+    sync::{Arc, Mutex, MutexGuard, Weak},
     time::Duration,
 };
 
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
+/// Longer than the apiserver's 90 s, so that it closes first: it does not retry a POST on a closed connection.
+const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
+/// An unread reply takes memory from other requests.
+const STALL_TIMEOUT: Duration = Duration::from_secs(10);
+/// For one that is read slowly. The apiserver has given up by then.
+const SEND_TIMEOUT: Duration = Duration::from_secs(30);
+/// After this long a reply no longer keeps a new connection waiting, or clients that never read could shut all out.
+const SEND_PRECEDENCE: Duration = Duration::from_secs(2);
 const CLOSING_GRACE: Duration = Duration::from_secs(10);
 
 pub(crate) struct Connections {
     open: Vec<Weak<Activity>>,
     limit: usize,
-    idle_timeout: Duration,
     closing: CancellationToken,
 }
 
 impl Connections {
-    pub fn new(limit: usize, idle_timeout: Duration) -> Self {
-        Self { open: Vec::new(), limit, idle_timeout, closing: CancellationToken::new() }
+    pub fn new(limit: usize) -> Self {
+        Self { open: Vec::new(), limit, closing: CancellationToken::new() }
     }
 
     /// Registers a connection. At the limit another one has to go: refusing the newcomer would let whoever came
-    /// first lock the apiserver out.
-    pub fn admit(&mut self) -> Arc<Activity> {
+    /// first lock the apiserver out. `None` while every one is busy with a request whose body has arrived.
+    pub fn admit(&mut self) -> Option<Arc<Activity>> {
+        let now = Instant::now();
         if self.open.len() >= self.limit {
             self.open.retain(|activity| activity.upgrade().is_some_and(|open| !open.closing.is_cancelled()));
         }
-        if self.open.len() >= self.limit
-            && let Some(idlest) = self.open.iter().filter_map(Weak::upgrade).min_by_key(|open| open.last_used())
-        {
-            idlest.is_evicted.store(true, Ordering::SeqCst);
-            idlest.closing.cancel();
+        if self.open.len() >= self.limit {
+            let ranked = self.open.iter().filter_map(Weak::upgrade).filter_map(|open| Some((open.rank(now)?, open)));
+            let (_, evicted) = ranked.min_by_key(|(rank, _)| *rank)?;
+            evicted.state().is_cut_off = true;
+            evicted.closing.cancel();
         }
-        let activity = Arc::new(Activity {
-            opened: Instant::now(),
-            last_request_micros: AtomicU64::new(0),
-            idle_timeout: self.idle_timeout,
-            closing: self.closing.child_token(),
-            is_evicted: AtomicBool::new(false),
-        });
+        let state = State { last_used: now, last_sent: now, working: 0, sending: Vec::new(), is_cut_off: false };
+        let activity = Arc::new(Activity { state: Mutex::new(state), closing: self.closing.child_token() });
         self.open.push(Arc::downgrade(&activity));
-        activity
+        Some(activity)
     }
 
     pub fn close_all(&self) {
@@ -53,39 +53,115 @@ impl Connections {
     }
 }
 
-/// When one connection was last used. A request costs one store, and no timer of its own.
+/// What one connection is doing. A request sets no timer of its own.
 pub(crate) struct Activity {
-    opened: Instant,
-    last_request_micros: AtomicU64,
-    idle_timeout: Duration,
+    state: Mutex<State>,
     closing: CancellationToken,
-    is_evicted: AtomicBool,
+}
+
+struct State {
+    last_used: Instant,
+    /// When part of a reply last left.
+    last_sent: Instant,
+    /// Requests whose body has arrived, and that have no reply yet.
+    working: usize,
+    /// When each unsent reply was ready, oldest first.
+    sending: Vec<Instant>,
+    is_cut_off: bool,
+}
+
+/// The order in which connections make room.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    WaitingSince(Instant),
+    SendingSince(Instant),
 }
 
 impl Activity {
-    /// How long a request in flight may go on once the connection has to close. One that makes room gets no time,
-    /// or the limit would not bound memory.
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("no panic under this lock")
+    }
+
+    fn rank(&self, now: Instant) -> Option<Rank> {
+        let state = self.state();
+        match state.sending.first() {
+            _ if state.working > 0 => None,
+            Some(&since) => (now >= since + SEND_PRECEDENCE).then_some(Rank::SendingSince(since)),
+            None => Some(Rank::WaitingSince(state.last_used)),
+        }
+    }
+
+    /// How long a request in flight may go on once the connection has to close. One that makes room or does not read
+    /// gets no time, or the limits would not bound memory.
     pub fn grace(&self) -> Duration {
-        if self.is_evicted.load(Ordering::SeqCst) { Duration::ZERO } else { CLOSING_GRACE }
+        if self.state().is_cut_off { Duration::ZERO } else { CLOSING_GRACE }
     }
 
-    pub fn record_request(&self) {
-        let micros = u64::try_from(self.opened.elapsed().as_micros()).unwrap_or(u64::MAX);
-        self.last_request_micros.store(micros, Ordering::Relaxed);
+    pub fn record_use(&self) {
+        self.state().last_used = Instant::now();
     }
 
-    fn last_used(&self) -> Instant {
-        self.opened + Duration::from_micros(self.last_request_micros.load(Ordering::Relaxed))
+    pub fn working(self: &Arc<Self>) -> Working {
+        self.state().working += 1;
+        Working(Arc::clone(self))
     }
 
-    /// Resolves when the connection is idle for too long, has to make room, or the listener stops.
+    pub fn sending(self: &Arc<Self>) -> Sending {
+        let (mut state, since) = (self.state(), Instant::now());
+        state.sending.push(since);
+        Sending { activity: Arc::clone(self), since }
+    }
+
+    /// Resolves when the connection is idle or leaves a reply unread for too long, has to make room, or the listener
+    /// stops.
     pub async fn should_close(&self) {
-        let idle = async {
-            while self.last_used().elapsed() < self.idle_timeout {
-                tokio::time::sleep_until(self.last_used() + self.idle_timeout).await;
+        let overdue = async {
+            while let Some(at) = self.next_check() {
+                sleep_until(at).await;
             }
         };
-        self.closing.run_until_cancelled(idle).await;
+        self.closing.run_until_cancelled(overdue).await;
+    }
+
+    /// `None` once a deadline has passed.
+    fn next_check(&self) -> Option<Instant> {
+        let (mut state, now) = (self.state(), Instant::now());
+        // A reply that is yet to come cannot be overdue sooner than one that came now.
+        let since = *state.sending.first().unwrap_or(&now);
+        let sent_by = (since.max(state.last_sent) + STALL_TIMEOUT).min(since + SEND_TIMEOUT);
+        state.is_cut_off |= sent_by <= now;
+        Some(sent_by.min(state.last_used + IDLE_TIMEOUT)).filter(|at| *at > now)
+    }
+}
+
+/// Keeps a connection from having to make room.
+pub(crate) struct Working(Arc<Activity>);
+
+impl Drop for Working {
+    fn drop(&mut self) {
+        self.0.state().working -= 1;
+    }
+}
+
+/// A reply that has not left yet.
+pub(crate) struct Sending {
+    activity: Arc<Activity>,
+    since: Instant,
+}
+
+impl Sending {
+    pub fn record_progress(&self) {
+        self.activity.state().last_sent = Instant::now();
+    }
+}
+
+impl Drop for Sending {
+    fn drop(&mut self) {
+        let mut state = self.activity.state();
+        if let Some(index) = state.sending.iter().position(|since| *since == self.since) {
+            state.sending.remove(index);
+        }
+        state.last_used = Instant::now();
     }
 }
 
@@ -93,26 +169,75 @@ impl Activity {
 mod tests {
     use super::*;
 
+    const MOMENT: Duration = Duration::from_millis(1);
+
+    fn earlier(activity: &Activity, by: Duration) {
+        let mut state = activity.state();
+        state.last_used -= by;
+        state.last_sent -= by;
+        state.sending.iter_mut().for_each(|since| *since -= by);
+    }
+
     #[test]
     fn at_the_limit_the_longest_unused_connection_makes_room() {
-        let mut connections = Connections::new(2, Duration::MAX);
-        let (busy, idle) = (connections.admit(), connections.admit());
-        while idle.opened.elapsed() < Duration::from_micros(10) {}
-        busy.record_request();
-        let newcomer = connections.admit();
-        assert_eq!([&busy, &idle, &newcomer].map(|open| open.closing.is_cancelled()), [false, true, false]);
-        assert_eq!([busy.grace(), idle.grace()], [CLOSING_GRACE, Duration::ZERO]);
+        let mut connections = Connections::new(2);
+        let (used, idle) = (connections.admit().unwrap(), connections.admit().unwrap());
+        earlier(&idle, MOMENT);
+        used.record_use();
+        let newcomer = connections.admit().unwrap();
+        assert_eq!([&used, &idle, &newcomer].map(|open| open.closing.is_cancelled()), [false, true, false]);
+        assert_eq!([used.grace(), idle.grace()], [CLOSING_GRACE, Duration::ZERO]);
 
-        drop(busy);
-        connections.admit();
+        drop(used);
+        connections.admit().unwrap();
         assert!(!newcomer.closing.is_cancelled(), "a closed connection leaves room");
     }
 
+    #[test]
+    fn a_reply_makes_room_only_when_it_is_late_and_no_other_connection_can() {
+        let mut connections = Connections::new(2);
+        let (replying, other) = (connections.admit().unwrap(), connections.admit().unwrap());
+        let (_sending, working) = (replying.sending(), other.working());
+        replying.state().sending[0] += IDLE_TIMEOUT;
+        assert!(connections.admit().is_none());
+
+        replying.state().sending[0] -= IDLE_TIMEOUT + SEND_PRECEDENCE;
+        drop(working);
+        let _working = connections.admit().unwrap().working();
+        assert_eq!([&replying, &other].map(|open| open.closing.is_cancelled()), [false, true]);
+        assert!(connections.admit().is_some() && replying.closing.is_cancelled());
+    }
+
+    #[test]
+    fn a_request_puts_off_the_idle_timeout() {
+        let activity = Connections::new(1).admit().unwrap();
+        earlier(&activity, IDLE_TIMEOUT);
+        assert_eq!((activity.next_check(), activity.grace()), (None, CLOSING_GRACE));
+        activity.record_use();
+        assert!(activity.next_check().is_some());
+    }
+
+    #[test]
+    fn a_reply_that_is_being_read_gets_longer_but_not_for_ever() {
+        let activity = Connections::new(1).admit().unwrap();
+        let sending = activity.sending();
+        for (passing, is_open) in [(STALL_TIMEOUT, true), (SEND_TIMEOUT, false)] {
+            earlier(&activity, passing);
+            sending.record_progress();
+            assert_eq!(activity.next_check().is_some(), is_open);
+        }
+    }
+
     #[tokio::test]
-    async fn a_request_puts_off_the_idle_timeout() {
-        let activity = Connections::new(1, Duration::from_millis(10)).admit();
-        activity.last_request_micros.store(100_000, Ordering::Relaxed);
-        activity.should_close().await;
-        assert!(activity.opened.elapsed() > Duration::from_millis(100));
+    async fn a_connection_that_leaves_a_reply_unread_is_closed_at_once() {
+        let activity = Connections::new(1).admit().unwrap();
+        drop(activity.sending());
+        earlier(&activity, STALL_TIMEOUT);
+        assert!(activity.next_check().is_some(), "that reply was sent");
+
+        let _sending = activity.sending();
+        earlier(&activity, STALL_TIMEOUT);
+        assert_eq!(futures::FutureExt::now_or_never(activity.should_close()), Some(()));
+        assert_eq!(activity.grace(), Duration::ZERO);
     }
 }

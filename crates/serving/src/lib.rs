@@ -6,6 +6,7 @@ pub mod flags;
 mod budget;
 mod connections;
 mod credentials;
+mod exchange;
 mod listener;
 mod logs;
 mod metrics;

@@ -14,6 +14,7 @@ use hyper_util::{
     service::TowerToHyperService,
 };
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use socket2::SockRef;
 use tokio::{
     io::{AsyncRead, AsyncWrite, BufReader},
     net::TcpListener,
@@ -25,10 +26,14 @@ use tokio_util::task::TaskTracker;
 use crate::{
     ServingCertificate, Shutdown,
     connections::{Activity, Connections},
+    exchange,
     repoll::repolling,
 };
 
-const MAX_CONNECTIONS: usize = 2048;
+/// One that stalls takes about 100 KiB.
+const MAX_TLS_CONNECTIONS: usize = 512;
+/// For probes and scrapes.
+const MAX_PLAIN_CONNECTIONS: usize = 64;
 const MAX_STREAMS_PER_CONNECTION: u32 = 100;
 /// Over all connections. The apiserver speaks HTTP/1.1, where the connections bound the requests.
 const MAX_HTTP2_REQUESTS: usize = 256;
@@ -36,9 +41,11 @@ const MAX_HTTP2_REQUESTS: usize = 256;
 const MAX_READ_BUFFER: usize = 16 * 1024;
 /// rustls by itself reads 4 KiB with each system call.
 const TLS_READ_BUFFER: usize = 8 * 1024;
+/// What rustls, and then the kernel, may hold of a reply that is not read. The kernel's part counts against the pod.
+const UNSENT_BYTES: u32 = 32 * 1024;
+/// What an HTTP/2 client may send before a handler has read it.
+const HTTP2_WINDOW: u32 = 64 * 1024;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-/// Longer than the apiserver's 90 s, so that it closes first: it does not retry a POST on a closed connection.
-const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// `host:port`, `:port` for every interface, or `0` for no listener.
@@ -79,6 +86,7 @@ pub struct BindError {
 pub struct Listener {
     socket: Option<TcpListener>,
     certificate: Option<ServingCertificate>,
+    max_connections: usize,
 }
 
 impl Listener {
@@ -94,13 +102,13 @@ impl Listener {
             Some((host, port)) => Some(TcpListener::bind((host.as_str(), *port)).await),
         };
         let socket = socket.transpose().map_err(|source| BindError { address: address.clone(), source })?;
-        Ok(Self { socket, certificate: None })
+        Ok(Self { socket, certificate: None, max_connections: MAX_PLAIN_CONNECTIONS })
     }
 
     /// Serves HTTPS instead of HTTP.
     #[must_use]
     pub fn with_tls(self, certificate: ServingCertificate) -> Self {
-        Self { certificate: Some(certificate), ..self }
+        Self { certificate: Some(certificate), max_connections: MAX_TLS_CONNECTIONS, ..self }
     }
 
     /// [`Self::serve`] for an axum router.
@@ -117,7 +125,7 @@ impl Listener {
     pub async fn serve<H: Handler>(self, handler: H, shutdown: Shutdown) {
         let Some(socket) = self.socket else { return shutdown.stopping().await };
         let acceptor = self.certificate.as_ref().map(ServingCertificate::acceptor);
-        let mut connections = Connections::new(MAX_CONNECTIONS, IDLE_TIMEOUT);
+        let mut connections = Connections::new(self.max_connections);
         let (tasks, http2_requests) = (TaskTracker::new(), Arc::new(Semaphore::new(MAX_HTTP2_REQUESTS)));
         loop {
             let stream = tokio::select! {
@@ -131,11 +139,16 @@ impl Listener {
                     }
                 },
             };
-            // This fails only on a connection that is already dead, which the first read reports.
+            let activity = tokio::select! {
+                () = shutdown.stopping() => break,
+                activity = wait_for_room(&mut connections) => activity,
+            };
+            // These fail only on a connection that is already dead, which the first read reports.
             stream.set_nodelay(true).ok();
+            SockRef::from(&stream).set_tcp_notsent_lowat(UNSENT_BYTES).ok();
             let connection = Connection {
                 handler: handler.clone(),
-                activity: connections.admit(),
+                activity,
                 http2_requests: Arc::clone(&http2_requests),
                 shutdown: shutdown.clone(),
             };
@@ -148,7 +161,10 @@ impl Listener {
                     () = connection.activity.should_close() => return,
                 };
                 match handshake.unwrap_or_else(|elapsed| Err(elapsed.into())) {
-                    Ok(stream) => repolling(connection.serve(stream)).await,
+                    Ok(mut stream) => {
+                        stream.get_mut().1.set_buffer_limit(Some(UNSENT_BYTES as usize));
+                        repolling(connection.serve(stream)).await;
+                    }
                     Err(error) => tracing::debug!(%error, "TLS handshake failed"),
                 }
             });
@@ -160,9 +176,18 @@ impl Listener {
     }
 }
 
+async fn wait_for_room(connections: &mut Connections) -> Arc<Activity> {
+    loop {
+        match connections.admit() {
+            Some(activity) => return activity,
+            None => tokio::time::sleep(ACCEPT_RETRY).await,
+        }
+    }
+}
+
 /// An async function from a request to its response.
 pub trait Handler: Fn(Request<Incoming>) -> Self::Future + Clone + Send + Sync + 'static {
-    type Body: Body<Data: Send, Error: Into<Box<dyn Error + Send + Sync>>> + Send + 'static;
+    type Body: Body<Data: Send, Error: Into<Box<dyn Error + Send + Sync>>> + Send + Unpin + 'static;
     type Future: Future<Output = Response<Self::Body>> + Send + 'static;
 }
 
@@ -170,7 +195,7 @@ impl<H, F, B> Handler for H
 where
     H: Fn(Request<Incoming>) -> F + Clone + Send + Sync + 'static,
     F: Future<Output = Response<B>> + Send + 'static,
-    B: Body<Data: Send, Error: Into<Box<dyn Error + Send + Sync>>> + Send + 'static,
+    B: Body<Data: Send, Error: Into<Box<dyn Error + Send + Sync>>> + Send + Unpin + 'static,
 {
     type Body = B;
     type Future = F;
@@ -187,16 +212,16 @@ impl<H: Handler> Connection<H> {
     async fn serve(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
         let Self { handler, activity, http2_requests, shutdown } = self;
         let service = service_fn(|request: Request<Incoming>| {
-            activity.record_request();
             // Telling the client to hang up moves it to another pod. Closing on it would race with its next request.
             let is_last = request.version() == Version::HTTP_11 && shutdown.is_draining();
             let permit =
                 (request.version() == Version::HTTP_2).then(|| Arc::clone(&http2_requests).try_acquire_owned());
-            let response = handler(request);
+            let response = permit
+                .transpose()
+                .map(|permit| exchange::follow(Arc::clone(&activity), permit.map(Arc::new), handler(request)));
             async move {
                 // An error resets the stream.
-                let _permit = permit.transpose()?;
-                let mut response = response.await;
+                let mut response = response?.await;
                 if is_last {
                     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
                 }
@@ -205,7 +230,7 @@ impl<H: Handler> Connection<H> {
         });
         let mut builder = auto::Builder::new(TokioExecutor::new());
         builder.http1().max_buf_size(MAX_READ_BUFFER);
-        builder.http2().max_concurrent_streams(MAX_STREAMS_PER_CONNECTION);
+        builder.http2().max_concurrent_streams(MAX_STREAMS_PER_CONNECTION).initial_connection_window_size(HTTP2_WINDOW);
         let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
         let ended = tokio::select! {
             biased;
@@ -221,7 +246,7 @@ impl<H: Handler> Connection<H> {
     }
 }
 
-/// Some container runtimes start a process with a soft limit of 1,024, fewer than a listener may have connections.
+/// Some container runtimes start a process with a soft limit of 1,024, which leaves little beside its connections.
 pub fn raise_open_file_limit() {
     let limit = getrlimit(Resource::Nofile);
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
@@ -235,10 +260,17 @@ mod tests {
     use tokio::{
         io::{AsyncReadExt, AsyncWriteExt},
         net::TcpStream,
+        sync::Notify,
     };
 
     use super::*;
-    use crate::{Readiness, probe_routes};
+    use crate::{Budget, Readiness, probe_routes};
+
+    async fn bind(max_connections: usize) -> (Listener, SocketAddr) {
+        let listener = Listener::bind(&"127.0.0.1:0".parse().unwrap()).await.unwrap();
+        let address = listener.socket.as_ref().unwrap().local_addr().unwrap();
+        (Listener { max_connections, ..listener }, address)
+    }
 
     #[test]
     fn an_address_is_written_as_in_go() {
@@ -250,8 +282,7 @@ mod tests {
 
     #[tokio::test]
     async fn http2_requests_past_the_limit_are_reset() {
-        let listener = Listener::bind(&"127.0.0.1:0".parse().unwrap()).await.unwrap();
-        let address = listener.socket.as_ref().unwrap().local_addr().unwrap();
+        let (listener, address) = bind(MAX_TLS_CONNECTIONS).await;
         let (arrival, mut arrivals) = tokio::sync::mpsc::unbounded_channel();
         let stall = move |_| {
             let arrival = arrival.clone();
@@ -278,9 +309,56 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn an_http2_request_counts_until_its_reply_is_read() {
+        let (listener, address) = bind(MAX_TLS_CONNECTIONS).await;
+        tokio::spawn(listener.serve(async |_| Response::new("two".to_owned()), Shutdown::default()));
+        let send = async || {
+            let stream = TokioIo::new(TcpStream::connect(address).await.unwrap());
+            // With room for one byte, hyper queues the whole reply and drops its body.
+            let mut builder = http2::Builder::new(TokioExecutor::new());
+            let (mut sender, connection) = builder.initial_stream_window_size(1).handshake(stream).await.unwrap();
+            tokio::spawn(connection);
+            sender.send_request(Request::get("http://test/").body(String::new()).unwrap()).await
+        };
+        let mut unread = futures::future::try_join_all((0..MAX_HTTP2_REQUESTS).map(|_| send())).await.unwrap();
+        assert!(send().await.is_err());
+
+        http_body_util::BodyExt::collect(unread.pop().unwrap()).await.unwrap();
+        assert!(send().await.is_ok());
+    }
+
+    #[tokio::test]
+    async fn new_connections_do_not_cut_off_a_request_whose_body_has_arrived() {
+        let (listener, address) = bind(2).await;
+        let (arrived, may_answer) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
+        let signals = (Arc::clone(&arrived), Arc::clone(&may_answer));
+        let handler = move |request: Request<Incoming>| {
+            let (arrived, may_answer) = signals.clone();
+            async move {
+                Budget::new(100).read(request.into_body()).await.unwrap();
+                arrived.notify_one();
+                may_answer.notified().await;
+                Response::new("answered".to_owned())
+            }
+        };
+        tokio::spawn(listener.serve(handler, Shutdown::default()));
+        let (mut client, mut reply) = (TcpStream::connect(address).await.unwrap(), String::new());
+        client.write_all(b"POST / HTTP/1.1\r\nConnection: close\r\nContent-Length: 2\r\n\r\n{}").await.unwrap();
+        arrived.notified().await;
+
+        let mut silent = Vec::new();
+        for _ in 0..3 {
+            silent.push(TcpStream::connect(address).await.unwrap());
+        }
+        assert_eq!(silent[0].read(&mut [0]).await.unwrap(), 0, "it made room");
+        may_answer.notify_one();
+        client.read_to_string(&mut reply).await.unwrap();
+        assert!(reply.ends_with("answered"), "{reply}");
+    }
+
+    #[tokio::test]
     async fn a_draining_listener_answers_unready_and_tells_the_client_to_hang_up() {
-        let listener = Listener::bind(&"127.0.0.1:0".parse().unwrap()).await.unwrap();
-        let address = listener.socket.as_ref().unwrap().local_addr().unwrap();
+        let (listener, address) = bind(MAX_PLAIN_CONNECTIONS).await;
         let (readiness, shutdown) = (Readiness::default(), Shutdown::default());
         readiness.set(true);
         let serving = tokio::spawn(listener.serve_routes(probe_routes(readiness, shutdown.clone()), shutdown.clone()));

@@ -16,6 +16,8 @@ use crate::registry::{Analysed, Entry, Failure, Held, Newest, Reason};
 
 /// How long a revision is still answered after nothing names it. Each apiserver takes up new wiring in its own time.
 const LINGER: Duration = Duration::from_mins(1);
+/// Of one target, or a config that is edited fast would fill the memory. A request can load a dropped one again.
+const MAX_LINGERING: usize = 4;
 /// Nothing tells a replica that the operator has stored a missing revision again.
 const MISSING_REVISION_RETRY: Duration = Duration::from_secs(10);
 /// A failure is logged and quoted in replies, and a large schema can have hundreds of errors.
@@ -49,6 +51,12 @@ pub(super) fn entry(previous: Option<&Entry>, observed: &Observed, now: Instant)
         held.released_at = (!needed.contains(id)).then(|| held.released_at.unwrap_or(now));
         held.released_at.is_none_or(|released| now < released + LINGER)
     });
+    let mut lingering: Vec<_> =
+        entry.revisions.iter().filter_map(|(id, held)| Some((held.released_at?, id.clone()))).collect();
+    lingering.sort();
+    for (_, id) in lingering.iter().rev().skip(MAX_LINGERING) {
+        entry.revisions.remove(id);
+    }
     if !is_served && entry.revisions.is_empty() {
         return (None, None);
     }
@@ -201,7 +209,7 @@ fn not_found(config: &Config) -> Failure {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::review::tests::{config, target};
+    use crate::review::tests::{config, target, target_with};
 
     fn observed(spoke_path: &str) -> (Observed, Route) {
         let (target, config) = (target(), config(spoke_path));
@@ -225,6 +233,21 @@ mod tests {
         let (lingering, _) = entry(lingering.as_ref(), &seen, now + LINGER / 2);
         assert!(lingering.as_ref().unwrap().plan(&route).is_some());
         assert!(entry(lingering.as_ref(), &seen, now + LINGER).0.is_none());
+    }
+
+    #[test]
+    fn only_the_last_few_revisions_linger() {
+        let (start, mut held, mut routes) = (Instant::now(), None, Vec::new());
+        for edit in 0..7 {
+            let (mut seen, _) = observed("spec.size");
+            let field = format!("field{edit}");
+            seen.target = Some(target_with(&field));
+            seen.config = Some(Arc::new(config(&format!("spec.{field}"))));
+            held = entry(held.as_ref(), &seen, start + Duration::from_secs(edit)).0;
+            routes.push(Route::Revision(held.as_ref().unwrap().newest.as_ref().unwrap().id.clone()));
+        }
+        let loaded: Vec<_> = routes.iter().map(|route| held.as_ref().unwrap().plan(route).is_some()).collect();
+        assert_eq!(loaded, [false, false, true, true, true, true, true]);
     }
 
     #[test]

@@ -15,8 +15,8 @@ use anyhow::{Context, Result};
 use conversion_api::{RevisionId, TargetKind};
 use kube::{Client, core::Selector};
 use tokio::{
-    sync::watch,
-    task::{JoinHandle, spawn_blocking},
+    sync::{Semaphore, watch},
+    task::{JoinError, JoinHandle, spawn_blocking},
     time::{Instant, sleep_until, timeout},
 };
 
@@ -27,6 +27,9 @@ use crate::registry::Registry;
 const LOOKUP_INTERVAL: Duration = Duration::from_millis(250);
 /// Well inside the 30 s that the apiserver gives a conversion.
 const READ_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// The engine bounds the memory of one analysis, so only one runs at a time.
+static COMPILING: Semaphore = Semaphore::const_new(1);
 
 /// What this replica answers for.
 pub struct Scope {
@@ -136,7 +139,7 @@ impl Loader {
         let observed = timeout(READ_TIMEOUT, observing).await.context("the apiserver did not answer")??;
         let span = tracing::info_span!("load", object = target);
         let compiling =
-            spawn_blocking(move || span.in_scope(|| compile::entry(previous.as_deref(), &observed, Instant::now())));
+            compile_in_turn(move || span.in_scope(|| compile::entry(previous.as_deref(), &observed, Instant::now())));
         progress.recheck_at = match compiling.await {
             Ok((entry, recheck_at)) => {
                 self.registry.set(target, entry);
@@ -168,8 +171,32 @@ impl Loader {
     }
 }
 
+async fn compile_in_turn<T: Send + 'static>(compile: impl FnOnce() -> T + Send + 'static) -> Result<T, JoinError> {
+    let turn = COMPILING.acquire().await;
+    // The thread keeps the turn, because it goes on when a look-up is given up.
+    spawn_blocking(move || {
+        let _turn = turn;
+        compile()
+    })
+    .await
+}
+
 impl Progress {
     fn is_due(&self) -> bool {
         self.recheck_at.is_some_and(|at| at <= Instant::now())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_analysis_keeps_others_waiting_even_if_its_caller_has_left() {
+        let (finish, finished) = std::sync::mpsc::channel::<()>();
+        assert!(futures::FutureExt::now_or_never(compile_in_turn(move || finished.recv())).is_none());
+        assert!(COMPILING.try_acquire().is_err());
+        drop(finish);
+        assert_eq!(compile_in_turn(|| 7).await.unwrap(), 7);
     }
 }
