@@ -14,7 +14,7 @@ use crate::{Bench, server::Server, table::median};
 
 const PRESERVED: &str = "preserved.conversion.terasky.com/";
 /// When the apiserver would give up.
-const PATIENCE: Duration = Duration::from_secs(30);
+pub const PATIENCE: Duration = Duration::from_secs(30);
 
 /// A review of one object, some number of times, and what it must become.
 #[derive(Clone)]
@@ -42,11 +42,15 @@ struct Response<'r> {
 
 impl Review {
     pub fn new(workload: &Workload, object: &Value, expected: Value, objects: usize) -> Self {
+        Self::at(&workload.target(), object, expected, objects)
+    }
+
+    pub fn at(target: &str, object: &Value, expected: Value, objects: usize) -> Self {
         let (desired, list) = (&expected["apiVersion"], vec![object.to_string(); objects].join(","));
         let request = format!(r#"{{"uid":"bench","desiredAPIVersion":{desired},"objects":[{list}]}}"#);
         let body =
             format!(r#"{{"kind":"ConversionReview","apiVersion":"apiextensions.k8s.io/v1","request":{request}}}"#);
-        Self { path: format!("/convert/{}", workload.target()), body: body.into(), objects, expected }
+        Self { path: format!("/convert/{target}"), body: body.into(), objects, expected }
     }
 
     /// What a read at the old version causes.

@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: what conversion costs, on loopback, beside another webhook server if one is given.
 
+mod costly;
 mod flood;
 mod growth;
 mod list;
@@ -8,6 +9,7 @@ mod memory;
 mod reviews;
 mod scale;
 mod server;
+mod stalls;
 mod table;
 mod wait;
 
@@ -55,7 +57,7 @@ enum Part {
     Growth,
     /// An uncached list through the apiserver.
     List,
-    /// Large reviews, and slow and idle clients.
+    /// Large and costly reviews, and slow and idle clients.
     Flood,
     /// A replica's memory among many CRDs.
     Memory,

@@ -9,13 +9,15 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use conversion_testbed::{
-    Process,
+    Process, eventually,
     http::{self, Connection},
 };
 
 use crate::{Bench, wait::promptly};
 
 pub const NAMESPACE: &str = "default";
+/// The chart's limit for a replica.
+pub const MEMORY_LIMIT_MIB: f64 = 256.0;
 
 pub struct Server {
     /// Also the name of the Service that its certificate is for.
@@ -23,6 +25,7 @@ pub struct Server {
     pub address: SocketAddr,
     pub time_to_ready: Duration,
     pub usage: Usage,
+    probes: SocketAddr,
     roots: String,
     _process: Process,
 }
@@ -56,7 +59,17 @@ impl Server {
             registry.as_array().into_iter().flatten().partition(|entry| entry["ready"] == true);
         ensure!(loaded.len() == targets, "{label} loaded {} of {targets} targets: {failed:#?}", loaded.len());
         let (usage, roots) = (Usage::of(&process)?, bench.authority.certificate());
-        Ok(Self { label, address, time_to_ready, usage, roots, _process: process })
+        Ok(Self { label, address, time_to_ready, usage, probes, roots, _process: process })
+    }
+
+    /// Waits until the target's rules are loaded or refused.
+    pub async fn wait_until_tried(&self, target: &str) -> Result<()> {
+        eventually(target, async || {
+            let registry = http::get(self.probes, "/debug/registry").await?.json()?;
+            ensure!(registry.as_array().into_iter().flatten().any(|entry| entry["xrd"] == target), "it has no entry");
+            Ok(())
+        })
+        .await
     }
 
     pub async fn connect(&self) -> Result<Connection> {
