@@ -144,15 +144,15 @@ mod tests {
 
     #[tokio::test]
     async fn work_is_told_when_its_request_is_dropped() {
-        let (pace, (begin, begun)) = (Pace::default(), oneshot::channel());
+        let (pace, (sender, token)) = (Pace::default(), oneshot::channel());
         let (_finish, finished) = std::sync::mpsc::channel::<()>();
         let request = pace.set_apart(1, Instant::now(), move |abandoned| {
-            begin.send(abandoned.clone()).unwrap();
+            sender.send(abandoned.clone()).unwrap();
             finished.recv().ok();
         });
         let abandoned = tokio::select! {
             _ = request => panic!("the work has not finished"),
-            abandoned = begun => abandoned.unwrap(),
+            abandoned = token => abandoned.unwrap(),
         };
         assert!(abandoned.is_cancelled());
     }

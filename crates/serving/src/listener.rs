@@ -346,11 +346,9 @@ mod tests {
         client.write_all(b"POST / HTTP/1.1\r\nConnection: close\r\nContent-Length: 2\r\n\r\n{}").await.unwrap();
         arrived.notified().await;
 
-        let mut silent = Vec::new();
-        for _ in 0..3 {
-            silent.push(TcpStream::connect(address).await.unwrap());
-        }
-        assert_eq!(silent[0].read(&mut [0]).await.unwrap(), 0, "it made room");
+        let mut silent = TcpStream::connect(address).await.unwrap();
+        let _newcomer = TcpStream::connect(address).await.unwrap();
+        assert_eq!(silent.read(&mut [0]).await.unwrap(), 0, "it made room");
         may_answer.notify_one();
         client.read_to_string(&mut reply).await.unwrap();
         assert!(reply.ends_with("answered"), "{reply}");
