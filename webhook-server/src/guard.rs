@@ -89,7 +89,7 @@ impl<'a> Request<'a> {
     pub fn answer(&self, plan: Option<&Plan>) -> serde_json::Result<Answer> {
         let (mut answer, mut response) = (Answer::default(), json!({"uid": self.uid, "allowed": true}));
         if let Some((old, new)) = self.old_object.zip(self.object) {
-            let whole = plan.and_then(|plan| Some((Some(plan), parse(old)?, parse(new)?)));
+            let whole = plan.and_then(|plan| Some((Some(plan), old.to_value()?, new.to_value()?)));
             let (plan, old, new) =
                 whole.map_or_else(|| Ok::<_, serde_json::Error>((None, head(old)?, head(new)?)), Ok)?;
             let mut guarded = json!({"metadata": new["metadata"]});
@@ -125,11 +125,6 @@ fn parsed_size(json: &str) -> usize {
         }
     }
     size
-}
-
-/// `None` for an object that is nested too deep.
-fn parse(object: RawJson<&str>) -> Option<Value> {
-    serde_json::from_str(object.get()).ok()
 }
 
 fn head(object: RawJson<&str>) -> serde_json::Result<Value> {

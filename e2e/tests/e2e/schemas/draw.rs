@@ -155,7 +155,9 @@ impl Draw {
     fn constraints(&mut self, node: &Value, times: u8) -> Value {
         let (mut found, few) = (json!({}), [0, 1, 2, 3].map(Value::from));
         let mut draw = |keywords: &[&str], choices: &[Value]| {
-            keywords.iter().for_each(|keyword| self.sometimes(times, &mut found, keyword, choices));
+            for keyword in keywords {
+                self.sometimes(times, &mut found, keyword, choices);
+            }
         };
         match node["type"].as_str() {
             Some("string") => {
@@ -231,7 +233,9 @@ impl Draw {
                 }
             }
             Value::Array(items) => {
-                items.iter_mut().for_each(|item| self.disturb(item, times));
+                for item in items.iter_mut() {
+                    self.disturb(item, times);
+                }
                 items.extend(items.first().filter(|_| self.one_in(times)).cloned());
             }
             _ => {}
