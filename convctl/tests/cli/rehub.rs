@@ -155,10 +155,10 @@ fn a_metadata_rule_that_does_not_carry_its_field_back_is_refused() {
     let config = |back: bool| {
         let block = format!("{{hubPath: spec.note, key: note, serialization: String, restoreOnReverse: {back}}}");
         format!(
-            "spokes: [{{version: v1, rules: [{{strategy: ToAnnotation, toAnnotation: {block}, acknowledgeLossy: true}}]}}]"
+            "spokes: [{{version: v1, rules: [{{strategy: ToAnnotation, toAnnotation: {block}, acknowledgeLossy: true}}]}}, {{version: v3}}]"
         )
     };
-    let versions = ["{width: integer}", "{width: integer, note: string}"];
+    let versions = ["{width: integer}", "{width: integer, note: string}", "{width: integer, note: string}"];
     project(&versions, &config(false)).run("rehub --to v1").exits(2).tells("set `restoreOnReverse`");
     rehub(&project(&versions, &config(true)), "v1");
 }

@@ -207,11 +207,12 @@ fn deletions_are_held_and_a_restart_of_everything_recovers_without_stalling_coll
         bed.object("v1", "Pod", &format!("{OPERATOR_NAMESPACE}/{pod}")).wait_until_gone().await?;
         bed.restart_apiserver().await?;
         bed.restart_controller_manager().await?;
+        let earlier_calls = bed.api_calls()?.len();
         bed.start_operator(&[]).await?;
 
         bed.replicas("main", 1).await?;
         widgets.widget("v2", "old").wait_for("its conversion", |live| live["spec"] == json!({"capacity": 3})).await?;
-        assert!(bed.api_calls()?.iter().all(|call| call.resource != "widgets"));
+        assert!(bed.api_calls()?[earlier_calls..].iter().all(|call| call.resource != "widgets"));
         wait_for_reason(&widgets.live_config(), "Ready", "MultipleServedVersions").await?;
         widgets.widget("v2", "old").delete().await?;
         dependent.wait_until_gone().await

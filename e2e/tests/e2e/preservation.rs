@@ -262,7 +262,8 @@ fn an_update_that_straddles_a_change_of_rules_takes_no_hidden_field_from_its_app
         new.apply(&widgets.manifest("v2", "w", &json!({"hidden": "h", "other": "o"}))).await?;
         let mut view = old.get().await?;
 
-        widgets.rules()[0]["reason"] = "any change will do".into();
+        // Any change but that of a remark will do.
+        widgets.rules()[0]["acknowledgeLossy"] = true.into();
         bed.apply(&widgets.config).await?;
         old.wait_for("the other rules", |live| live["metadata"]["annotations"] != view["metadata"]["annotations"])
             .await?;

@@ -24,7 +24,7 @@ fn editing_a_remark_does_not_rewire() -> Result<()> {
 /// Adds patterns that are too large to run, which use up the budget for a config without taking long.
 fn make_costly(widgets: &mut Widgets<'_>) {
     for version in ["v1", "v2"] {
-        for n in 0..30 {
+        for n in 0..50 {
             let pattern = format!("{n}{}", "(a{1000})".repeat(30));
             widgets.spec_fields(version)[format!("text{n}")] = json!({"type": "string", "pattern": pattern});
         }

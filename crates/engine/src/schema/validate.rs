@@ -100,7 +100,9 @@ impl Schema {
         usable: &mut HashMap<&'s str, bool>,
         found: &mut impl FnMut(&Path),
     ) {
-        let compiles = |pattern: &&str| budget::is_exhausted() || Pattern::compile(pattern).is_ok();
+        let compiles = |pattern: &&str| {
+            budget::is_exhausted() || Pattern::compile(pattern).map_err(|_| budget::spend(UNUSABLE_PATTERN)).is_ok()
+        };
         if self.pattern.as_ref().is_some_and(|pattern| !*usable.entry(pattern).or_insert_with_key(compiles)) {
             found(path);
         }
