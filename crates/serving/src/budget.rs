@@ -19,7 +19,7 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::Body;
 use tokio::time::timeout;
 
-use crate::exchange;
+use crate::{allocator, exchange};
 
 /// The apiserver gives up on a webhook after this long.
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
@@ -193,6 +193,7 @@ impl Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         if let Some((in_flight, bytes)) = &self.0 {
+            allocator::note_freed(2 * *bytes);
             in_flight.fetch_sub(*bytes, Ordering::Relaxed);
         }
     }

@@ -3,6 +3,7 @@
 
 pub mod flags;
 
+mod allocator;
 mod budget;
 mod connections;
 mod credentials;

@@ -1,0 +1,21 @@
+//! Hands freed memory back to the system. glibc keeps it for the thread that freed it, so a pod would otherwise hold the
+//! sum of all its threads' peaks.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// Handing back less would not be worth the walk through the heap.
+const MAX_KEPT_BYTES: usize = 16 << 20;
+
+static KEPT: AtomicUsize = AtomicUsize::new(0);
+
+pub(crate) fn note_freed(bytes: usize) {
+    if KEPT.fetch_add(bytes, Relaxed) + bytes > MAX_KEPT_BYTES {
+        KEPT.store(0, Relaxed);
+        #[cfg(target_env = "gnu")]
+        #[expect(unsafe_code, reason = "no crate wraps it")]
+        // SAFETY: it takes no pointer, and may be called from any thread at any time.
+        unsafe {
+            libc::malloc_trim(0);
+        }
+    }
+}
