@@ -28,7 +28,7 @@ const FREE_BYTES: usize = 32 << 10;
 /// More than the apiserver lets one object have. It almost always sends one object at a time.
 const ORDINARY_BYTES: usize = 4 << 20;
 /// Room that only ordinary reviews may use, so that a large one cannot crowd them out.
-const ORDINARY_RESERVE: usize = 16 << 20;
+const ORDINARY_RESERVE: usize = 8 << 20;
 /// Room that no body may use, so that those that have arrived can be answered.
 const ANSWER_RESERVE: usize = 8 << 20;
 /// However low the limit on a body, one object can take as much memory to convert.
