@@ -7,6 +7,9 @@ const KEEPS_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
 /// The keywords that Crossplane takes from an XRD's `spec` and `status`. Of `spec` it also takes [`KEEPS_UNKNOWN`].
 const COPIED: [&str; 4] = ["properties", "required", "oneOf", "x-kubernetes-validations"];
 
+/// Crossplane allows no more, whatever the XRD says.
+const MAX_NAME_LENGTH: u64 = 63;
+
 const LEGACY_SPEC: &[&str] = &[
     "compositionRef",
     "compositionSelector",
@@ -85,7 +88,12 @@ pub(crate) fn generated_schema(declared: &Value, xrd: &Value) -> Value {
     } else {
         (section("spec", &[&["crossplane"], of_claim].concat(), &[]), section("status", &["conditions"], FORMER_STATUS))
     };
-    json!({"type": "object", "required": ["spec"], "properties": {"spec": spec, "status": status}})
+    let mut schema = json!({"type": "object", "required": ["spec"], "properties": {"spec": spec, "status": status}});
+    let longest_name = declared["properties"]["metadata"]["properties"]["name"]["maxLength"].as_u64();
+    if let Some(length) = longest_name.filter(|length| *length < MAX_NAME_LENGTH) {
+        schema["properties"]["metadata"] = json!({"properties": {"name": {"type": "string", "maxLength": length}}});
+    }
+    schema
 }
 
 fn entries(node: &Value) -> Map<String, Value> {

@@ -4,7 +4,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Handing back less would not be worth the walk through the heap.
-const MAX_KEPT_BYTES: usize = 16 << 20;
+const MAX_KEPT_BYTES: usize = 8 << 20;
 
 static KEPT: AtomicUsize = AtomicUsize::new(0);
 

@@ -31,7 +31,7 @@ use crate::{
 };
 
 /// One that stalls takes about 100 KiB.
-const MAX_TLS_CONNECTIONS: usize = 512;
+const MAX_TLS_CONNECTIONS: usize = 384;
 /// For probes and scrapes.
 const MAX_PLAIN_CONNECTIONS: usize = 64;
 const MAX_STREAMS_PER_CONNECTION: u32 = 100;

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::finding::{Code, Note};
 use crate::path::Path;
-use crate::schema::{Bound, ListType, Schema, quote_values};
+use crate::schema::{Bound, ListType, Schema, Schemas, VersionSchema, quote_values};
 use crate::side::{Pair, Side};
 
 pub(super) fn compare(
@@ -43,7 +43,23 @@ pub(super) fn compare(
         );
         notes.push(Note::strict(Code::RejectedValue, message, remedy).about(&paths[from]));
     }
+    if !target.one_of.is_empty() && target.one_of != source.one_of {
+        let message =
+            format!("{} of {} may allow what the oneOf of {} rejects", paths[from], versions[from], versions[to]);
+        notes.push(Note::warning(Code::RejectedValue, message, "give both versions one oneOf").about(&paths[from]));
+    }
     notes
+}
+
+/// `schemas` are whole objects', whose `metadata` is otherwise taken to be the same in every version.
+pub(super) fn compare_names(schemas: &Schemas) -> Option<Note> {
+    let name = |version: &VersionSchema| Schema::parse(&version.schema["properties"]["metadata"]["properties"]["name"]);
+    let mut pairs = schemas.versions.iter().flat_map(|from| schemas.versions.iter().map(move |to| (from, to)));
+    pairs.find_map(|(from, to)| {
+        let rejected = rejections(&name(from), &name(to)).into_iter().next()?;
+        let message = format!("metadata.name of {} allows what {} rejects: {rejected}", from.name, to.name);
+        Some(Note::warning(Code::RejectedValue, message, "constrain the name alike in every version"))
+    })
 }
 
 fn rejections(source: &Schema, target: &Schema) -> Vec<String> {

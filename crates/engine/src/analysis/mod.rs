@@ -192,6 +192,9 @@ fn check_schemas(rules: &Rules, schemas: &Schemas) -> Vec<Finding> {
     if schemas.version(&rules.hub_version).is_none() {
         report("hubVersion", unknown_version(&rules.hub_version, schemas));
     }
+    if let Some(note) = constraints::compare_names(schemas) {
+        report("", note);
+    }
     for version in &schemas.versions {
         let name = &version.name;
         if is_deeper_than(&version.schema, MAX_SCHEMA_DEPTH) {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Kind, Malformed, Schema, coerce_metadata};
+use super::{HOLLOW, Kind, Malformed, Schema, coerce_metadata};
 use crate::document::Node;
 
 impl Schema {
@@ -20,7 +20,13 @@ impl Schema {
                     true
                 })
             }),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.item().prune(item)),
+            Value::Array(items) => {
+                // The apiserver lets a list pass for a string that has a format.
+                let schema = if self.kind == Kind::String && self.format.is_some() { &*HOLLOW } else { self.item() };
+                for item in items {
+                    schema.prune(item);
+                }
+            }
             _ => {}
         }
     }

@@ -191,6 +191,12 @@ impl Schema {
     }
 
     fn lists(&self, value: &Value) -> bool {
+        // The apiserver casts a float to the type of each listed value.
+        let whole = value.as_f64().filter(|_| value.is_f64()).and_then(|float| float.to_i64());
+        self.lists_exactly(value) || whole.is_some_and(|whole| self.lists_exactly(&whole.into()))
+    }
+
+    fn lists_exactly(&self, value: &Value) -> bool {
         match &self.allowed {
             Some(index) => index.last_position(value).is_some(),
             None => self.enumeration.iter().any(|allowed| same_value(allowed, value)),

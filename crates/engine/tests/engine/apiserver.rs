@@ -168,7 +168,25 @@ fn an_integer_that_the_apiserver_rounds_is_no_edit() {
 }
 
 #[test]
-fn a_new_multiple_is_a_finding() {
-    let analysis = pair("{hub: {a: integer}, spoke: {a: {$type: integer, $multipleOf: 2}}}").analyze();
-    assert!(analysis.findings.iter().any(|finding| finding.code == Code::RejectedValue));
+fn a_constraint_of_only_one_version_is_a_finding() {
+    let with = |keyword: &str| pair(&format!("{{hub: {{a: integer}}, spoke: {{a: {{$type: integer, {keyword}}}}}}}"));
+    let mut named = with("");
+    named.schemas.versions[1].schema["properties"]["metadata"] =
+        yaml("{properties: {name: {type: string, maxLength: 3}}}");
+    for (pair, says) in
+        [(with("$multipleOf: 2"), "multiple"), (with("$oneOf: [{minimum: 1}]"), "oneOf"), (named, "name")]
+    {
+        let findings = pair.analyze().findings;
+        assert!(findings.iter().any(|it| it.code == Code::RejectedValue && it.message.contains(says)), "{findings:?}");
+    }
+}
+
+#[test]
+fn the_apiservers_oversights_are_followed() {
+    let mut list = json!([{"a": 1}]);
+    Schema::parse(&json!({"type": "string", "format": "byte"})).prune(&mut list);
+    assert_eq!(list, json!([{}]));
+    let passes = |schema: &str, value: Value| Schema::parse(&yaml(schema)).validate(&value).is_empty();
+    assert!(passes("{type: number, enum: [0]}", json!(0.5)) && !passes("{type: number, enum: [1]}", json!(0.5)));
+    assert!(!passes("{type: number, multipleOf: 3}", json!(1e21)));
 }
