@@ -117,14 +117,3 @@ fn all_rewrites_only_the_documents_that_change() {
     let back = project.pipe(&list.stdout, "convert --all --to v2");
     back.exits(0).prints("kind: List").prints("widthCm: 90").prints("other.test/v1");
 }
-
-#[test]
-fn any_key_is_data() {
-    let project = Project::looms();
-    let annotations = json!({"$serde_json::private::RawValue": "[1]"});
-    let object = json!({"apiVersion": "weaving.test/v1", "kind": "Loom", "metadata": {"name": "floor", "annotations": annotations}});
-    for format in ["json", "yaml"] {
-        let run = project.pipe(&object.to_string(), &format!("convert --to v2 -o {format}"));
-        assert!(run.exits(0).stdout.contains("$serde_json::private::RawValue"), "{}", run.stdout);
-    }
-}

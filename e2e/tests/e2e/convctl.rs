@@ -269,3 +269,20 @@ fn status_shows_what_pods_have_loaded_and_what_the_operator_cannot_report() -> R
         Ok(())
     })
 }
+
+#[test]
+fn any_key_of_a_live_object_is_data() -> Result<()> {
+    shared(async |bed| {
+        let mut widgets = Widgets::new(bed, "any-key");
+        for version in ["v1", "v2"] {
+            widgets.spec_fields(version)["open"] = json!({"x-kubernetes-preserve-unknown-fields": true});
+        }
+        widgets.install().await?;
+        let (shell, spec) = (Shell::new(bed, "any-key")?, json!({"open": {"$serde_json::private::RawValue": "text"}}));
+        shell.write("crd.json", &widgets.crd)?;
+        shell.write("config.json", &widgets.config)?;
+        shell.write("widget.json", &widgets.manifest("v2", "odd", &spec))?;
+        shell.run("kubectl create -f widget.json").await?.exits(0)?;
+        shell.run("convctl test -c config.json --crd crd.json --live").await?.exits(0).map(drop)
+    })
+}
