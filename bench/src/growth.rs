@@ -55,8 +55,8 @@ pub async fn run(bench: &Bench<'_>) -> Result<()> {
     let (mut cel, mut clashes) = (Vec::new(), Vec::new());
     for scale in [1, 10] {
         let kind = Kind::cel_per_item(&format!("cel-{scale}"));
-        // Both sizes are within the budget for an object. `flood` has those that are not.
-        cel.push((replica(bench, &kind, true).await?, kind.read_of_numbers(5 * scale, 30)));
+        // Both sizes are within the budget and the room in annotations. `flood` has an object that is not.
+        cel.push((replica(bench, &kind, true).await?, kind.read_of_numbers(5 * scale, 15)));
         let kind = Kind::ports(&format!("clash-{scale}"));
         let server = replica(bench, &kind, true).await?;
         let review = kind.read_after_clash(&server, 30 * scale).await?;
