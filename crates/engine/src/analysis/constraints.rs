@@ -54,10 +54,11 @@ pub(super) fn compare(
 /// `schemas` are whole objects', whose `metadata` is otherwise taken to be the same in every version.
 pub(super) fn compare_names(schemas: &Schemas) -> Option<Note> {
     let name = |version: &VersionSchema| Schema::parse(&version.schema["properties"]["metadata"]["properties"]["name"]);
-    let mut pairs = schemas.versions.iter().flat_map(|from| schemas.versions.iter().map(move |to| (from, to)));
-    pairs.find_map(|(from, to)| {
-        let rejected = rejections(&name(from), &name(to)).into_iter().next()?;
-        let message = format!("metadata.name of {} allows what {} rejects: {rejected}", from.name, to.name);
+    let names: Vec<_> = schemas.versions.iter().map(|version| (&version.name, name(version))).collect();
+    let mut pairs = names.iter().flat_map(|from| names.iter().map(move |to| (from, to)));
+    pairs.find_map(|((from, source), (to, target))| {
+        let rejected = rejections(source, target).into_iter().next()?;
+        let message = format!("metadata.name of {from} allows what {to} rejects: {rejected}");
         Some(Note::warning(Code::RejectedValue, message, "constrain the name alike in every version"))
     })
 }

@@ -33,9 +33,9 @@ impl EmbeddedResources {
 
 fn find(schema: &Schema, path: &Path, found: &mut Vec<Path>) {
     found.extend(schema.is_embedded_resource().then(|| path.clone()));
-    let named = schema.properties.iter().map(|(key, inner)| (key.as_str(), inner));
-    let inner = named.chain(schema.values.iter().chain(&schema.items).map(|inner| (EACH, inner)));
-    inner.filter(|(_, inner)| !inner.kind.is_scalar()).for_each(|(key, inner)| find(inner, &path.child(key), found));
+    for (key, inner) in schema.inner_by_key().filter(|(_, inner)| !inner.kind.is_scalar()) {
+        find(inner, &path.child(key), found);
+    }
 }
 
 fn coerce_at(node: &mut Node<'_>, path: &[String]) -> Result<u32, Fault> {

@@ -329,6 +329,12 @@ impl Schema {
         self.properties.values().chain(&self.values).chain(&self.items)
     }
 
+    /// [`Self::inner`], each with its key in a path.
+    pub(crate) fn inner_by_key(&self) -> impl Iterator<Item = (&str, &Arc<Self>)> {
+        let named = self.properties.iter().map(|(key, inner)| (key.as_str(), inner));
+        named.chain(self.values.iter().chain(&self.items).map(|inner| (EACH, inner)))
+    }
+
     /// Whether this field, or one inside it, was declared after the rules were checked.
     pub(crate) fn has_newly_declared(&self) -> bool {
         self.newly_declared || self.inner().any(|inner| inner.has_newly_declared())
@@ -339,9 +345,7 @@ impl Schema {
         if self.newly_declared {
             return vec![path.clone()];
         }
-        let named = self.properties.iter().map(|(key, inner)| (key.as_str(), inner));
-        let inner = named.chain(self.values.iter().chain(&self.items).map(|inner| (EACH, inner)));
-        inner
+        self.inner_by_key()
             .filter(|(_, inner)| inner.has_newly_declared())
             .flat_map(|(key, inner)| inner.newly_declared_paths(&path.child(key)))
             .collect()

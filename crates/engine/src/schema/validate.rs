@@ -106,11 +106,8 @@ impl Schema {
         if self.pattern.as_ref().is_some_and(|pattern| !*usable.entry(pattern).or_insert_with_key(compiles)) {
             found(path);
         }
-        for (key, field) in &self.properties {
-            field.find_unusable_patterns(&path.child(key), usable, found);
-        }
-        for each in self.values.iter().chain(&self.items) {
-            each.find_unusable_patterns(&path.each(), usable, found);
+        for (key, inner) in self.inner_by_key() {
+            inner.find_unusable_patterns(&path.child(key), usable, found);
         }
         for branch in self.one_of.iter().chain(&self.any_of).chain(&self.all_of).chain(self.not.as_deref()) {
             branch.find_unusable_patterns(path, usable, found);

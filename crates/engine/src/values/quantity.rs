@@ -30,15 +30,12 @@ pub(crate) fn parse_thousandths(text: &str) -> Result<i64, Fault> {
     let malformed = || Fault::new("the text is not a quantity, such as 500m or 2Gi");
     let (negative, unsigned) = split_sign(text);
     let (amount, suffix) = leading_decimal(unsigned).ok_or_else(malformed)?;
-    let power_of_ten = |exponent: i64| BigDecimal::new(1.into(), -exponent);
-    let unit = if let Some((step, _)) = (0..).zip(DECIMAL).find(|(_, known)| *known == suffix) {
-        power_of_ten(step * 3 - 9)
-    } else if let Some((step, _)) = (1..).zip(BINARY).find(|(_, known)| *known == suffix) {
-        BigDecimal::from(1024_i64.pow(step))
-    } else {
-        let exponent: i16 =
-            suffix.strip_prefix(['e', 'E']).and_then(|digits| digits.parse().ok()).ok_or_else(malformed)?;
-        power_of_ten(exponent.clamp(-1000, 1000).into())
+    let unit = match unit(suffix).ok_or_else(malformed)? {
+        Unit::PowerOfTen(exponent) => {
+            let exponent = i16::try_from(exponent).map_err(|_| malformed())?;
+            BigDecimal::new(1.into(), -i64::from(exponent.clamp(-1000, 1000)))
+        }
+        Unit::PowerOf1024(steps) => BigDecimal::from(1_i64 << (10 * steps)),
     };
     let thousandths = amount * unit * BigDecimal::from(if negative { -1000 } else { 1000 });
     if !thousandths.is_integer() {
