@@ -1,6 +1,8 @@
 //! Converts an object within the least of a few allowances that suffices, and reserves the memory for the larger ones.
 //! The result is the same within each: one that is too small gives none.
 
+use std::sync::MutexGuard;
+
 use conversion_engine::{Allowance, ConvertError, Outcome, Plan, RawJson};
 use conversion_serving::{Budget, Refusal, Reservation};
 use tokio_util::sync::CancellationToken;
@@ -79,7 +81,7 @@ impl Effort<'_> {
                 Level::Light => LIGHT,
                 Level::Medium => MEDIUM,
                 Level::Full => {
-                    return apart.with_full_allowance(|| Some(plan.convert_for_apiserver(object, desired, out)));
+                    return apart.with_full_allowance(None, || Some(plan.convert_for_apiserver(object, desired, out)));
                 }
             };
             let _memory = apart.reserve(COPIES * allowance.bytes)?;
@@ -112,8 +114,13 @@ impl Apart<'_> {
         Ok(self.budget.reserve_for_work(self.body_bytes, memory)?)
     }
 
-    pub fn with_full_allowance<T>(&self, work: impl FnOnce() -> T) -> Result<T, Stop> {
-        let _turn = self.pace.turn_for_full_allowance();
+    /// `turn` is the target's, if the caller has it already.
+    pub fn with_full_allowance<T>(
+        &self,
+        turn: Option<MutexGuard<'_, ()>>,
+        work: impl FnOnce() -> T,
+    ) -> Result<T, Stop> {
+        let _turn = turn.unwrap_or_else(|| self.pace.turn_for_full_allowance());
         let _memory = self.reserve(COPIES * Allowance::OBJECT.bytes)?;
         Ok(work())
     }

@@ -7,7 +7,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 /// An update that would take more is guarded as if there were no plan.
-const MAX_PARSED_BYTES: usize = 64 << 20;
+pub const MAX_PARSED_BYTES: usize = 64 << 20;
+/// The apiserver sends 36. The reply repeats it, in several copies.
+const MAX_UID_BYTES: usize = 256;
 /// How many parsed copies of the old and the new object exist at once.
 const COPIES: usize = 4;
 /// The first node of a `BTreeMap`, and a value with its key and the spare room beside them.
@@ -59,7 +61,11 @@ pub struct Answer {
 
 impl<'a> Request<'a> {
     pub fn parse(body: &'a [u8]) -> serde_json::Result<Self> {
-        serde_json::from_slice(body).map(|Review { request }| request)
+        let Review { request } = serde_json::from_slice(body)?;
+        if request.uid.len() > MAX_UID_BYTES {
+            return Err(serde::de::Error::custom(format_args!("request.uid is longer than {MAX_UID_BYTES} bytes")));
+        }
+        Ok(request)
     }
 
     fn objects(&self) -> impl Iterator<Item = RawJson<&'a str>> {
@@ -186,6 +192,13 @@ mod tests {
         let items = json!(vec![json!({"a": 0}); 20_000]);
         assert_eq!(size_up(items.to_string().into()), (true, 1));
         assert_eq!(size_up(items), (false, 0));
+    }
+
+    #[test]
+    fn a_uid_that_would_fill_the_reply_is_refused() {
+        let parses =
+            |bytes| Request::parse(json!({"request": {"uid": "u".repeat(bytes)}}).to_string().as_bytes()).is_ok();
+        assert_eq!([MAX_UID_BYTES, MAX_UID_BYTES + 1].map(parses), [true, false]);
     }
 
     #[test]

@@ -125,15 +125,15 @@ impl Revision {
             && remarks::are_alike(&self.rules, &other.rules)
     }
 
-    /// Analyses `rules` for a target that is wired to this revision. Being over the budget for a config is only a
-    /// warning if they are the revision's rules and it was over already. Otherwise a small config could be wired first,
-    /// and its target then given schemas of any cost.
+    /// Analyses `rules` for a target that is wired to this revision. If they are the revision's rules, they are excused
+    /// what [`analyze_wired`] excuses. Being over the budget is excused only if the revision was over already, or a small
+    /// config could be wired first, and its target then given schemas of any cost.
     pub fn analyze_successor(&self, rules: &Rules, schemas: &Schemas) -> Analysis {
         let is_over = |analysis: &Analysis| analysis.errors().any(|finding| finding.code == Code::OverBudget);
         let analysis = analyze(rules, schemas);
-        let is_excused = is_over(&analysis)
+        let is_excused = analysis.plan.is_none()
             && remarks::are_alike(&self.rules, rules)
-            && (self.schemas == *schemas || is_over(&analyze(&self.rules, &self.schemas)));
+            && (!is_over(&analysis) || self.schemas == *schemas || is_over(&analyze(&self.rules, &self.schemas)));
         if !is_excused {
             return analysis;
         }
@@ -247,6 +247,32 @@ mod tests {
             RULES_SCHEMA_DIGEST,
             "the rules have changed: raise FORMAT if a released replica would refuse or misread them, then pin the new digest"
         );
+    }
+
+    #[test]
+    fn rules_that_an_earlier_release_wired_are_excused_what_it_accepted() {
+        let cel = json!({"strategy": "CEL", "cel": {"hubPaths": ["spec.a"], "spokePaths": ["spec.a"],
+            "hubToSpoke": "{'spec.a': true ? 'x' : trim('a')}", "spokeToHub": "{'spec.a': 'x'}"}, "acknowledgeLossy": true});
+        let rename = json!({"strategy": "FieldRename", "acknowledgeLossy": true,
+            "fieldRename": {"hubPath": "spec.a", "spokePath": "spec.compositionRef.own"}});
+        for (rule, code) in [(cel, Code::FailingCall), (rename, Code::ReservedField)] {
+            let has_a = json!({"properties": {"spec": {"properties": {"a": {"type": "string"}}}}});
+            let v1 = if code == Code::FailingCall { &has_a } else { &Value::Null };
+            let versions = json!([
+                {"name": "v1", "served": true, "schema": {"openAPIV3Schema": v1}},
+                {"name": "v2", "served": true, "referenceable": true, "schema": {"openAPIV3Schema": has_a}},
+            ]);
+            let spec = json!({"scope": "LegacyCluster", "versions": versions});
+            let xrd = json!({"kind": "CompositeResourceDefinition", "metadata": {"name": "x"}, "spec": spec});
+            let target = Target::from_value(&xrd).unwrap();
+            let rules = json!({"hubVersion": "v2", "spokes": [{"version": "v1", "rules": [rule]}]});
+            let rules: Rules = serde_json::from_value(rules).unwrap();
+            let errors = |wired: &Rules| -> Vec<Code> {
+                let analysis = Revision::new(&target, wired).analyze_successor(&rules, &target.schemas);
+                analysis.errors().map(|error| error.code).collect()
+            };
+            assert_eq!((errors(&rules), errors(&Rules::default())), (vec![], vec![code]));
+        }
     }
 
     #[test]

@@ -85,6 +85,8 @@ codes! {
     UnusablePattern,
     /// A call in an expression fails whenever it is reached.
     FailingCall,
+    /// A rule names a part of one of Crossplane's own fields that the generated CRD may lack.
+    ReservedField,
 }
 
 impl fmt::Display for Code {

@@ -6,11 +6,17 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 /// Handing back less would not be worth the walk through the heap.
 const MAX_KEPT_BYTES: usize = 8 << 20;
 
+/// Below this there is room to spare, and each large review would only pay to get its pages again.
+const MIN_RESIDENT_BYTES: u64 = 64 << 20;
+
 static KEPT: AtomicUsize = AtomicUsize::new(0);
 
 pub(crate) fn note_freed(bytes: usize) {
     if KEPT.fetch_add(bytes, Relaxed) + bytes > MAX_KEPT_BYTES {
         KEPT.store(0, Relaxed);
+        if resident_bytes().is_some_and(|bytes| bytes < MIN_RESIDENT_BYTES) {
+            return;
+        }
         #[cfg(target_env = "gnu")]
         #[expect(unsafe_code, reason = "no crate wraps it")]
         // SAFETY: it takes no pointer, and may be called from any thread at any time.
@@ -18,4 +24,8 @@ pub(crate) fn note_freed(bytes: usize) {
             libc::malloc_trim(0);
         }
     }
+}
+
+fn resident_bytes() -> Option<u64> {
+    Some(procfs::process::Process::myself().ok()?.statm().ok()?.resident * procfs::page_size())
 }

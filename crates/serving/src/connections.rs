@@ -16,6 +16,8 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(10);
 const SEND_TIMEOUT: Duration = Duration::from_secs(30);
 /// After this long a reply no longer keeps a new connection waiting, or clients that never read could shut all out.
 const SEND_PRECEDENCE: Duration = Duration::from_secs(2);
+/// A new connection has this long for its handshake and its request, or those behind it would each displace the last.
+const NEWCOMER_GRACE: Duration = Duration::from_millis(250);
 const CLOSING_GRACE: Duration = Duration::from_secs(10);
 
 pub(crate) struct Connections {
@@ -30,7 +32,7 @@ impl Connections {
     }
 
     /// Registers a connection. At the limit another one has to go: refusing the newcomer would let whoever came
-    /// first lock the apiserver out. `None` while every one is busy with a request whose body has arrived.
+    /// first lock the apiserver out. `None` while every one is new, or busy with a request whose body has arrived.
     pub fn admit(&mut self) -> Option<Arc<Activity>> {
         let now = Instant::now();
         if self.open.len() >= self.limit {
@@ -42,7 +44,8 @@ impl Connections {
             evicted.state().is_cut_off = true;
             evicted.closing.cancel();
         }
-        let state = State { last_used: now, last_sent: now, working: 0, sending: Vec::new(), is_cut_off: false };
+        let state =
+            State { opened: now, last_used: now, last_sent: now, working: 0, sending: Vec::new(), is_cut_off: false };
         let activity = Arc::new(Activity { state: Mutex::new(state), closing: self.closing.child_token() });
         self.open.push(Arc::downgrade(&activity));
         Some(activity)
@@ -60,6 +63,7 @@ pub(crate) struct Activity {
 }
 
 struct State {
+    opened: Instant,
     last_used: Instant,
     /// When part of a reply last left.
     last_sent: Instant,
@@ -87,7 +91,7 @@ impl Activity {
         match state.sending.first() {
             _ if state.working > 0 => None,
             Some(&since) => (now >= since + SEND_PRECEDENCE).then_some(Rank::SendingSince(since)),
-            None => Some(Rank::WaitingSince(state.last_used)),
+            None => (now >= state.opened + NEWCOMER_GRACE).then_some(Rank::WaitingSince(state.last_used)),
         }
     }
 
@@ -169,10 +173,9 @@ impl Drop for Sending {
 mod tests {
     use super::*;
 
-    const MOMENT: Duration = Duration::from_millis(1);
-
     fn earlier(activity: &Activity, by: Duration) {
         let mut state = activity.state();
+        state.opened -= by;
         state.last_used -= by;
         state.last_sent -= by;
         state.sending.iter_mut().for_each(|since| *since -= by);
@@ -182,7 +185,13 @@ mod tests {
     fn at_the_limit_the_longest_unused_connection_makes_room() {
         let mut connections = Connections::new(2);
         let (used, idle) = (connections.admit().unwrap(), connections.admit().unwrap());
-        earlier(&idle, MOMENT);
+        idle.state().opened += IDLE_TIMEOUT;
+        used.state().opened += IDLE_TIMEOUT;
+        assert!(connections.admit().is_none(), "both are new");
+        idle.state().opened -= IDLE_TIMEOUT;
+        used.state().opened -= IDLE_TIMEOUT;
+        earlier(&idle, NEWCOMER_GRACE);
+        earlier(&used, NEWCOMER_GRACE);
         used.record_use();
         let newcomer = connections.admit().unwrap();
         assert_eq!([&used, &idle, &newcomer].map(|open| open.closing.is_cancelled()), [false, true, false]);
@@ -203,6 +212,7 @@ mod tests {
 
         replying.state().sending[0] -= IDLE_TIMEOUT + SEND_PRECEDENCE;
         drop(working);
+        earlier(&other, NEWCOMER_GRACE);
         let _working = connections.admit().unwrap().working();
         assert_eq!([&replying, &other].map(|open| open.closing.is_cancelled()), [false, true]);
         assert!(connections.admit().is_some() && replying.closing.is_cancelled());

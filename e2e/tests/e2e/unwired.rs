@@ -66,6 +66,9 @@ fn a_write_that_would_lose_fields_is_refused_until_it_can_be_converted() -> Resu
         assert!(found.contains("fields: widgets default/early. "), "{found}");
         bed.events("late", "WrittenBeforeWiring", 1).await?;
         Shell::new(bed, "late")?.run("convctl status").await?.says("widgets default/early")?;
+        // As if the operator had been killed between wiring the target and saying so.
+        config.patch_status(&json!({"status": {"wiring": null, "conditions": null}})).await?;
+        assert_eq!(wait_for_reason(&config, "UnconvertedWrites", "WrittenBeforeWiring").await?, found);
         let checked = json!({"conversion.terasky.com/unconverted-writes-checked": "true"});
         config.patch(&json!({"metadata": {"annotations": checked}})).await?;
         config.wait_for("the condition to go", |live| condition(live, "UnconvertedWrites").is_null()).await.map(drop)

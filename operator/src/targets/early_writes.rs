@@ -13,7 +13,7 @@ use kube::{Api, Client};
 
 use super::refusal::Refusal;
 use super::unsafe_writes::Differing;
-use super::{Decision, Observed};
+use super::{Decision, Observed, rewire};
 use crate::conditions::{Cause, find};
 
 pub const UNCONVERTED_WRITES: &str = "UnconvertedWrites";
@@ -36,14 +36,20 @@ pub async fn search(client: &Client, observed: &Observed, decision: &Decision, r
     if decision.restores || config.status.wiring.as_ref().is_some_and(|record| record.last_restored_time.is_some()) {
         return None;
     }
+    // The pass that wired the target may have ended before it could write what it found.
+    let unreported = observed.writable().filter(|_| config.status.wiring.is_none()).and_then(rewire::wired_at);
+    let unreported =
+        unreported.filter(|time| Some(*time) >= config.metadata.creation_timestamp.as_ref().map(|it| it.0));
     let was_unwired = |crd: &&Differing| {
-        crd.is_unwired || matches!(refusal, Refusal::Removed(crds) if crds.contains(&crd.writes.crd))
+        crd.is_unwired
+            || unreported.is_some()
+            || matches!(refusal, Refusal::Removed(crds) if crds.contains(&crd.writes.crd))
     };
-    let (now, mut found) = (Timestamp::now(), Vec::new());
+    let (until, mut found) = (unreported.unwrap_or_else(Timestamp::now), Vec::new());
     let search = async {
         for crd in decision.differing.iter().filter(was_unwired) {
             // The operator has the right only for the kinds that it may migrate.
-            if let Err(error) = search_crd(client, crd, now, &mut found).await {
+            if let Err(error) = search_crd(client, crd, until, &mut found).await {
                 tracing::debug!(crd = crd.writes.crd, %error, "cannot look for unconverted writes");
             }
         }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use conversion_api::{Target, Wiring, names};
+use conversion_api::{Target, TargetKind, Wiring, names};
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
 use kube::Client;
 use serde_json::{Value, json};
@@ -68,6 +69,18 @@ fn has_our_manager(metadata: &ObjectMeta) -> bool {
 
 fn is_ours(entry: &ManagedFieldsEntry) -> bool {
     entry.manager.as_deref() == Some(names::FIELD_MANAGER)
+}
+
+/// When we last wrote the wiring, if it is a CRD's and names a revision.
+pub fn wired_at(target: &Target) -> Option<Timestamp> {
+    target.wiring().filter(|_| target.kind == TargetKind::Crd)?.route.revision()?;
+    target
+        .metadata
+        .managed_fields
+        .iter()
+        .flatten()
+        .filter(|entry| is_ours(entry))
+        .find_map(|it| Some(it.time.as_ref()?.0))
 }
 
 /// The manager, other than us, that last wrote the target's spec.

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Call, Reply, json, malformed, unanswered};
 use crate::{
     effort::{LIGHT, Stop},
-    guard::Request,
+    guard::{MAX_PARSED_BYTES, Request},
 };
 
 const KIND: &str = "an AdmissionReview";
@@ -36,11 +36,16 @@ impl GuardJob {
         let plan = call.entry.as_ref().and_then(|entry| entry.plan(entry.wired.as_ref().unwrap_or(&call.route)));
         let (plan, memory) = request.size_up(plan.map(Arc::as_ref));
         let apart = call.apart(body.len(), abandoned);
+        if memory > MAX_PARSED_BYTES {
+            return Err(Stop::TooLarge);
+        }
+        // Two large updates of one target would leave no memory for the others.
+        let turn = (memory > MAX_PARSED_BYTES / 4).then(|| apart.pace.turn_for_full_allowance());
         let parsed = apart.reserve(memory)?;
         let answer = if plan.is_none_or(|plan| request.fits(plan, LIGHT)) {
             request.answer(plan)
         } else {
-            apart.with_full_allowance(|| request.answer(plan))?
+            apart.with_full_allowance(turn, || request.answer(plan))?
         };
         drop(parsed);
         let answer = match answer {

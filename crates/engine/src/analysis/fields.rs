@@ -82,11 +82,8 @@ impl Lowering<'_> {
                 || field.reserved.as_ref().is_some_and(Reserved::may_be_absent)
             {
                 let message = format!("Crossplane owns {full}, and the CRD that it generates may have no such field");
-                self.report(
-                    parameter,
-                    Note::error(Code::UnknownPath, message, "use a field that the XRD declares").about(&full),
-                );
-                return None;
+                let note = Note::error(Code::ReservedField, message, "use a field that the XRD declares");
+                self.report(parameter, note.about(&full));
             }
             schema = field;
         }

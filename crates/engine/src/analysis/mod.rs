@@ -53,12 +53,13 @@ pub fn analyze(rules: &Rules, schemas: &Schemas) -> Analysis {
     Analysis { findings: limits.chain([over_budget(Level::Error)]).collect(), spokes: Vec::new(), plan: None }
 }
 
-/// [`analyze`] for rules that are in use already. They go on working if they are over the budget for a config, or
-/// have a call that fails, so those are warnings.
+/// [`analyze`] for rules that are in use already. They go on working despite the errors that an earlier release did
+/// not look for, so those are warnings: the budget for a config, a call that fails, and a reserved field.
 pub fn analyze_wired(rules: &Rules, schemas: &Schemas) -> Analysis {
     let mut allowance = Allowance::UNLIMITED;
     let ((mut analysis, plan), _) = budget::within(&mut allowance, || compile(rules, schemas));
-    for finding in analysis.findings.iter_mut().filter(|finding| finding.code == Code::FailingCall) {
+    for finding in analysis.findings.iter_mut().filter(|it| matches!(it.code, Code::FailingCall | Code::ReservedField))
+    {
         finding.severity = Severity::Warning;
     }
     let is_over = Allowance::UNLIMITED.work - allowance.work > Allowance::CONFIG.work;

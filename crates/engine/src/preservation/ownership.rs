@@ -3,10 +3,12 @@
 //! The apiserver updates `managedFields` before admission. To it, a write that drops our annotations removes every
 //! hidden field, and it takes those from their managers, though the fields then stay.
 
+use std::collections::HashMap;
+
 use serde_json::{Map, Value};
 
 use super::PRESERVED_PREFIX;
-use crate::plan::Plan;
+use crate::plan::{Plan, version_of};
 use crate::values::same_value;
 
 /// `sent` is the client's object, and `stored` what will be stored in its place.
@@ -23,14 +25,17 @@ pub(super) fn give_back(plan: &Plan, old: &Value, sent: &Value, stored: &Value, 
         entry["operation"] == "Apply"
             && present.any(|known| is_same(known) && known["apiVersion"] != entry["apiVersion"])
     };
+    // An object may have any number of appliers, but has few versions.
+    let mut views = HashMap::new();
     for entry in earlier.filter(|entry| entry["apiVersion"] != old["apiVersion"] && !has_moved(entry)) {
+        let Some(version) = entry["apiVersion"].as_str().and_then(|it| plan.position(version_of(it))) else { continue };
         let convert = |object: &Value| {
             let mut object = object.clone();
             // The apiserver's own comparison had none either.
             object.get_mut("metadata")?.as_object_mut()?.remove("managedFields");
             plan.convert_value(&object, entry["apiVersion"].as_str()?).ok()
         };
-        let [old, sent, stored] = [old, sent, stored].map(convert);
+        let [old, sent, stored] = views.entry(version).or_insert_with(|| [old, sent, stored].map(convert));
         let Some(lost) = taken(&entry["fieldsV1"], [old.as_ref(), sent.as_ref(), stored.as_ref()]) else { continue };
         match entries.iter_mut().find(|known| identity(known) == identity(entry)) {
             Some(known) => unite(&mut known["fieldsV1"], &lost),
