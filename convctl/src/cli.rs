@@ -6,8 +6,8 @@ use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::commands::{
-    analyze, completion, convert, diff, generate, init, migrate_storage, patch_preview, rehub, retire, status, suggest,
-    test, validate,
+    analyze, completion, convert, crossplane, diff, generate, init, migrate_storage, patch_preview, plan, rehub,
+    retarget, retire, status, suggest, test, validate, versions,
 };
 use crate::{Verdict, output};
 
@@ -46,6 +46,15 @@ enum Command {
     Generate(generate::Generator),
     /// Show the servers, their configs and what each pod has loaded
     Status(status::Flags),
+    /// Show what each version of a target is used for, or every CRD that has something to do
+    Versions(versions::Flags),
+    /// List, from files, the steps to storing a version and retiring the old ones
+    Plan(plan::Flags),
+    /// Make a version of an XRD referenceable, and move its composites and claims to that version's Compositions
+    Retarget(retarget::Flags),
+    /// Look at a Crossplane XRD in the cluster
+    #[command(subcommand)]
+    Crossplane(crossplane::Command),
     /// Say what still holds a version, and the next step to removing it
     Retire(retire::Flags),
     /// Rewrite every object of a kind in its storage version
@@ -70,6 +79,10 @@ impl Command {
             Self::PatchPreview(flags) => patch_preview::run(&flags),
             Self::Generate(generator) => generate::run(&generator),
             Self::Status(flags) => status::run(&flags),
+            Self::Versions(flags) => versions::run(&flags),
+            Self::Plan(flags) => plan::run(&flags),
+            Self::Retarget(flags) => retarget::run(&flags),
+            Self::Crossplane(command) => crossplane::run(&command),
             Self::Retire(flags) => retire::run(&flags),
             Self::MigrateStorage(flags) => migrate_storage::run(&flags),
             Self::Completion(flags) => completion::run(&flags, Cli::command()),

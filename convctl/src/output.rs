@@ -16,6 +16,12 @@ pub enum ReportFormat {
     Json,
 }
 
+impl ReportFormat {
+    pub fn print(self, report: &impl Serialize, table: impl FnOnce() -> Result<String>) -> Result<()> {
+        print(&if self == Self::Table { table()? } else { json(report)? })
+    }
+}
+
 /// How a command prints an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum ObjectFormat {
@@ -83,4 +89,24 @@ pub fn shell_word(text: &str) -> String {
 /// `1 error`, `2 errors`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The first few, and how many are left out.
+pub fn examples(all: impl IntoIterator<Item = impl ToString>) -> String {
+    const MOST: usize = 3;
+    let mut all = all.into_iter();
+    let named: Vec<String> = all.by_ref().take(MOST).map(|it| it.to_string()).collect();
+    match all.count() {
+        0 => named.join(", "),
+        rest => format!("{} and {rest} more", named.join(", ")),
+    }
+}
+
+/// `<namespace>/<name>`, or the name alone.
+pub fn object_name(namespace: Option<&str>, name: &str) -> String {
+    namespace.map_or_else(|| name.to_owned(), |namespace| format!("{namespace}/{name}"))
+}
+
+pub fn yes_or_no(is_so: bool) -> String {
+    if is_so { "yes" } else { "no" }.to_owned()
 }

@@ -15,7 +15,7 @@ mod widgets;
 pub use awx::{Awx, AwxState};
 pub use bed::{Bed, DEFAULT_SERVER, TERASKY, admitting, alone, block_on, fresh, product, server_manifest, shared};
 pub use conversion_testbed::*;
-pub use crossplane::{XWidgets, xrd_api};
+pub use crossplane::{Crossplane, XWidgets, xrd_api};
 pub use migrations::forbid_updates;
 pub use outcomes::{sample, wait_for_reason};
 pub use shell::{Ran, Shell};

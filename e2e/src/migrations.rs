@@ -9,7 +9,7 @@ use crate::{Bed, TERASKY, Widgets};
 
 impl Bed {
     /// Applies the rights that the chart's `migration` values add, under names that begin with `name`, and returns the
-    /// operator's flags for hooks.
+    /// operator's flags for them.
     pub async fn allow_migration(&self, name: &str, migration: &Value) -> Result<Vec<String>> {
         let mut values = Cluster::chart_values();
         (values["fullnameOverride"], values["migration"]) = (json!(name), migration.clone());
@@ -20,7 +20,8 @@ impl Bed {
         for rights in manifests.iter().filter(is_added) {
             self.apply(rights).await?;
         }
-        Ok(manifests.iter().flat_map(chart::args).filter(|arg| arg.starts_with("--hook-")).map(str::to_owned).collect())
+        let is_added = |arg: &&str| arg.starts_with("--hook-") || arg.starts_with("--owner-reference-");
+        Ok(manifests.iter().flat_map(chart::args).filter(is_added).map(str::to_owned).collect())
     }
 
     /// Creates or edits a StorageMigration that does not wait for other apiservers, unless `spec` says so.

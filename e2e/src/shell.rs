@@ -1,4 +1,4 @@
-//! A user's terminal: `convctl` and `kubectl` on the path, and nothing in the environment but one kubeconfig.
+//! A user's terminal: `convctl` and `kubectl` on the path, one kubeconfig, and an editor that changes nothing.
 
 use std::{
     fs,
@@ -55,12 +55,17 @@ impl Shell {
         Ok(path)
     }
 
+    pub fn read(&self, file: &str) -> Result<String> {
+        fs::read_to_string(self.directory.join(file)).with_context(|| format!("cannot read {file}"))
+    }
+
     pub async fn run(&self, command: &str) -> Result<Ran> {
         let ended = Command::new("/bin/sh")
             .args(["-c", command])
             .env_clear()
             .envs([("HOME", &self.directory), ("KUBECONFIG", &self.kubeconfig)])
             .env("PATH", format!("{}/bin:/usr/bin:/bin", self.directory.display()))
+            .env("EDITOR", "true")
             .current_dir(&self.directory)
             .process_group(self.process_group)
             .stdin(Stdio::null())

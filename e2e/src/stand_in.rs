@@ -35,13 +35,7 @@ impl Bed {
         answer: impl Fn(&Request<Value>) -> Answer + Send + Sync + 'static,
     ) -> Result<StandIn> {
         let (address, authority) = (self.free_address()?, Authority::new("stand-in")?);
-        let pair = authority.issue(&[&address.ip().to_string()])?;
-        let chain = vec![CertificateDer::from_pem_slice(pair.certificate.as_bytes())?];
-        #[expect(deprecated, reason = "ring is the provider that the workspace builds")]
-        let tls = ServerConfig::builder_with_provider(ring::default_provider().into())
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_single_cert(chain, PrivateKeyDer::from_pem_slice(pair.key.as_bytes())?)?;
+        let tls = server_config(&authority, address)?;
         let (listener, acceptor) = (TcpListener::bind(address).await?, TlsAcceptor::from(Arc::new(tls)));
         let (answer, mut tasks) = (Arc::new(answer), JoinSet::new());
         tasks.spawn(async move {
@@ -56,6 +50,15 @@ impl Bed {
         });
         Ok(StandIn { address, root: authority.certificate(), _tasks: tasks })
     }
+}
+
+pub(crate) fn server_config(authority: &Authority, address: SocketAddr) -> Result<ServerConfig> {
+    let pair = authority.issue(&[&address.ip().to_string()])?;
+    let chain = vec![CertificateDer::from_pem_slice(pair.certificate.as_bytes())?];
+    #[expect(deprecated, reason = "ring is the provider that the workspace builds")]
+    let builder = ServerConfig::builder_with_provider(ring::default_provider().into());
+    let builder = builder.with_safe_default_protocol_versions()?.with_no_client_auth();
+    Ok(builder.with_single_cert(chain, PrivateKeyDer::from_pem_slice(pair.key.as_bytes())?)?)
 }
 
 async fn serve(

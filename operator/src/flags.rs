@@ -34,6 +34,9 @@ pub struct Flags {
     /// The only namespaces, besides the operator's, where servers may run. By default, any.
     #[arg(long, default_value = "", value_name = "A,B,...", hide_default_value = true)]
     webhook_server_namespaces: String,
+    /// The kinds in which a StorageMigration may rewrite ownerReferences, such as configmaps or deployments.apps.
+    #[arg(long, value_delimiter = ',', value_name = "A,B,...")]
+    pub owner_reference_kinds: Vec<String>,
     #[command(flatten)]
     pub admission: AdmissionFlags,
     #[command(flatten)]

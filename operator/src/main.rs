@@ -52,7 +52,7 @@ async fn run() -> anyhow::Result<()> {
     let (readiness, mut registry) = (Readiness::default(), metrics_registry(conversion_api::watch::failures));
     registry.register_collector(Box::new(metrics::State::of(&caches)));
     let metrics = Metrics::register(&mut registry);
-    let migrations = Migrations::new(flags.hooks.clone(), &mut registry);
+    let migrations = Migrations::new(flags.hooks.clone(), flags.owner_reference_kinds.clone(), &mut registry);
     let probes = Listener::bind(&flags.health_probe_bind_address).await?;
     tokio::spawn(probes.serve_routes(probe_routes(readiness.clone(), shutdown.clone()), shutdown.clone()));
     let scrapes = Listener::bind(&flags.metrics_bind_address).await?;

@@ -104,6 +104,7 @@ impl<'a> Request<'a> {
                 answer.is_repair = guarded["metadata"] != new["metadata"];
                 if let Some(plan) = plan {
                     (guarded, answer.dropped) = plan.guard_counting(&old, &new, self.sub_resource == "status");
+                    answer.is_repair &= guarded["metadata"] != new["metadata"];
                 }
             }
             let patch = patch(&new["metadata"], &guarded["metadata"]);

@@ -46,6 +46,11 @@ impl Access {
         Self { kubeconfig, context, request_timeout }
     }
 
+    /// Whichever cluster is the current one, for commands that are only printed.
+    pub fn current() -> Self {
+        Self::new(None, None, CONNECT_TIMEOUT)
+    }
+
     /// An empty value, which a script's unset variable gives, means the default.
     fn given(&self) -> [Option<&str>; 2] {
         [&self.kubeconfig, &self.context].map(|flag| flag.as_deref().filter(|value| !value.is_empty()))

@@ -4,7 +4,12 @@ use std::error::Error;
 use std::fmt::{self, Display};
 use std::time::Duration;
 
+use conversion_migration::Unsearched;
 use serde::Serialize;
+
+use crate::output::count;
+
+const GATEWAY_TIMEOUT: u16 = 504;
 
 /// A request, in the terms of RBAC.
 pub(super) struct Right {
@@ -62,7 +67,7 @@ impl Failure {
 
     pub(super) fn timed_out(right: &Right, timeout: Duration) -> Self {
         let remedy = "check the network and the cluster's health, or raise --request-timeout".to_owned();
-        Self { message: format!("cannot {right}: no answer in {timeout:?}"), remedy, code: None }
+        Self { message: format!("cannot {right}: no answer in {timeout:?}"), remedy, code: Some(GATEWAY_TIMEOUT) }
     }
 
     pub fn unreadable(what: impl Display, error: impl Display) -> Self {
@@ -73,6 +78,28 @@ impl Failure {
     pub fn too_deep(plural: &str) -> Self {
         let message = format!("one of the {plural} is nested over 128 levels deep");
         Self { message, remedy: "flatten it".to_owned(), code: None }
+    }
+
+    /// What a search for `ownerReferences` left out. The kinds that may not be listed make one failure.
+    pub fn of_unsearched(unsearched: Vec<Unsearched>) -> Vec<Self> {
+        let (forbidden, failed): (Vec<_>, Vec<_>) = unsearched.into_iter().partition(|it| it.is_forbidden);
+        let failed = failed.into_iter().map(|Unsearched { name, failure, .. }| Self {
+            message: format!("cannot search {name} for ownerReferences: {}", failure.summary),
+            remedy: "mend that API, and run this again".to_owned(),
+            code: None,
+        });
+        let names: Vec<&str> = forbidden.iter().map(|it| it.name.as_str()).collect();
+        let forbidden = (!names.is_empty()).then(|| Self {
+            message: format!("cannot search {} for ownerReferences: {}", count(names.len(), "kind"), names.join(", ")),
+            remedy: "ask for a ClusterRole that allows `list` on those that may have such an owner".to_owned(),
+            code: Some(403),
+        });
+        failed.chain(forbidden).collect()
+    }
+
+    /// Whether a conversion webhook failed the request, or nothing answered it in time.
+    pub fn is_webhooks(&self) -> bool {
+        self.message.contains("conversion webhook") || self.code == Some(GATEWAY_TIMEOUT)
     }
 
     pub fn is_forbidden(&self) -> bool {

@@ -16,9 +16,9 @@ pub use failure::Failure;
 use failure::Right;
 pub use fleet::{Fleet, LiveFlags, Member};
 use kube::Client;
-use kube::api::{ApiResource, DynamicObject, GetParams, ListParams, Resource};
+use kube::api::{ApiResource, DynamicObject, GetParams, ListParams, Patch, PatchParams, Resource};
 use kube::core::{ObjectList, Request};
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
 const PAGE_SIZE: u32 = 200;
@@ -44,14 +44,17 @@ impl TargetName {
     pub fn reference(&self) -> Result<TargetRef> {
         let crd = self.crd.clone().map(|name| (TargetKind::Crd, name));
         let (kind, name) = crd.or_else(|| Some((TargetKind::Xrd, self.xrd.clone()?))).context("pass --crd or --xrd")?;
-        let is_file = [".yaml", ".yml", ".json"].iter().any(|extension| name.ends_with(extension));
-        if is_file || !is_object_name(&name) {
-            bail!(
-                "`{name}` is not the name of a {kind}; pass its name in the cluster, <plural>.<group>, and not a file"
-            );
-        }
-        Ok(TargetRef { kind, name })
+        reference(kind, &name)
     }
+}
+
+/// The target that a user has named.
+pub fn reference(kind: TargetKind, name: &str) -> Result<TargetRef> {
+    let is_file = [".yaml", ".yml", ".json"].iter().any(|extension| name.ends_with(extension));
+    if is_file || !is_object_name(name) {
+        bail!("`{name}` is not the name of a {kind}; pass its name in the cluster, <plural>.<group>, and not a file");
+    }
+    Ok(TargetRef { kind, name: name.to_owned() })
 }
 
 /// The objects of a kind, in one namespace or in all.
@@ -80,8 +83,19 @@ impl Collection {
         })
     }
 
+    /// The objects of a CRD at its storage version, where most need no webhook, or else at any that it serves.
+    pub fn stored_by(crd: &Target) -> Option<Self> {
+        let served = crd.schemas.versions.iter().filter(|it| it.served);
+        Some(Self::defined_by(&crd.name, &served.min_by_key(|it| it.name != crd.schemas.storage_version)?.name))
+    }
+
     pub fn within(self, namespace: &str) -> Self {
-        Self { namespace: Some(namespace.to_owned()), ..self }
+        self.within_any(Some(namespace))
+    }
+
+    /// The namespace of an object, which a cluster-scoped one lacks.
+    pub fn within_any(self, namespace: Option<&str>) -> Self {
+        Self { namespace: namespace.map(str::to_owned), ..self }
     }
 
     pub fn labelled(self, selector: String) -> Self {
@@ -163,6 +177,12 @@ impl Cluster {
         Pages { cluster: self, collection, next: Some(first) }
     }
 
+    /// Any one of the objects.
+    pub async fn first<T: Clone + DeserializeOwned>(&self, collection: Collection) -> Result<Option<T>, Failure> {
+        let mut pages = Pages { cluster: self, collection, next: Some(ListParams::default().limit(1)) };
+        Ok(pages.next().await?.into_iter().flatten().next())
+    }
+
     pub async fn list<T: Clone + DeserializeOwned>(&self, collection: Collection) -> Result<Vec<T>, Failure> {
         let (mut pages, mut all) = (self.pages(collection), Vec::new());
         while let Some(page) = pages.next().await? {
@@ -172,7 +192,7 @@ impl Cluster {
     }
 
     /// `None` if the object, or its whole kind, does not exist.
-    async fn find<T: DeserializeOwned>(&self, collection: &Collection, name: &str) -> Result<Option<T>, Failure> {
+    pub async fn find<T: DeserializeOwned>(&self, collection: &Collection, name: &str) -> Result<Option<T>, Failure> {
         // The name is a user's text, and becomes part of the request's path.
         if !is_object_name(name) {
             return Ok(None);
@@ -180,6 +200,23 @@ impl Cluster {
         let get = collection.request().get(name, &GetParams::default());
         let object = async { self.client.request(get.map_err(kube::Error::BuildRequest)?).await };
         Failure::absent_as_none(self.ask(&collection.right("get"), object).await)
+    }
+
+    /// Sends the operations of a JSON patch.
+    pub async fn patch(
+        &self,
+        collection: &Collection,
+        name: &str,
+        manager: &str,
+        operations: &[Value],
+    ) -> Result<(), Failure> {
+        let params = PatchParams { field_manager: Some(manager.to_owned()), ..PatchParams::default() };
+        let patched = async {
+            let patch = Patch::<()>::Json(serde_json::from_value(operations.into()).map_err(kube::Error::SerdeError)?);
+            let request = collection.request().patch_metadata(name, &params, &patch);
+            self.client.request::<IgnoredAny>(request.map_err(kube::Error::BuildRequest)?).await
+        };
+        self.ask(&collection.right("patch"), patched).await.map(drop)
     }
 
     /// The JSON that a pod answers at `path`, through the apiserver.
@@ -206,10 +243,15 @@ impl Cluster {
     }
 
     pub async fn target(&self, target: &TargetRef) -> Result<Target> {
-        self.find_target(target).await?.with_context(|| {
+        Ok(self.target_and_definition(target).await?.0)
+    }
+
+    pub async fn target_and_definition(&self, target: &TargetRef) -> Result<(Target, Value)> {
+        let definition = self.find_definition(target).await?.with_context(|| {
             let short = target.kind.to_string().to_lowercase();
             format!("the cluster has no {target}; check the context, and the name against `kubectl get {short}`")
-        })
+        })?;
+        Ok((Target::from_value(&definition).map_err(|error| Failure::unreadable(target, error))?, definition))
     }
 
     pub async fn find_revision(&self, id: &RevisionId) -> Result<Option<Revision>, Failure> {

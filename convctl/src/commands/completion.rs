@@ -47,7 +47,7 @@ function __convctl_names
     convctl __names -- (commandline -opc)[2..] "$typed" 2>/dev/null | string replace -r '^--[^=]*=' ''
 end
 complete -c convctl -l context -l contexts -l namespace -s n -x -a '(__convctl_names)'
-complete -c convctl -n '__fish_seen_subcommand_from migrate-storage retire' -l crd -l xrd -s x -x -a '(__convctl_names)'
+complete -c convctl -n '__fish_seen_subcommand_from migrate-storage retire retarget' -l crd -l xrd -s x -x -a '(__convctl_names)'
 "#;
 
 const POWERSHELL: &str = r#"
@@ -94,7 +94,7 @@ pub fn names(words: &[String]) -> Result<Verdict> {
         _ => path,
     });
     let access = Access::new(kubeconfig, given("--context"), PATIENCE);
-    let takes_names = matches!(words[0].as_str(), "migrate-storage" | "retire");
+    let takes_names = matches!(words[0].as_str(), "migrate-storage" | "retire" | "retarget");
     let names = match flag {
         "--context" | "--contexts" => context_names(&access),
         "--crd" if takes_names => live_names(&access, TargetKind::Crd.resources()),

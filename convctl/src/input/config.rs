@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use conversion_api::validation::{Problem, validate_config};
 use conversion_api::{Config, Target, TargetKind};
 use conversion_engine::{Analysis, Code, Finding, Plan, Rules, Severity};
@@ -89,6 +89,17 @@ impl ConfigFile {
             return Err(checked.refusal());
         }
         Ok(checked)
+    }
+
+    /// The config as the apiserver would store it, which must be for this target.
+    pub fn of_target(&self, target: &Target) -> Result<Config> {
+        let (file, named) = (&self.document.source.name, self.target_name());
+        ensure!(
+            self.kind == target.kind && named == target.name,
+            "the config in {file} is for {named}; pass that of {}",
+            target.name
+        );
+        Ok(self.check(Some(target), false)?.config()?.clone())
     }
 
     fn invalid(&self, pointer: &str, message: String, remedy: &str) -> Diagnostic {

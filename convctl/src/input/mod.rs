@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueHint};
 pub use config::{Checked, ConfigFile};
-use conversion_api::TargetKind;
+use conversion_api::{Config, TargetKind};
 pub use target::TargetFile;
 
 use crate::yaml::{self, Document};
@@ -31,6 +31,16 @@ impl TargetFlags {
     pub fn given(&self) -> Option<(TargetKind, &Path)> {
         let crd = self.crd.as_deref().map(|path| (TargetKind::Crd, path));
         crd.or_else(|| Some((TargetKind::Xrd, self.xrd.as_deref()?)))
+    }
+
+    /// Reads the target and, if there is one, its config. Rules that do not fit the target are no error.
+    pub fn load_for(&self, config: Option<&Path>) -> Result<(TargetFile, Option<Config>)> {
+        let (kind, path) = self.given().context(NO_TARGET)?;
+        let Some(config) = config else { return Ok((TargetFile::read(kind, path)?, None)) };
+        let (config, file) = self.load_with(config)?;
+        let file = file.context(NO_TARGET)?;
+        let config = config.of_target(&file.target)?;
+        Ok((file, Some(config)))
     }
 
     /// Reads a config and its target. Where the files hold several, it is the first pair that belong together.

@@ -1,6 +1,7 @@
 //! A CRD or an XRD, read from a file.
 
 use std::collections::HashSet;
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use conversion_api::{Target, TargetKind};
@@ -16,6 +17,20 @@ pub struct TargetFile {
 }
 
 impl TargetFile {
+    /// The first of its kind in a file.
+    pub fn read(kind: TargetKind, path: &Path) -> Result<Self> {
+        let mut targets = super::objects_of_kind(path, &[kind.kind()])?;
+        if let [first, _, ..] = targets.as_slice() {
+            output::warn(format_args!(
+                "{} holds {} {kind}s, and only the first, {}, is read",
+                first.source.name,
+                targets.len(),
+                first.name()
+            ));
+        }
+        Self::new(targets.swap_remove(0))
+    }
+
     pub fn new(document: Document) -> Result<Self> {
         let read = || {
             ensure!(

@@ -9,6 +9,7 @@ mod fuzz;
 mod golden;
 mod init;
 mod manifests;
+mod plan;
 mod project;
 mod rehub;
 mod round_trips;

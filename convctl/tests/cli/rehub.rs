@@ -32,7 +32,7 @@ fn rehub(project: &Project, hub: &str) -> Value {
     for (objects, to) in conversions.chain([("stored.json", "v3".to_owned())]) {
         let [old, new] = ["config.yaml", "new.yaml"].map(|config| convert(objects, config, &to));
         for (old, new) in items(&old["items"]).zip(items(&new["items"])) {
-            assert_eq!(without_rules_digest(old), without_rules_digest(new), "{objects} to {to}");
+            assert_eq!(without_kept_data(old), without_kept_data(new), "{objects} to {to}");
         }
     }
     let spec = yaml(&run.stdout)["spec"].clone();
@@ -40,12 +40,12 @@ fn rehub(project: &Project, hub: &str) -> Value {
     spec
 }
 
-/// A stamp names the rules that hid something, and those do change.
-fn without_rules_digest(object: &Value) -> Value {
+/// Kept data names the versions that it was hidden between, and those do change.
+fn without_kept_data(object: &Value) -> Value {
     let mut object = object.clone();
-    if let Some(annotations) = object["metadata"]["annotations"].as_object_mut() {
-        annotations.retain(|key, _| !key.starts_with(&format!("{}under-", conversion_engine::PRESERVED_PREFIX)));
-    }
+    let mut annotations = object["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
+    annotations.retain(|key, _| !key.starts_with(conversion_engine::PRESERVED_PREFIX));
+    object["metadata"]["annotations"] = annotations.into();
     object
 }
 
@@ -83,10 +83,27 @@ fn other_spokes_follow_plain_moves_to_the_new_hub() {
 }
 
 #[test]
-fn other_spokes_stay_against_the_old_hub_when_values_change_or_are_preserved() {
-    assert_eq!(links(&rehub(&project(&VERSIONS, MOVES), "v1")), json!([["v2", null], ["v3", "v2"]]));
+fn rules_compose_whichever_side_changes_values_and_with_preservation() {
+    assert_eq!(links(&rehub(&project(&VERSIONS, MOVES), "v1")), json!([["v2", null], ["v3", null]]));
     let preserving = project(&VERSIONS, &format!("preservation: Annotations{MOVES}"));
-    assert_eq!(links(&rehub(&preserving, "v3")), json!([["v2", null], ["v1", "v2"]]));
+    assert_eq!(links(&rehub(&preserving, "v3")), json!([["v2", null], ["v1", null]]));
+}
+
+#[test]
+fn a_version_in_the_middle_is_bypassed_unless_that_would_change_a_result() {
+    // The way through v3 drops a field that the two ends share.
+    let narrowing = ["{l: [{a: string, b: string}]}", "{l: [{a: string, b: string}]}", "{l: [{a: string}]}"];
+    let through = project(&narrowing, "spokes: [{version: v3}, {version: v1, against: v3}]");
+    through.run("validate").exits(0);
+    through.run("rehub --to v2 --without v3").exits(2).tells("do not compose");
+
+    let versions = ["{a: string, extra: string}", "{b: string, extra: string}", "{c: string}"];
+    let plain = "{preservation: Annotations, spokes: [
+        {version: v3, rules: [{strategy: FieldRename, fieldRename: {hubPath: spec.b, spokePath: spec.c}}]},
+        {version: v1, against: v3, rules: [{strategy: FieldRename, fieldRename: {hubPath: spec.c, spokePath: spec.a}}]}]}";
+    let spec = project(&versions, plain).run("rehub --to v2 --without v3 -o json").exits(0).json()["spec"].take();
+    assert_eq!(links(&spec), json!([["v3", null], ["v1", null]]));
+    assert_eq!(brief(&spec["spokes"][1]["rules"]), yaml("- FieldRename: {hubPath: spec.b, spokePath: spec.a}"));
 }
 
 #[test]

@@ -167,8 +167,17 @@ impl Config {
     }
 
     pub fn allows_unsafe_delete(&self) -> bool {
-        let annotations = self.metadata.annotations.as_ref();
-        annotations.and_then(|all| all.get(names::ALLOW_UNSAFE_DELETE)).is_some_and(|value| value == "true")
+        self.is_annotated(names::ALLOW_UNSAFE_DELETE)
+    }
+
+    /// Whether the target's wiring is left as it is, so that another webhook can take over.
+    pub fn releases_target(&self) -> bool {
+        self.is_annotated(names::RELEASE)
+    }
+
+    /// Whether this annotation is `"true"`.
+    pub fn is_annotated(&self, key: &str) -> bool {
+        self.metadata.annotations.as_ref().and_then(|all| all.get(key)).is_some_and(|value| value == "true")
     }
 
     /// The look-up labels that the config should have when assigned to `server`. `None` means "remove".

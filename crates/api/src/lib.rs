@@ -14,7 +14,7 @@ pub mod target;
 pub mod validation;
 pub mod watch;
 pub mod wiring;
-mod xrd;
+pub mod xrd;
 
 pub use config::{CRDConversionConfig, Config, XRDConversionConfig};
 pub use crds::{config_crd, crds};

@@ -43,6 +43,10 @@ pub struct MigrationSpec {
     #[serde(default)]
     #[schemars(length(max = 32), inner(length(min = 1, max = 63)), extend("x-kubernetes-list-type" = "set"))]
     pub retire_versions: Vec<String>,
+    /// Also rewrites, to the storage version, the ownerReferences that name another version of the target or, with
+    /// retireVersions, one of those. It looks only in the kinds of the chart's value migration.ownerReferences.
+    #[serde(default)]
+    pub owner_references: bool,
     /// How many objects are written at a time.
     #[serde(default = "number::<DEFAULT_CONCURRENCY>")]
     #[schemars(with = "i32", range(min = 1, max = 64))]
@@ -165,6 +169,8 @@ pub struct MigrationStatus {
     /// The progress of each CRD: for an XRD, the composite's and then the claim's.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub crds: Vec<CrdProgress>,
+    /// What came of spec.ownerReferences.
+    pub owner_references: Option<OwnerReferenceProgress>,
     /// The one run of spec.preHook.
     pub pre_hook: Option<HookStatus>,
     /// The one run of spec.postHook.
@@ -230,6 +236,18 @@ pub struct CrdProgress {
     /// The number of objects whose managedFields named a version that is not served.
     pub managers_cleared: i64,
     /// The first 20 objects that could not be written.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failed_objects: Vec<FailedObject>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OwnerReferenceProgress {
+    /// The number of objects whose ownerReferences were rewritten.
+    pub rewritten: i64,
+    /// The number of objects that could not be written.
+    pub failed: i64,
+    /// The first 20 of those.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failed_objects: Vec<FailedObject>,
 }

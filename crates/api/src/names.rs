@@ -13,6 +13,10 @@ pub const SERVER_FINALIZER: &str = "conversion.terasky.com/protect-in-use";
 pub const ALLOW_FORCE_DELETE: &str = "conversion.terasky.com/allow-force-delete";
 /// On a config, `"true"` lets it go although its target still needs conversion.
 pub const ALLOW_UNSAFE_DELETE: &str = "conversion.terasky.com/allow-unsafe-delete";
+/// On a config, `"true"` has the operator leave its target's `spec.conversion` to others.
+pub const RELEASE: &str = "conversion.terasky.com/release";
+/// On a Composition, the Composition or CompositionRevision that it replaces.
+pub const COUNTERPART_OF: &str = "conversion.terasky.com/counterpart-of";
 /// On a config, `"true"` clears the condition `UnconvertedWrites`.
 pub const UNCONVERTED_WRITES_CHECKED: &str = "conversion.terasky.com/unconverted-writes-checked";
 /// On the policy that refuses writes until a target is wired, and on its binding: `<CRD|XRD>/<name>`.

@@ -113,6 +113,9 @@ pub struct ConfigStatus {
     pub webhook_url: Option<String>,
     /// The wiring to put back if something removes it from the target.
     pub wiring: Option<WiringRecord>,
+    /// For an XRD, the CRDs that Crossplane makes from it.
+    #[serde(rename = "generatedCRDs", default, skip_serializing_if = "Vec::is_empty")]
+    pub generated_crds: Vec<GeneratedCrd>,
     /// Whether every spoke converts both ways without loss.
     pub overall_lossless: Option<bool>,
     /// Warnings that belong to no one spoke.
@@ -125,6 +128,15 @@ pub struct ConfigStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct GeneratedCrd {
+    /// The CRD's name.
+    pub name: String,
+    /// Whether it carries the XRD's wiring.
+    #[serde(default)]
+    pub propagated: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

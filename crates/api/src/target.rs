@@ -164,6 +164,17 @@ impl Target {
         self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
     }
 
+    /// The ConfigurationRevision that owns an XRD. Crossplane's package manager undoes changes to such an XRD.
+    pub fn package(&self) -> Option<&str> {
+        let mut owners =
+            self.metadata.owner_references.iter().flatten().filter(|it| it.kind == "ConfigurationRevision");
+        owners
+            .clone()
+            .find(|owner| owner.controller == Some(true))
+            .or_else(|| owners.next())
+            .map(|owner| owner.name.as_str())
+    }
+
     /// The name of the config that wired the target.
     pub fn managed_by(&self) -> Option<&str> {
         self.annotation(names::MANAGED_BY_ANNOTATION)

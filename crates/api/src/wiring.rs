@@ -102,6 +102,11 @@ impl Wiring {
         })
     }
 
+    /// Whether a CRD that Crossplane made has the Service and the path of this wiring.
+    pub fn is_carried_by(&self, crd: &Target) -> bool {
+        crd.wiring().is_some_and(|copy| (&copy.service, &copy.route) == (&self.service, &self.route))
+    }
+
     /// The object whose forced server-side apply wires `target`, and touches nothing else.
     pub fn apply_object(&self, target: &Target, annotations: &BTreeMap<String, String>) -> Value {
         json!({

@@ -1,6 +1,6 @@
 //! The schema of the CRDs that Crossplane generates from an XRD.
 
-use conversion_engine::schema::Reserved;
+use conversion_engine::schema::{ClaimKinds, Reserved};
 use serde_json::{Map, Value, json};
 
 const KEEPS_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
@@ -44,13 +44,17 @@ fn keys_of(field: &str) -> Option<&'static [&'static str]> {
     })
 }
 
+/// Whether an XRD has Crossplane's own fields in `spec` itself, and not in `spec.crossplane`.
+pub fn is_legacy(xrd: &Value) -> bool {
+    match xrd["spec"]["scope"].as_str() {
+        Some(scope) => scope == "LegacyCluster",
+        None => xrd["apiVersion"] == "apiextensions.crossplane.io/v1",
+    }
+}
+
 /// One schema stands for the composite's and the claim's. Crossplane's own fields replace any of the same name. Opaque
 /// and alike in every version, they pass through conversion untouched.
 pub(crate) fn generated_schema(declared: &Value, xrd: &Value) -> Value {
-    let is_legacy = match xrd["spec"]["scope"].as_str() {
-        Some(scope) => scope == "LegacyCluster",
-        None => xrd["apiVersion"] == "apiextensions.crossplane.io/v1",
-    };
     let has_claim = xrd["spec"]["claimNames"].is_object();
     let section = |name: &str, fields: &[&str], former: &[&str]| {
         let is_copied = |keyword: &str| COPIED.contains(&keyword) || (name == "spec" && keyword == KEEPS_UNKNOWN);
@@ -83,12 +87,15 @@ pub(crate) fn generated_schema(declared: &Value, xrd: &Value) -> Value {
         Value::from(section)
     };
     let of_claim = if has_claim { CLAIM_SPEC } else { &[] };
-    let (spec, status) = if is_legacy {
+    let (spec, status) = if is_legacy(xrd) {
         (section("spec", &[LEGACY_SPEC, of_claim].concat(), FORMER_LEGACY_SPEC), section("status", LEGACY_STATUS, &[]))
     } else {
         (section("spec", &[&["crossplane"], of_claim].concat(), &[]), section("status", &["conditions"], FORMER_STATUS))
     };
     let mut schema = json!({"type": "object", "required": ["spec"], "properties": {"spec": spec, "status": status}});
+    if let [Some(composite), Some(claim)] = ["names", "claimNames"].map(|names| xrd["spec"][names]["kind"].as_str()) {
+        schema[ClaimKinds::KEYWORD] = json!(ClaimKinds { composite: composite.to_owned(), claim: claim.to_owned() });
+    }
     let longest_name = declared["properties"]["metadata"]["properties"]["name"]["maxLength"].as_u64();
     if let Some(length) = longest_name.filter(|length| *length < MAX_NAME_LENGTH) {
         schema["properties"]["metadata"] = json!({"properties": {"name": {"type": "string", "maxLength": length}}});

@@ -170,7 +170,7 @@ impl Crd {
     /// Waits until the apiserver that answers us says, in discovery, that it stores this CRD's storage version.
     pub(crate) async fn await_storage_version(&self, client: &Client) -> Result<(), Error> {
         let api_version = self.api_version(&self.storage_version);
-        let hash = json!(ByteString(Sha256::digest(format!("{api_version}/{}", self.kind))[..8].to_vec()));
+        let hash = storage_hash(&self.group, &self.storage_version, &self.kind);
         for _ in 0..DISCOVERY_POLLS {
             let resources = match client.list_api_group_resources(&api_version).await {
                 Err(error) if has_code(&error, 404) => Vec::new(),
@@ -185,6 +185,12 @@ impl Crd {
         let problem = format!("is not yet stored as {} by the apiserver", self.storage_version);
         Err(Error::TargetNotReady { crd: self.name.clone(), problem })
     }
+}
+
+/// What discovery gives as the `storageVersionHash` of a kind that is stored in this version.
+pub(crate) fn storage_hash(group: &str, version: &str, kind: &str) -> String {
+    let hash = json!(ByteString(Sha256::digest(format!("{group}/{version}/{kind}"))[..8].to_vec()));
+    hash.as_str().unwrap_or_default().to_owned()
 }
 
 /// Leaves only the storage version in `storedVersions`, provided that storage has not moved since `progress` began.

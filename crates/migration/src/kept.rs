@@ -49,6 +49,10 @@ pub(crate) fn has_kept_data(object: &ObjectMeta) -> bool {
 impl Refresher {
     /// `None` once the object is as the plan would store it, or as near to that as the guard lets it come.
     pub fn next_write(&self, object: &Value) -> Result<Option<Write>, Failure> {
+        // Migrating the claim rewrites that, and Crossplane copies it over.
+        if self.plan.keeps_data_of_claim(object) {
+            return Ok(None);
+        }
         let wanted = self.plan.refresh(object).map_err(|error| Failure {
             summary: format!("its kept data cannot be opened ({})", error.summary()),
             message: error.to_string(),

@@ -4,12 +4,14 @@
 //! [`check`] says whether that is safe, and [`migrate`] does it. Both the operator and `convctl` call them.
 
 mod crd;
+mod dependents;
 mod error;
 mod failure;
 mod kept;
 mod listing;
 mod loss;
 mod managers;
+mod owner_references;
 mod rights;
 mod run;
 mod survey;
@@ -20,6 +22,7 @@ use std::time::Duration;
 use conversion_api::migration::{DEFAULT_CONCURRENCY, DEFAULT_OBJECTS_PER_SECOND, DEFAULT_SETTLE_SECONDS};
 
 pub use crd::{Crd, crds};
+pub use dependents::{Dependent, DependentKinds, Dependents, Owners, Unsearched, find_dependents};
 pub use error::Error;
 pub use failure::Failure;
 pub use rights::Rule;
@@ -43,6 +46,8 @@ pub struct Options {
     pub settle: Duration,
     /// Versions that must not be the storage version.
     pub retire: Vec<String>,
+    /// The kinds in which to rewrite the `ownerReferences` that name one of `retire` or, without any, an unstored version.
+    pub owner_references: Option<DependentKinds>,
 }
 
 impl Default for Options {
@@ -56,6 +61,7 @@ impl Default for Options {
             prune_stored_versions: false,
             settle: Duration::from_secs(DEFAULT_SETTLE_SECONDS.into()),
             retire: Vec::new(),
+            owner_references: None,
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use conversion_api::TargetRef;
-use conversion_api::migration::{CrdProgress, FailedObject};
+use conversion_api::migration::{CrdProgress, FailedObject, OwnerReferenceProgress};
 use futures::future::{BoxFuture, Fuse, FusedFuture};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
@@ -12,10 +12,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::Client;
 use tokio::time::{Interval, MissedTickBehavior, interval, sleep};
 
+use crate::owner_references::Rewriter;
 use crate::write::{Writer, name_of};
 use crate::{Crd, Error, Options, Outcome, Survey, check, crd, listing};
 
-const MAX_FAILED_OBJECTS: usize = 20;
+pub(crate) const MAX_FAILED_OBJECTS: usize = 20;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Event<'a> {
@@ -38,6 +39,8 @@ pub struct Report {
     pub crds: Vec<Crd>,
     /// One for each of `crds`.
     pub progress: Vec<CrdProgress>,
+    /// If they were asked for.
+    pub owner_references: Option<OwnerReferenceProgress>,
     pub warnings: Vec<String>,
     /// Whether `storedVersions` was asked to be trimmed, and now holds only the storage version.
     pub pruned: bool,
@@ -47,7 +50,7 @@ pub struct Report {
 impl Report {
     /// The number of objects that could not be written.
     pub fn failed(&self) -> i64 {
-        self.progress.iter().map(|crd| crd.failed).sum()
+        self.progress.iter().map(|crd| crd.failed).chain(self.owner_references.iter().map(|it| it.failed)).sum()
     }
 }
 
@@ -78,7 +81,12 @@ pub async fn migrate(
             run.page(index, &mut on).await?;
         }
     }
-    Ok(run.finish().await)
+    let Survey { crds, warnings, .. } = &mut run.survey;
+    let owner_references = match options.owner_references.as_ref().zip(Rewriter::new(client, crds, options)) {
+        Some((kinds, rewriter)) => Some(rewriter.run(kinds, &mut run.pace, warnings).await?),
+        None => None,
+    };
+    Ok(run.finish(owner_references).await)
 }
 
 struct Run<'a> {
@@ -154,7 +162,8 @@ impl Run<'_> {
     ) -> Result<(), Error> {
         let (crd, handover) = (&self.survey.crds[index], &self.survey.handovers[index]);
         let refresher = self.survey.refreshers[index].as_ref();
-        let writer = &Writer { client: self.client, crd, handover, refresher, options: self.options };
+        let claim_kinds = self.survey.claim_kinds.as_ref();
+        let writer = &Writer { client: self.client, crd, handover, refresher, claim_kinds, options: self.options };
         let (mut under_way, mut result) = (FuturesUnordered::new(), Ok(()));
         loop {
             let may_start = result.is_ok() && !pending.is_empty() && !self.changed.is_terminated();
@@ -176,9 +185,10 @@ impl Run<'_> {
         }
     }
 
-    async fn finish(self) -> Report {
+    async fn finish(self, owner_references: Option<OwnerReferenceProgress>) -> Report {
         let (Survey { crds, warnings, .. }, options) = (self.survey, self.options);
-        let mut report = Report { crds, progress: self.progress, warnings, pruned: false, prune_error: None };
+        let mut report =
+            Report { crds, progress: self.progress, owner_references, warnings, pruned: false, prune_error: None };
         if options.prune_stored_versions && !options.dry_run && report.failed() == 0 {
             for progress in &mut report.progress {
                 if let Err(error) = crd::trim(self.client, progress, &options.field_manager).await {

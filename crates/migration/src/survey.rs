@@ -5,6 +5,7 @@ use std::sync::Arc;
 use conversion_api::watch::fetch_target;
 use conversion_api::wiring::Conversion;
 use conversion_api::{ConversionRevision, Revision, RevisionId, Route, TargetKind, TargetRef};
+use conversion_engine::schema::ClaimKinds;
 use conversion_engine::{Preservation, Schemas, plan_for_live};
 use kube::{Api, Client};
 
@@ -22,12 +23,15 @@ pub struct Survey {
     pub(crate) handovers: Vec<Handover>,
     /// For each of `crds`, if its wired rules keep data in annotations.
     pub(crate) refreshers: Vec<Option<Arc<Refresher>>>,
+    /// Those of an XRD that offers a claim.
+    pub(crate) claim_kinds: Option<ClaimKinds>,
 }
 
 /// Fails as [`crate::migrate`] would before its first write. It changes nothing.
 pub async fn check(client: &Client, target: &TargetRef, options: &Options) -> Result<Survey, Error> {
     let crds = crds(client, target).await?;
-    let mut survey = Survey { crds, warnings: Vec::new(), handovers: Vec::new(), refreshers: Vec::new() };
+    let mut survey =
+        Survey { crds, warnings: Vec::new(), handovers: Vec::new(), refreshers: Vec::new(), claim_kinds: None };
     for crd in &survey.crds {
         check_state(crd, options)?;
         if options.namespace.is_some() && !crd.namespaced {
@@ -36,6 +40,7 @@ pub async fn check(client: &Client, target: &TargetRef, options: &Options) -> Re
         let unknown = options.retire.iter().filter(|version| !crd.versions.contains(version));
         survey.warnings.extend(unknown.map(|version| format!("{} has no version {version}", crd.name)));
         let schemas = schemas_of_rules(client, crd, &mut survey.warnings).await?;
+        survey.claim_kinds = ClaimKinds::of(&schemas);
         let needs_no_rules = crd.earlier_versions().next().is_none() && crd.versions == crd.served_versions;
         let (verdict, refresher) = match judge(client, crd, schemas).await {
             // A version that was removed too early leaves rules that do not fit, and only its managers to clear.

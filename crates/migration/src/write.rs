@@ -5,12 +5,13 @@
 //! encodes the result in the storage version, and stores it if those bytes differ from etcd's.
 //!
 //! That converts nothing in an object that is already stored in it, so one with kept data is then read whole, and gets
-//! the writes that [`kept`] works out.
+//! the writes that [`kept`] works out. So is a claim or its composite, whose reference to the other may be stale.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use conversion_engine::RawJson;
+use conversion_engine::schema::ClaimKinds;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
 use kube::Client;
 use kube::api::{GetParams, Patch, PatchParams};
@@ -20,7 +21,7 @@ use tokio::time::sleep;
 
 use crate::crd::Objects;
 use crate::failure::{has_code, is_gone, is_outage};
-use crate::kept::{self, Endpoint, Refresher, Write};
+use crate::kept::{self, Endpoint, Refresher};
 use crate::managers::{Handover, owns_something, version_of};
 use crate::{Crd, Error, Failure, Options, rights};
 
@@ -50,6 +51,7 @@ pub(crate) struct Writer<'a> {
     pub crd: &'a Crd,
     pub handover: &'a Handover,
     pub refresher: Option<&'a Arc<Refresher>>,
+    pub claim_kinds: Option<&'a ClaimKinds>,
     pub options: &'a Options,
 }
 
@@ -146,10 +148,23 @@ impl Writer<'_> {
         if done.next == Stage::Store {
             *done = if is_outdated { self.store_again(listed).await? } else { self.store(listed).await? };
         }
+        if let Some(kinds) = self.claim_kinds {
+            self.mend_reference(kinds, listed).await?;
+        }
         match self.refresher.filter(|_| done.next == Stage::Refresh) {
             Some(refresher) => self.refresh(refresher, listed, done).await,
             None => Ok(()),
         }
+    }
+
+    /// An object that was stored without our conversion of references can name the other at an earlier version.
+    async fn mend_reference(&self, kinds: &ClaimKinds, listed: &ObjectMeta) -> Result<(), Setback> {
+        let object = self.read_whole(listed).await?;
+        let Some(pointer) = kinds.stale_reference(&object) else { return Ok(()) };
+        let metadata = metadata_of(&object)?;
+        let operations = [json!({"op": "replace", "path": pointer, "value": object["apiVersion"]})];
+        let written = self.send(&metadata, &Endpoint::Object, &operations).await?;
+        if self.options.dry_run { Ok(()) } else { self.mend_managers(entries(&metadata), written).await }
     }
 
     /// Whoever changed the object after it was listed has also stored it anew. That leaves only its managers.
@@ -192,13 +207,12 @@ impl Writer<'_> {
         let mut object = self.read_whole(listed).await?;
         for _ in 0..=MAX_KEPT_DATA_WRITES {
             let (refresher, value) = (Arc::clone(refresher), object);
-            let metadata =
-                serde_json::from_value::<ObjectMeta>(value["metadata"].clone()).map_err(kube::Error::SerdeError)?;
+            let metadata = metadata_of(&value)?;
             // A large object takes long enough to starve the other tasks of a thread.
             let next = tokio::task::spawn_blocking(move || refresher.next_write(&value));
             let next = next.await.expect("conversion does not panic").map_err(Setback::KeptData)?;
             let Some(write) = next else { return Ok(()) };
-            let written = self.send(&metadata, &write).await?;
+            let written = self.send(&metadata, &write.to, &write.operations).await?;
             done.refreshed = true;
             object = if self.options.dry_run {
                 write.result
@@ -222,14 +236,14 @@ impl Writer<'_> {
             .ok_or_else(|| Setback::KeptData(Failure::plain("it is nested over 128 levels deep; flatten it")))
     }
 
-    async fn send(&self, object: &ObjectMeta, write: &Write) -> Result<ObjectMeta, Setback> {
+    async fn send(&self, object: &ObjectMeta, to: &Endpoint, operations: &[Value]) -> Result<ObjectMeta, Setback> {
         // Unlike a failed `test`, another `resourceVersion` is answered as a conflict.
         let lock = json!({"op": "add", "path": "/metadata/resourceVersion", "value": object.resource_version});
-        let operations: Value = write.operations.iter().cloned().chain([lock]).collect();
+        let operations: Value = operations.iter().cloned().chain([lock]).collect();
         let patch = Patch::<()>::Json(serde_json::from_value(operations).map_err(kube::Error::SerdeError)?);
         let (name, params) = (name_of(object), self.params(self.options.dry_run));
         let stored = self.api(object, &self.crd.storage_version);
-        let written = match &write.to {
+        let written = match to {
             Endpoint::Object => stored.patch(name, &params, &patch).await?,
             Endpoint::Version(version) => self.api(object, version).patch(name, &params, &patch).await?,
             Endpoint::Status => stored.patch_status(name, &params, &patch).await.map_err(|error| {
@@ -297,6 +311,10 @@ impl Writer<'_> {
 
 pub(crate) fn name_of(object: &ObjectMeta) -> &str {
     object.name.as_deref().unwrap_or_default()
+}
+
+fn metadata_of(object: &Value) -> kube::Result<ObjectMeta> {
+    serde_json::from_value(object["metadata"].clone()).map_err(kube::Error::SerdeError)
 }
 
 fn entries(object: &ObjectMeta) -> &[ManagedFieldsEntry] {

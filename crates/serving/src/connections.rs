@@ -32,7 +32,7 @@ impl Connections {
     }
 
     /// Registers a connection. At the limit another one has to go: refusing the newcomer would let whoever came
-    /// first lock the apiserver out. `None` while every one is new, or busy with a request whose body has arrived.
+    /// first lock the apiserver out. `None` while the one to go is new, or every one is busy with a request whose body has arrived.
     pub fn admit(&mut self) -> Option<Arc<Activity>> {
         let now = Instant::now();
         if self.open.len() >= self.limit {
@@ -40,7 +40,11 @@ impl Connections {
         }
         if self.open.len() >= self.limit {
             let ranked = self.open.iter().filter_map(Weak::upgrade).filter_map(|open| Some((open.rank(now)?, open)));
-            let (_, evicted) = ranked.min_by_key(|(rank, _)| *rank)?;
+            let (waiting, sending): (Vec<_>, Vec<_>) =
+                ranked.partition(|(rank, _)| matches!(rank, Rank::WaitingSince(_)));
+            // One that is spared passes its turn to no other that waits: those have all been used since.
+            let [waiting, sending] = [waiting, sending].map(|open| open.into_iter().min_by_key(|(rank, _)| *rank));
+            let (_, evicted) = waiting.filter(|(_, open)| now >= open.state().opened + NEWCOMER_GRACE).or(sending)?;
             evicted.state().is_cut_off = true;
             evicted.closing.cancel();
         }
@@ -91,7 +95,7 @@ impl Activity {
         match state.sending.first() {
             _ if state.working > 0 => None,
             Some(&since) => (now >= since + SEND_PRECEDENCE).then_some(Rank::SendingSince(since)),
-            None => (now >= state.opened + NEWCOMER_GRACE).then_some(Rank::WaitingSince(state.last_used)),
+            None => Some(Rank::WaitingSince(state.last_used)),
         }
     }
 
@@ -185,14 +189,12 @@ mod tests {
     fn at_the_limit_the_longest_unused_connection_makes_room() {
         let mut connections = Connections::new(2);
         let (used, idle) = (connections.admit().unwrap(), connections.admit().unwrap());
-        idle.state().opened += IDLE_TIMEOUT;
-        used.state().opened += IDLE_TIMEOUT;
-        assert!(connections.admit().is_none(), "both are new");
-        idle.state().opened -= IDLE_TIMEOUT;
-        used.state().opened -= IDLE_TIMEOUT;
         earlier(&idle, NEWCOMER_GRACE);
         earlier(&used, NEWCOMER_GRACE);
         used.record_use();
+        idle.state().opened += IDLE_TIMEOUT;
+        assert!(connections.admit().is_none(), "a new one is spared, and not at the cost of one in use");
+        idle.state().opened -= IDLE_TIMEOUT;
         let newcomer = connections.admit().unwrap();
         assert_eq!([&used, &idle, &newcomer].map(|open| open.closing.is_cancelled()), [false, true, false]);
         assert_eq!([used.grace(), idle.grace()], [CLOSING_GRACE, Duration::ZERO]);

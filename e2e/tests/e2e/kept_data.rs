@@ -244,23 +244,16 @@ fn retire_holds_a_version_until_a_migration_has_brought_in_what_storage_has_gain
 #[test]
 fn retiring_the_middle_version_by_the_advised_steps_loses_nothing() -> Result<()> {
     shared(async |bed| {
-        let (mut widgets, spec) = growing(bed, "kept-middle").await?;
+        let (widgets, spec) = growing(bed, "kept-middle").await?;
         let user = Retirement { shell: Shell::new(bed, "kept-middle")?, target: format!("--crd {}", widgets.target) };
         let mut steps = Vec::new();
         while let Some(next) = user.advice("v1").await?.get("next") {
             let (description, command) = (next["description"].as_str().unwrap(), next["command"].as_str().unwrap());
-            if description.contains("write the rules of v2 against v1alpha1") {
-                widgets.config["spec"]["hubVersion"] = json!("v1alpha1");
-                widgets.config["spec"]["spokes"] = json!([{"version": "v1"}, {"version": "v2"}]);
-                bed.apply(&widgets.config).await?;
-            } else {
-                let at_once = if command.contains("migrate-storage") { " --settle 0" } else { "" };
-                user.shell.run(&format!("{command}{at_once}")).await?.exits(0)?;
-            }
+            user.run(command).await?;
             steps.push(description.to_owned());
             settle(&widgets).await?;
             assert_eq!(widgets.widget("v2", "w").get().await?["spec"], spec, "after {steps:#?}");
-            assert!(steps.len() < 10, "{steps:#?}");
+            assert!(steps.len() < 12, "{steps:#?}");
         }
         assert!(steps.last().is_some_and(|last| last.starts_with("remove v1 from the CRD")), "{steps:#?}");
         let written = widgets.widget("v2", "w").patch(&json!({"spec": {"note": "b"}})).await?;

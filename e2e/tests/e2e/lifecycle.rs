@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use e2e::{Bed, Object, Shell, Traffic, Widgets, XWidgets, admitting, eventually, fresh, rename, xrd_api};
+use e2e::{Bed, Object, Shell, Traffic, Widgets, admitting, eventually, rename};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
@@ -37,14 +37,38 @@ impl Retirement {
         assert_eq!(holds(&report), held_by, "{report:#}");
         let next = |key: &str| report["next"][key].as_str().with_context(|| format!("no next step in {report:#}"));
         assert!(next("description")?.contains(about), "{report:#}");
-        // There is one apiserver, and each test waits until it stores the new version.
-        let settle = if next("command")?.contains("migrate-storage") { " --settle 0" } else { "" };
-        self.shell.run(&format!("{}{settle}", next("command")?)).await?.exits(0)?;
+        self.run(next("command")?).await?;
         Ok(report)
+    }
+
+    /// Takes every step that is left, and waits wherever the advice is only to look. Returns the steps' descriptions.
+    pub async fn follow_to_the_end(&self) -> Result<Vec<String>> {
+        let mut taken = Vec::new();
+        loop {
+            let step = eventually("a step to take", async || {
+                let report = self.try_advice("v1").await?;
+                ensure!(!report["next"]["command"].to_string().contains(" describe "), "{report:#}");
+                Ok(report["next"].clone())
+            })
+            .await?;
+            let Some((description, command)) = step["description"].as_str().zip(step["command"].as_str()) else {
+                return Ok(taken);
+            };
+            ensure!(!taken.iter().any(|it| it == description), "the step `{description}` comes again after {taken:#?}");
+            self.run(command).await?;
+            taken.push(description.to_owned());
+        }
+    }
+
+    pub async fn run(&self, command: &str) -> Result<()> {
+        // There is one apiserver, and each test waits until it stores the new version.
+        let settle = if command.contains("migrate-storage") { " --settle 0" } else { "" };
+        println!("$ {command}\n{}", self.shell.run(&format!("{command}{settle}")).await?.exits(0)?.stdout);
+        Ok(())
     }
 }
 
-fn holds(report: &Value) -> Vec<&str> {
+pub fn holds(report: &Value) -> Vec<&str> {
     items(&report["checks"]).filter(|check| check["holds"] == true).filter_map(|check| check["name"].as_str()).collect()
 }
 
@@ -179,13 +203,16 @@ fn a_version_is_added_stored_and_the_old_one_removed_under_traffic() -> Result<(
         assert_eq!(stored(bed, &widgets, "hidden").await?["spec"], json!({"size": 5}));
 
         let user = Retirement { shell: Shell::new(bed, "whole-life")?, target: format!("--crd {}", widgets.target) };
-        let report = user.follow(&["storage", "storedVersions", "served", "fieldManagers"], "v2 the storage").await?;
+        let report = user
+            .follow(&["storage", "storedVersions", "deprecated", "served", "fieldManagers"], "v2 the storage")
+            .await?;
         let gitops = items(&report["fieldManagers"]).find(|manager| manager["name"] == "gitops").unwrap();
         assert_eq!((&gitops["objects"], &gitops["example"]), (&json!(1), &json!("default/applied")));
         wait_until_storing(bed, &widgets, "v2", [&old, &new]).await?;
         assert_eq!(stored(bed, &widgets, "applied").await?["apiVersion"], widgets.api_version("v1"));
 
-        user.follow(&["storedVersions", "served", "fieldManagers"], "rewrite every object").await?;
+        user.follow(&["storedVersions", "deprecated", "served", "fieldManagers"], "rewrite every object").await?;
+        user.follow(&["deprecated", "served", "fieldManagers"], "mark v1 as deprecated").await?;
         assert_eq!(stored(bed, &widgets, "applied").await?["spec"], expected["applied"]);
         old.stop(&mut expected).await?;
         user.follow(&["served", "fieldManagers"], "stop serving").await?;
@@ -252,15 +279,16 @@ fn the_hub_of_three_versions_is_removed_and_the_config_never_stops_fitting() -> 
         let middle = user.advice("v2").await?;
         assert!(middle["checks"].to_string().contains("the rules of v3 are written against it"), "{middle:#}");
 
-        let everything = ["storage", "storedVersions", "served", "fieldManagers", "hub"];
+        let everything = ["storage", "storedVersions", "deprecated", "served", "fieldManagers", "hub"];
         user.follow(&everything, "turn preservation on").await?;
         user.follow(&everything, "make v3 the storage version").await?;
         wait_until_storing(bed, &widgets, "v3", [&at_v2, &at_v3]).await?;
         user.follow(&everything[1..], "rewrite every object").await?;
         assert_eq!(widgets.widget("v1", "old").get().await?["spec"]["legacy"], "oak");
-        let report = user.follow(&everything[2..], "stop serving").await?;
+        user.follow(&everything[2..], "deprecated").await?;
+        let report = user.follow(&everything[3..], "stop serving").await?;
         assert!(report["warnings"][0].as_str().unwrap().contains("1 object keep values that only v1"), "{report:#}");
-        user.follow(&everything[3..], "clear the managedFields").await?;
+        user.follow(&everything[4..], "clear the managedFields").await?;
         user.follow(&["hub"], "make v3 the hub").await?;
         user.follow(&["spokes"], "remove the spoke v1").await?;
         user.follow(&[], "remove v1").await?;
@@ -285,68 +313,8 @@ fn a_field_that_only_the_old_spoke_has_is_preserved_before_storage_moves_to_the_
         bed.apply(&widgets.crd).await?;
         bed.apply(&widgets.config).await?.wait_for_condition("Ready", "True").await?;
         let user = Retirement { shell: Shell::new(bed, "lossy-spoke")?, target: format!("--crd {}", widgets.target) };
-        user.follow(&["storage", "storedVersions", "served"], "only v1 has, so turn preservation on").await?;
-        user.follow(&["storage", "storedVersions", "served"], "make v2 the storage version").await.map(drop)
-    })
-}
-
-#[test]
-fn an_xrds_version_is_held_by_its_compositions_and_its_claims() -> Result<()> {
-    fresh("retire-xrd", async |bed| {
-        bed.apply(&xrd_api(&["v1", "v2"])).await?;
-        let mut compositions = xrd_api(&["v1"]);
-        compositions["metadata"]["name"] = json!("compositions.apiextensions.crossplane.io");
-        compositions["spec"]["names"] = json!({"kind": "Composition", "plural": "compositions"});
-        bed.apply(&compositions).await?;
-        bed.start_operator(&[]).await?;
-        bed.ready_server("main", &json!({"default": true})).await?;
-        let mut composites = XWidgets::new(bed, "retire-xrd", "v1");
-        composites.xrd["spec"]["versions"][0]["referenceable"] = json!(true);
-        composites.xrd["spec"]["versions"][1]["referenceable"] = json!(false);
-        let claims = &composites.claims;
-        let compose = async |version: &str| {
-            let spec = json!({"compositeTypeRef": {"apiVersion": claims.api_version(version), "kind": "XWidget"}});
-            let metadata = json!({"name": format!("for-{version}")});
-            bed.apply(&json!({"apiVersion": "apiextensions.crossplane.io/v1", "kind": "Composition", "metadata": metadata, "spec": spec})).await
-        };
-        let user = Retirement { shell: Shell::new(bed, "xrd")?, target: format!("--xrd {}", composites.target) };
-        let let_crossplane_work = async || {
-            eventually("the XRD's CRDs", async || composites.generate_crds().await.and(user.try_advice("v1").await))
-                .await
-        };
-        bed.apply(&composites.xrd).await?;
-        bed.apply(&composites.config).await?;
-        let old_composition = compose("v1").await?;
-        let_crossplane_work().await?;
-        let mut composite = claims.manifest("v1", "x", &json!({"size": 2}));
-        (composite["kind"], composite["metadata"]) = (json!("XWidget"), json!({"name": "x"}));
-        for manifest in [&composite, &claims.manifest("v1", "claim", &json!({"size": 1}))] {
-            eventually("the generated kind", async || bed.apply(manifest).await).await?;
-        }
-        let generated = format!("convctl retire --crd {} --version v1", claims.target);
-        user.shell.run(&generated).await?.exits(2)?.says(&user.target)?;
-
-        let everything = ["storage", "storedVersions", "compositions", "served", "fieldManagers"];
-        user.follow(&everything, "copy these Compositions").await?;
-        compose("v2").await?;
-        user.follow(&everything, "make v2 the storage version").await?;
-        let behind = user.shell.json(&format!("retire {} --version v1", user.target), 1).await?;
-        assert!(behind["next"]["description"].as_str().unwrap().contains("wait for Crossplane"), "{behind:#}");
-        let_crossplane_work().await?;
-        user.follow(&everything[1..], "rewrite every object").await?;
-        assert_eq!(stored(bed, claims, "claim").await?["spec"], json!({"capacity": 1}));
-        assert_eq!(bed.stored(&claims.group, "xwidgets", "x").await?["spec"], json!({"capacity": 2}));
-        // Nothing changes until kubectl has found the new kind, so the step can be repeated.
-        eventually("discovery", async || user.follow(&everything[2..], "move the composites").await).await?;
-        old_composition.delete().await?;
-        user.follow(&everything[3..], "stop serving").await?;
-        let_crossplane_work().await?;
-        let report = user.follow(&everything[4..], "clear the managedFields").await?;
-        assert_eq!(report["fieldManagers"][0]["objects"], 2);
-        user.follow(&[], "remove v1").await?;
-        let_crossplane_work().await?;
-        user.follow(&[], "delete the config").await?;
-        assert_eq!(composites.live_xrd().get().await?["spec"].get("conversion"), None);
-        Ok(())
+        let everything = ["storage", "storedVersions", "deprecated", "served"];
+        user.follow(&everything, "only v1 has, so turn preservation on").await?;
+        user.follow(&everything, "make v2 the storage version").await.map(drop)
     })
 }

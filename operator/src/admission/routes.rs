@@ -19,6 +19,7 @@ use crate::conditions::{enumerate, shorten};
 use crate::context::Context;
 
 pub const KEEP_WIRING: &str = "/keep-wiring";
+pub const KEEP_NAMESPACE: &str = "/keep-namespace";
 
 /// An update holds two objects, and etcd allows each 1.5 MiB.
 const MAX_BODY_BYTES: usize = 4 << 20;
@@ -41,6 +42,7 @@ pub fn routes(context: Arc<Context>) -> Router {
     let servers = path("validate", &ApiResource::erase::<ConversionWebhookServer>(&()));
     let mut routes = Router::new()
         .route(&servers, reviewed_by(servers::validate))
+        .route(KEEP_NAMESPACE, reviewed_by(servers::guard_namespace))
         .route(KEEP_WIRING, reviewed_by(async |context, request| Ok(wiring::keep(&context, &request))));
     for kind in TargetKind::ALL {
         let validate = reviewed_by(move |context, request| configs::validate(context, kind, request));

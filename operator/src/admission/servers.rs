@@ -1,4 +1,4 @@
-//! Admission of ConversionWebhookServers, and the guard on deleting one.
+//! Admission of ConversionWebhookServers, and the guard on deleting one or its namespace.
 
 use std::sync::Arc;
 
@@ -96,6 +96,23 @@ fn consequences(
         .into_iter()
         .map(|(effect, configs)| format!("these configs {effect}: {}", enumerate(&configs, ", ")))
         .collect()
+}
+
+/// Nothing can hold the pods of a namespace that is being deleted, so that is refused while deleting a server there is.
+pub async fn guard_namespace(context: Arc<Context>, request: Request) -> Result<Verdict> {
+    let runs_there = |server: &ConversionWebhookServer| {
+        let called = server.status.iter().flat_map(|status| &status.called_services).map(|called| &called.service);
+        let own = server.service_ref(&context.settings.policy.operator_namespace);
+        called.chain([&own]).any(|service| service.namespace == request.name)
+    };
+    let mut errors = Vec::new();
+    for server in context.caches.servers.filter(runs_there) {
+        let needs = guard_deletion(&context, &server).await?.errors;
+        errors.extend(
+            needs.iter().map(|why| format!("ConversionWebhookServer {} runs here, and is {why}", server.name())),
+        );
+    }
+    Ok(Verdict { errors, ..Verdict::default() })
 }
 
 /// The finalizer holds the server too, but cannot keep a foreground deletion from taking its pods.

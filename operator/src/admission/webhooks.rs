@@ -71,6 +71,17 @@ pub fn of_operator(flags: &AdmissionFlags, service: &ServiceRef, bundle: &[u8]) 
     let mut validating: Vec<_> = configs.iter().map(|config| validate(config, writes)).collect();
     validating.push(validate(&ApiResource::erase::<ConversionWebhookServer>(&()), &["CREATE", "UPDATE", "DELETE"]));
 
+    // The namespace controller asks again when it has emptied a namespace.
+    let (namespaces, is_first) =
+        (vec![rule("", "namespaces", &["DELETE"])], "!has(oldObject.metadata.deletionTimestamp)");
+    validating.push(webhook(
+        "namespaces.conversion.terasky.com",
+        routes::KEEP_NAMESPACE,
+        namespaces,
+        Some(is_first),
+        "Ignore",
+    ));
+
     let label = |config: &ApiResource| {
         let name = format!("m{}.{}", config.kind.to_lowercase(), config.group);
         webhook(&name, &routes::path("mutate", config), vec![on(config, writes)], spec_changes, "Ignore")

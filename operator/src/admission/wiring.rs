@@ -3,7 +3,7 @@
 //! A full update from a file without `spec.conversion` resets it to `None`. The reconciler would put it back, but an
 //! object written in between would be relabelled and pruned, and lose its fields for good.
 
-use conversion_api::names::{FIELD_MANAGER, MANAGED_BY_ANNOTATION, TARGET_ANNOTATIONS};
+use conversion_api::names::{FIELD_MANAGER, MANAGED_BY_ANNOTATION, RELEASE, TARGET_ANNOTATIONS};
 use kube::ResourceExt;
 use serde_json::json;
 
@@ -22,12 +22,14 @@ pub fn keep(context: &Context, request: &Request) -> Verdict {
     let config = configs
         .iter()
         .find(|config| config.target.name == request.name && config.target.kind.kind() == request.kind.kind);
-    let Some(config) = config.filter(|_| is_wired && !is_ours) else { return verdict };
+    let Some(config) = config.filter(|config| is_wired && !is_ours && !config.releases_target()) else {
+        return verdict;
+    };
 
     if new.data["spec"]["conversion"] != *conversion {
         verdict.patch.push(json!({"op": "add", "path": "/spec/conversion", "value": conversion}));
         verdict.warnings.push(format!(
-            "spec.conversion was kept as {} has wired it; delete that config to change it",
+            "spec.conversion was kept as {} has wired it; to change it, annotate that config with {RELEASE}=true",
             config.kind_and_name(),
         ));
     }

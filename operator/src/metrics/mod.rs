@@ -4,7 +4,7 @@ mod state;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use conversion_api::status::Phase;
 use conversion_api::validation::is_object_name;
@@ -27,6 +27,11 @@ pub struct Metrics {
     apply_duration: Family<Labels, Histogram>,
     phase_transitions: Family<Labels, Counter>,
     wiring_restored: Family<Labels, Counter>,
+    conversion_reverts: Family<Labels, Counter>,
+    propagated: Family<Labels, Gauge>,
+    propagation_lag: Family<Labels, Histogram>,
+    /// Since when each XRD's CRDs have lacked its wiring.
+    behind_since: Mutex<HashMap<TargetRef, Instant>>,
     certificate_expiry: Family<Labels, Gauge>,
     admission_expiry: Family<Labels, Gauge>,
     reconciles: Family<Labels, Counter>,
@@ -50,7 +55,14 @@ impl Metrics {
         );
         let pass_duration = Family::<Labels, Histogram>::new_with_constructor(|| Histogram::new(PASS_BUCKETS));
         registry.register("controller_runtime_reconcile_time_seconds", "Time of a pass", pass_duration.clone());
+        let propagation_lag = Family::<Labels, Histogram>::new_with_constructor(|| Histogram::new(PASS_BUCKETS));
+        let help = "Time until Crossplane had copied an XRD's wiring to its CRDs";
+        registry.register("dco_manager_propagation_lag_seconds", help, propagation_lag.clone());
         Self {
+            conversion_reverts: add(registry, "dco_manager_conversion_reverts", "Times that wiring was found missing"),
+            propagated: add(registry, "dco_manager_conversion_propagated", "1 if an XRD's CRDs all have its wiring"),
+            propagation_lag,
+            behind_since: Mutex::default(),
             leader: add(registry, "dco_manager_leader", "1 on the replica that reconciles"),
             analyze_failures: add(
                 registry,
@@ -100,6 +112,20 @@ impl Metrics {
 
     pub fn wiring_restored(&self, target: &TargetRef) {
         self.wiring_restored.get_or_create(&self.labels(target, &[])).inc();
+        self.conversion_reverts.get_or_create(&self.labels(target, &[])).inc();
+    }
+
+    /// Records whether the CRDs of a wired XRD have its wiring, and how long that took.
+    pub fn propagated(&self, xrd: &TargetRef, is_propagated: bool) {
+        let labels = vec![("target", xrd.name.clone())];
+        lock(&self.series_of).entry(xrd.clone()).or_default().insert(labels.clone());
+        self.propagated.get_or_create(&labels).set(is_propagated.into());
+        let mut behind_since = lock(&self.behind_since);
+        if !is_propagated {
+            behind_since.entry(xrd.clone()).or_insert_with(Instant::now);
+        } else if let Some(since) = behind_since.remove(xrd) {
+            self.propagation_lag.get_or_create(&labels).observe(since.elapsed().as_secs_f64());
+        }
     }
 
     pub fn forget_target(&self, target: &TargetRef) {
@@ -108,7 +134,11 @@ impl Metrics {
             self.apply_duration.remove(&labels);
             self.phase_transitions.remove(&labels);
             self.wiring_restored.remove(&labels);
+            self.conversion_reverts.remove(&labels);
+            self.propagated.remove(&labels);
+            self.propagation_lag.remove(&labels);
         }
+        lock(&self.behind_since).remove(target);
     }
 
     /// Sets when a server's leaf and root expire, or removes the series.

@@ -30,13 +30,20 @@ use runs::Runs;
 /// What the controller keeps between passes.
 pub struct Migrations {
     policy: HookPolicy,
+    /// Where `ownerReferences` may be rewritten.
+    owner_reference_kinds: Vec<String>,
     runs: Runs,
     metrics: MigrationMetrics,
 }
 
 impl Migrations {
-    pub fn new(policy: HookPolicy, registry: &mut Registry) -> Arc<Self> {
-        Arc::new(Self { policy, runs: Runs::default(), metrics: MigrationMetrics::register(registry) })
+    pub fn new(policy: HookPolicy, owner_reference_kinds: Vec<String>, registry: &mut Registry) -> Arc<Self> {
+        Arc::new(Self {
+            policy,
+            owner_reference_kinds,
+            runs: Runs::default(),
+            metrics: MigrationMetrics::register(registry),
+        })
     }
 
     /// Dropping the future stops all rewriting, as a leader that steps down must.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use conversion_api::migration::{MigrationPhase, MigrationStatus};
 use conversion_api::{StorageMigration, TargetRef};
-use conversion_migration::{Error, Options};
+use conversion_migration::{DependentKinds, Error, Options};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
@@ -125,6 +125,11 @@ impl<'a> Pass<'a> {
 
     async fn check_target(&mut self) -> Result<(), Halt> {
         gates::conversion_ready(self.context, self.target)?;
+        if self.migration.spec.owner_references && self.shared.owner_reference_kinds.is_empty() {
+            let message = "the operator may rewrite ownerReferences in no kind; name the kinds in the chart's value \
+                           migration.ownerReferences, or use convctl migrate-storage --owner-references";
+            return Err(Cause::new("MissingRights", message).into());
+        }
         self.status.warnings =
             conversion_migration::check(&self.context.client, self.target, &self.options()).await?.warnings;
         Ok(())
@@ -138,6 +143,9 @@ impl<'a> Pass<'a> {
             prune_stored_versions: true,
             settle: Duration::from_secs(spec.settle_seconds.into()),
             retire: spec.retire_versions.clone(),
+            owner_references: spec
+                .owner_references
+                .then(|| DependentKinds::Only(self.shared.owner_reference_kinds.clone())),
             ..Options::default()
         }
     }
@@ -156,11 +164,12 @@ impl<'a> Pass<'a> {
             None => return Err(Halt::At(self.running(latest.settling, has_moved))),
             Some(Err(error)) => error,
             Some(Ok(report)) => {
-                let failed = report.failed();
+                let consequence = "storedVersions was left alone; mend them, and create the migration again";
+                let failure = (report.failed() > 0).then(|| report::objects_failed(&report, consequence));
                 (self.status.crds, self.status.warnings) = (report.progress, report.warnings);
-                if failed > 0 {
-                    let consequence = "storedVersions was left alone; mend them, and create the migration again";
-                    return Err(Halt::At(Standing::Failed(report::objects_failed(&self.status.crds, consequence))));
+                self.status.owner_references = report.owner_references;
+                if let Some(failure) = failure {
+                    return Err(Halt::At(Standing::Failed(failure)));
                 }
                 let Some(error) = report.prune_error else {
                     self.status.migrated_time = Some(Time(Timestamp::now()));

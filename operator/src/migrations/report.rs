@@ -2,6 +2,7 @@
 
 use conversion_api::StorageMigration;
 use conversion_api::migration::{CrdProgress, HookState, MigrationPhase, MigrationStatus};
+use conversion_migration::Report;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
@@ -63,9 +64,9 @@ pub fn summarise(status: &mut MigrationStatus, migration: &StorageMigration, sta
     status.conditions = conditions.into_list();
 }
 
-pub fn objects_failed(progress: &[CrdProgress], consequence: &str) -> Cause {
-    let failed: i64 = progress.iter().map(|crd| crd.failed).sum();
-    let named = progress.iter().flat_map(|crd| &crd.failed_objects).take(5).map(|object| {
+pub fn objects_failed(report: &Report, consequence: &str) -> Cause {
+    let (failed, dependents) = (report.failed(), report.owner_references.iter().flat_map(|it| &it.failed_objects));
+    let named = report.progress.iter().flat_map(|crd| &crd.failed_objects).chain(dependents).take(5).map(|object| {
         let namespace = object.namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default();
         format!("{namespace}{}: {}", object.name, object.message)
     });

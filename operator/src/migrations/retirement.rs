@@ -17,8 +17,9 @@ impl Pass<'_> {
     pub async fn retire(&mut self, turn: Result<(), Cause>) -> (Check, Revisit) {
         let versions = enumerate(&self.migration.spec.retire_versions, ", ");
         let Err(cause) = self.clear_managers(turn, &versions).await else {
-            let message =
-                format!("no object depends on {versions}; convctl retire says what else may, such as the config");
+            let message = format!(
+                "no object is stored or managed at {versions}; convctl retire says what else may hold it, such as the config"
+            );
             return (Ok(Cause::new("Retired", message)), None);
         };
         let revisit = match cause.reason {
@@ -75,7 +76,7 @@ impl Pass<'_> {
             State::Ended(_, result) => result.map_err(|error| cause_of(&error))?,
         };
         if report.failed() > 0 {
-            return Err(report::objects_failed(&report.progress, "their managedFields may still name it"));
+            return Err(report::objects_failed(&report, "their managedFields may still name it"));
         }
         if report.progress.iter().any(|crd| self.serves_retired(&crd.served_versions)) {
             return Err(clearing);
@@ -93,10 +94,14 @@ impl Pass<'_> {
             return Err(Cause::new("TargetChanged", message));
         }
         if crds.iter().any(|crd| self.serves_retired(&crd.served_versions)) {
-            let message = format!("stop serving {versions} in {}; its field managers are then cleared", self.target);
+            let message = format!(
+                "once convctl retire allows it, stop serving {versions} in {}; its field managers are then cleared",
+                self.target
+            );
             return Err(Cause::new("StillServed", message));
         }
         let others = crds.iter().flat_map(|crd| crd.versions.iter().filter(|version| **version != crd.storage_version));
-        Ok(Options { prune_stored_versions: false, retire: others.cloned().collect(), ..self.options() })
+        let retire = others.cloned().collect();
+        Ok(Options { prune_stored_versions: false, retire, owner_references: None, ..self.options() })
     }
 }

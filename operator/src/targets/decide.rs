@@ -54,6 +54,8 @@ pub enum Change {
     },
     /// Remove our wiring if it is there, and every other trace of us.
     Revert,
+    /// Leave the wiring, and give up its fields, so that another manager can change them without a conflict.
+    Disown,
 }
 
 impl Decision {
@@ -77,6 +79,7 @@ pub fn decide(observed: &Observed, settings: &Settings) -> Decision {
 
     match owner {
         None => decision.wiring = earlier.map(|wiring| with_current_bundle(wiring, observed)),
+        Some(config) if config.releases_target() => release(&mut decision, config, observed, settings),
         Some(config) => {
             let held = earlier.as_ref().and_then(|_| deletion_obstacle(config, observed));
             if config.is_deleting() && held.is_none() {
@@ -104,6 +107,19 @@ pub fn decide(observed: &Observed, settings: &Settings) -> Decision {
     }
     choose_revisions(&mut decision, observed, owner);
     decision
+}
+
+/// Only the roots of wiring that is still ours are kept current, or it would stop working.
+fn release(decision: &mut Decision, config: &Config, observed: &Observed, settings: &Settings) {
+    decision.wiring = observed.wiring().cloned().map(|wiring| with_current_bundle(wiring, observed));
+    decision.change = observed.writable().and_then(|target| match decision.wiring {
+        Some(_) => rewire::has_our_manager(&target.metadata).then_some(Change::Disown),
+        None => rewire::has_traces(target).then_some(Change::Revert),
+    });
+    if !config.is_deleting() {
+        let gates = Gates::judge(config, observed, settings);
+        decision.owner = Some(Owner { name: config.name().to_owned(), gates, held: None });
+    }
 }
 
 /// The wiring that the config last reported, if this very target has lost it and its server is still there.

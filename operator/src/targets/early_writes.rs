@@ -3,7 +3,6 @@
 
 use std::time::Duration;
 
-use conversion_api::Config;
 use conversion_api::names::UNCONVERTED_WRITES_CHECKED;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
@@ -26,7 +25,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(5);
 /// The cause for [`UNCONVERTED_WRITES`]. Once a target is wired, later writes look the same, so what was found stays.
 pub async fn search(client: &Client, observed: &Observed, decision: &Decision, refusal: &Refusal) -> Option<Cause> {
     let config = observed.claimants.iter().find(|config| decision.is_owner(config))?;
-    if observed.target.is_none() || is_checked(config) {
+    if observed.target.is_none() || config.is_annotated(UNCONVERTED_WRITES_CHECKED) {
         return None;
     }
     if let Some(found) = find(&config.status.conditions, UNCONVERTED_WRITES) {
@@ -69,11 +68,6 @@ pub async fn search(client: &Client, observed: &Observed, decision: &Decision, r
         );
         Cause::new(REASON, message)
     })
-}
-
-fn is_checked(config: &Config) -> bool {
-    let annotations = config.metadata.annotations.as_ref();
-    annotations.and_then(|all| all.get(UNCONVERTED_WRITES_CHECKED)).is_some_and(|value| value == "true")
 }
 
 async fn search_crd(client: &Client, crd: &Differing, now: Timestamp, found: &mut Vec<String>) -> kube::Result<()> {

@@ -46,6 +46,8 @@ pub struct Gates {
     pub destination: Result<ServiceRef, Cause>,
     /// Set if another controller would overwrite the `caBundle` of a target that is not yet wired.
     contested: Option<Cause>,
+    /// Set if the config leaves its target to others.
+    pub released: Option<Cause>,
 }
 
 impl Gates {
@@ -77,6 +79,11 @@ impl Gates {
                 );
                 Cause::new("CABundleInjected", message)
             }),
+            released: config.releases_target().then(|| {
+                let next = if observed.wiring().is_some() { "point it at the other webhook, and then " } else { "" };
+                let message = format!("the wiring of {} is left as it is; {next}delete this config", config.target);
+                Cause::new("Released", message)
+            }),
             verdict,
         }
     }
@@ -92,7 +99,7 @@ impl Gates {
     /// The first gate that fails.
     pub fn obstacle(&self) -> Option<Cause> {
         let later = [self.established.as_ref().err(), self.destination.as_ref().err(), self.contested.as_ref()];
-        self.validated().err().or_else(|| later.into_iter().flatten().next().cloned())
+        self.released.clone().or_else(|| self.validated().err()).or_else(|| later.into_iter().flatten().next().cloned())
     }
 
     /// Whether the rules do not fit the target, which is what `driftPolicy` is about. Objects may be applied in any

@@ -8,6 +8,7 @@ mod decide;
 mod early_writes;
 mod findings;
 mod gates;
+mod generated;
 mod observe;
 mod refusal;
 mod report;
@@ -81,6 +82,9 @@ pub async fn reconcile(context: Arc<Context>, target: TargetRef) -> anyhow::Resu
         revisit = refused.and_then(|refused| refusal::revisit(&refused.reason)).unwrap_or(revisit);
         write_status(&context, config, subject, &status, &decision).await?;
     }
+    if let Some(crds) = generated::crds(&observed, decision.wiring.as_ref()).filter(|_| decision.wiring.is_some()) {
+        context.metrics.propagated(&observed.reference, crds.iter().all(|crd| crd.propagated));
+    }
     if let Some(reason) = decision.owner.as_ref().and_then(|owner| owner.gates.analysis_failure()) {
         context.metrics.analysis_failed(&observed.reference, reason);
     }
@@ -124,6 +128,7 @@ async fn change_target(context: &Context, observed: &Observed, decision: &Decisi
     let result = match change {
         Change::Wire { wiring, annotations } => rewire::wire(&context.client, target, wiring, annotations).await,
         Change::Revert => rewire::revert(&context.client, target).await,
+        Change::Disown => rewire::disown(&context.client, target).await,
     };
     if !result.as_ref().is_err_and(RequestError::is_conflict) {
         context.metrics.applied(&observed.reference, result.is_ok(), started.elapsed());

@@ -5,13 +5,13 @@ use conversion_api::{Config, RevisionId, Route, TargetKind, Wiring, names};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::decide::{Owner, foreign_webhook, last_good_revision};
+use super::decide::{Change, Owner, foreign_webhook, last_good_revision};
 use super::early_writes::UNCONVERTED_WRITES;
 use super::findings::{general_warnings, spoke_status};
 use super::gates::{Fault, Gates};
 use super::refusal::{self, RESUMING, Refusal, WRITES_REFUSED};
-use super::{Decision, Observed, rewire};
-use crate::conditions::{Cause, Check, Conditions, READY, enumerate};
+use super::{Decision, Observed, generated, rewire};
+use crate::conditions::{Cause, Check, Conditions, READY};
 use crate::events::Notice;
 
 /// What came of a decision.
@@ -39,6 +39,7 @@ pub fn report(
             let refused = achieved.refusal.condition(config, decision, now);
             let mut status = report_gates(config, observed, owner, wiring, failure, refused.as_ref(), &mut conditions);
             conditions.raise(UNCONVERTED_WRITES, achieved.early_writes.as_ref());
+            status.generated_crds = generated::report(observed, wiring, &mut conditions);
             report_wiring(&mut status, config, observed, wiring);
             if let Some(record) = status.wiring.as_mut().filter(|_| decision.restores && failure.is_none()) {
                 record.last_restored_time = Some(Time(now));
@@ -95,6 +96,7 @@ fn report_gates(
     let is_wired = wiring.is_some_and(|wiring| wiring.route != Route::Closed);
     let lost_target = observed.target.is_none() && matches!(config.status.phase, Some(Phase::Applied | Phase::Stale));
     let stale = obstacle.as_ref().filter(|_| is_wired || lost_target).map(|cause| match &gates.fault {
+        _ if gates.released.is_some() => cause.clone(),
         Some((Fault::Unsound, _)) if failure.is_none() => Cause::new("SchemaDrift", &cause.message),
         Some(_) if failure.is_none() => Cause::new("PostApplyInvalid", &cause.message),
         _ => cause.clone(),
@@ -123,6 +125,7 @@ fn report_gates(
     conditions.set("Applied", &applied);
     conditions.raise("Stale", stale.as_ref());
     conditions.raise("TookOver", wiring.and_then(|_| took_over(observed)).as_ref());
+    conditions.raise("Released", gates.released.as_ref());
     conditions.raise("DeletionBlocked", held.as_ref());
     if let Some(refused) = refused {
         conditions.set(WRITES_REFUSED, refused);
@@ -156,20 +159,8 @@ fn applied(observed: &Observed, wiring: Option<&Wiring>, failure: Option<&str>) 
     if wiring.route == Route::Closed {
         return Err(Cause::new("FailedClosed", "every conversion is refused, because driftPolicy is FailClosed"));
     }
-    let carries_wiring = |name: &String| {
-        let copy = observed.generated.iter().find(|crd| crd.name == *name).and_then(|crd| crd.wiring());
-        copy.is_some_and(|copy| (&copy.service, &copy.route) == (&wiring.service, &wiring.route))
-    };
-    let behind: Vec<_> =
-        observed.target.iter().flat_map(|xrd| &xrd.generated_crds).filter(|name| !carries_wiring(name)).collect();
-    if behind.is_empty() {
-        Ok(Cause::new("Applied", format!("{target} is wired to {}", wiring.service.endpoint())))
-    } else {
-        Err(Cause::new(
-            "Propagating",
-            format!("waiting for Crossplane to copy the wiring to {}", enumerate(&behind, ", ")),
-        ))
-    }
+    generated::propagation(&generated::crds(observed, Some(wiring)).unwrap_or_default())?;
+    Ok(Cause::new("Applied", format!("{target} is wired to {}", wiring.service.endpoint())))
 }
 
 fn took_over(observed: &Observed) -> Option<Cause> {
@@ -184,7 +175,8 @@ fn report_wiring(status: &mut ConfigStatus, config: &Config, observed: &Observed
     let uid = observed.writable().and_then(|target| target.metadata.uid.clone());
     let earlier = config.status.wiring.as_ref().filter(|record| Some(&record.target_uid) == uid.as_ref());
     let Some(wiring) = wiring else {
-        // Wiring that could not be put back yet is not forgotten.
+        // Wiring that could not be put back yet is not forgotten, unless it was given up.
+        let earlier = earlier.filter(|_| !config.releases_target());
         status.wiring = earlier.cloned();
         status.webhook_path = earlier.and(config.status.webhook_path.clone());
         return;
@@ -204,7 +196,8 @@ fn report_wiring(status: &mut ConfigStatus, config: &Config, observed: &Observed
 
 /// What the decision's change, once made, has done that the owner's `Ready` condition would not show.
 pub fn notices(observed: &Observed, decision: &Decision) -> Vec<Notice> {
-    let Some(target) = observed.writable().filter(|_| decision.change.is_some()) else { return Vec::new() };
+    let is_wired = matches!(decision.change, Some(Change::Wire { .. }));
+    let Some(target) = observed.writable().filter(|_| is_wired) else { return Vec::new() };
     let restored = decision.restores.then(|| {
         let writer = rewire::last_writer(target).unwrap_or("something");
         let message = format!(

@@ -42,6 +42,15 @@ pub async fn revert(client: &Client, target: &Target) -> Result<(), RequestError
         }
         subject.merge("revert", patch).await?;
     }
+    give_up_fields(subject).await
+}
+
+/// Removes our entries in `managedFields`, and nothing else.
+pub async fn disown(client: &Client, target: &Target) -> Result<(), RequestError> {
+    give_up_fields(subject(client, target)).await
+}
+
+async fn give_up_fields(mut subject: Subject) -> Result<(), RequestError> {
     if has_our_manager(&subject.metadata) {
         let mut others: Vec<_> =
             subject.metadata.managed_fields.iter().flatten().filter(|entry| !is_ours(entry)).cloned().collect();
@@ -63,7 +72,7 @@ fn is_wired_or_marked(target: &Target) -> bool {
     target.wiring().is_some() || names::TARGET_ANNOTATIONS.iter().any(|key| target.annotation(key).is_some())
 }
 
-fn has_our_manager(metadata: &ObjectMeta) -> bool {
+pub fn has_our_manager(metadata: &ObjectMeta) -> bool {
     metadata.managed_fields.iter().flatten().any(is_ours)
 }
 

@@ -3,7 +3,7 @@
 {{- fail "migration.hooks.namespace is the operator's own, whose Secrets and accounts a hook must not reach; name another" }}
 {{- end }}
 {{- if .Values.rbac.create }}
-{{- with .Values.migration.crds }}
+{{- if or .Values.migration.crds .Values.migration.ownerReferences }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -11,6 +11,13 @@ metadata:
   name: {{ include "dco.named" (list $ "migration") }}
   labels: {{- include "dco.labels" $ | nindent 4 }}
 rules:
+  {{- range .Values.migration.ownerReferences }}
+  {{- $name := splitn "." 2 . }}
+  - apiGroups: [{{ $name._1 | default "" | quote }}]
+    resources: [{{ quote $name._0 }}]
+    verbs: [get, list, patch]
+  {{- end }}
+  {{- with .Values.migration.crds }}
   {{- range . }}
   {{- if not (regexMatch "^[a-z0-9-]+(\\.[a-z0-9-]+){2,}$" .) }}
   {{- fail (printf "migration.crds: %q is not the name of a CRD; give <plural>.<group>" .) }}
@@ -29,6 +36,7 @@ rules:
     resources: [customresourcedefinitions/status]
     resourceNames: {{ toJson . }}
     verbs: [patch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

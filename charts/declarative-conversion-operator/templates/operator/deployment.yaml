@@ -59,6 +59,9 @@ spec:
             - {{ printf "--admission-cert-secret=%s" . | quote }}
             {{- end }}
             {{- end }}
+            {{- with .Values.migration.ownerReferences }}
+            - {{ printf "--owner-reference-kinds=%s" (join "," .) | quote }}
+            {{- end }}
             {{- with .Values.migration.hooks }}
             {{- if .namespace }}
             - {{ printf "--hook-namespace=%s" .namespace | quote }}

@@ -10,7 +10,7 @@ use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 use conversion_api::migration::{DEFAULT_OBJECTS_PER_SECOND, DEFAULT_SETTLE_SECONDS};
 use conversion_api::validation::is_object_name;
-use conversion_migration::{Error, Event, Options, Outcome, check, migrate};
+use conversion_migration::{DependentKinds, Error, Event, Options, Outcome, check, migrate};
 use indicatif::{ProgressBar, ProgressStyle};
 use report::{Object, Report, sum};
 
@@ -21,6 +21,7 @@ use crate::output::{self, ReportFormat, line};
 const MAX_CONCURRENCY: isize = 256;
 
 #[derive(Debug, Args)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub struct Flags {
     #[command(flatten)]
     target: TargetName,
@@ -33,6 +34,9 @@ pub struct Flags {
     /// If every object succeeds, trim status.storedVersions to the storage version
     #[arg(long)]
     prune_stored_versions: bool,
+    /// Also rewrite, in objects of any kind, the ownerReferences that name another version of the target
+    #[arg(long)]
+    owner_references: bool,
     /// How many objects to write at once, up to 256
     #[arg(long, value_name = "N", default_value_t = 1, allow_negative_numbers = true)]
     concurrency: isize,
@@ -119,6 +123,7 @@ impl Flags {
             field_manager: self.field_manager.clone(),
             prune_stored_versions: self.prune_stored_versions,
             settle: self.settle.unwrap_or(Duration::from_secs(DEFAULT_SETTLE_SECONDS.into())),
+            owner_references: self.owner_references.then_some(DependentKinds::All),
             ..Options::default()
         })
     }

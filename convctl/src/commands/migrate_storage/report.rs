@@ -4,11 +4,11 @@ use std::fmt::Write;
 
 use anyhow::{Context, Result};
 use conversion_api::TargetRef;
-use conversion_api::migration::CrdProgress;
+use conversion_api::migration::{CrdProgress, OwnerReferenceProgress};
 use conversion_migration::{Options, Outcome};
 use serde::Serialize;
 
-use crate::output::{count, line, table};
+use crate::output::{count, line, object_name, table};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -28,6 +28,8 @@ pub struct Report {
     failed: i64,
     managers_cleared: i64,
     kept_data_rewritten: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    owner_references: Option<OwnerReferenceProgress>,
     pruned: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     prune_error: Option<String>,
@@ -114,6 +116,7 @@ impl Report {
             failed,
             managers_cleared: sum(&run.progress, |crd| crd.managers_cleared),
             kept_data_rewritten,
+            owner_references: run.owner_references,
             pruned: run.pruned,
             prune_error: run.prune_error.map(|error| error.to_string()),
             warnings,
@@ -128,12 +131,13 @@ impl Report {
         let definition = |it: &Definition| [it.crd.clone(), it.storage_version.clone(), it.stored_versions.join(",")];
         let definitions = [&self.main].into_iter().chain(&self.claim).map(definition);
         let mut text = table(["CRD", "STORAGE", "STORED VERSIONS"], definitions);
-        if !self.objects.is_empty() {
-            let failure = |it: &Object| {
-                let path: Vec<&str> = it.namespace.iter().chain([&it.name]).map(String::as_str).collect();
-                [path.join("/"), it.error.clone().unwrap_or_default()]
-            };
-            write!(text, "\n{}", table(["FAILED", "WHY"], self.objects.iter().map(failure)))?;
+        let own = self.objects.iter().map(|it| (&it.namespace, &it.name, it.error.clone().unwrap_or_default()));
+        let dependents = self.owner_references.iter().flat_map(|it| &it.failed_objects);
+        let failures = own.chain(dependents.map(|it| (&it.namespace, &it.name, it.message.clone())));
+        let failures: Vec<_> =
+            failures.map(|(namespace, name, why)| [object_name(namespace.as_deref(), name), why]).collect();
+        if !failures.is_empty() {
+            write!(text, "\n{}", table(["FAILED", "WHY"], failures))?;
         }
         text.push('\n');
         self.warnings.iter().try_for_each(|warning| writeln!(text, "WARNING: {}", line(warning)))?;
@@ -142,6 +146,9 @@ impl Report {
         if self.kept_data_rewritten > 0 {
             let objects = count(self.kept_data_rewritten, "object");
             writeln!(text, "KEPT DATA: that of {objects} {done} for the present versions and rules")?;
+        }
+        if let Some(progress) = &self.owner_references {
+            writeln!(text, "OWNER REFERENCES: those of {} {done}", count(progress.rewritten.try_into()?, "object"))?;
         }
         let objects = count(self.succeeded.try_into()?, "object");
         let Self { managers_cleared, gone, failed, .. } = self;

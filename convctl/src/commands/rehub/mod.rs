@@ -1,20 +1,19 @@
 //! `convctl rehub`: the same conversions, written around another hub.
 //!
-//! The links between the new hub and the old one are turned round. Every other link can stay as it is, because a
-//! spoke may be written against the old hub; [`Moves`] does better where that changes no result.
+//! The links between the new hub and the old one are turned round. The old hub's other spokes are then written against
+//! its counterpart where their rules compose, and stay against it where they do not.
 
-mod moves;
 mod sets;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use conversion_engine::{Analysis, Rule, Rules, Schemas, Spoke, analyze};
-use moves::Moves;
+use conversion_engine::{Rule, Rules, Spoke, analyze};
 use serde::Deserialize;
 use serde_json::Value;
 use sets::MirroredSets;
 
 use crate::Verdict;
+use crate::compose::bypass;
 use crate::diagnostic::choose_from;
 use crate::input::Inputs;
 use crate::output::{self, ObjectFormat};
@@ -29,6 +28,9 @@ pub struct Flags {
     /// The spoke that becomes the hub
     #[arg(long, value_name = "VERSION")]
     to: String,
+    /// Write no spoke against this version, so that it can be removed. --to may then be the present hub
+    #[arg(long, value_name = "VERSION")]
+    without: Option<String>,
     /// Print the result even if it has errors
     #[arg(long)]
     allow_invalid: bool,
@@ -40,8 +42,25 @@ pub struct Flags {
 pub fn run(flags: &Flags) -> Result<Verdict> {
     let (config, file) = flags.inputs.load()?;
     let checked = config.check(Some(&file.target), false)?;
-    let (rules, analysis) = checked.analysed()?;
-    let draft = rehub(rules, analysis, &file.target.schemas, &flags.to)?;
+    let ((rules, _), schemas) = (checked.analysed()?, &file.target.schemas);
+    let stays = flags.without.is_some() && flags.to == rules.hub_version;
+    let mut draft =
+        if stays { rules.clone() } else { bypass(&rehub(rules, &flags.to)?, schemas, &rules.hub_version).0 };
+    if let Some(version) = &flags.without {
+        let spokes = draft.spokes.iter().map(|spoke| spoke.version.as_str());
+        ensure!(
+            spokes.clone().any(|it| it == version),
+            "--without: `{version}` is not a spoke; {}",
+            choose_from(version, spokes)
+        );
+        let left;
+        (draft, left) = bypass(&draft, schemas, version);
+        ensure!(
+            left.is_empty(),
+            "the rules of {} do not compose with those of {version}; write them anew, and compare with `convctl test --live`",
+            left.join(", ")
+        );
+    }
 
     let errors: Vec<String> = analyze(&draft, &file.target.schemas).errors().map(ToString::to_string).collect();
     if !errors.is_empty() && !flags.allow_invalid {
@@ -57,7 +76,7 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
     Ok(Verdict::Passed)
 }
 
-fn rehub(rules: &Rules, analysis: &Analysis, schemas: &Schemas, hub: &str) -> Result<Rules> {
+fn rehub(rules: &Rules, hub: &str) -> Result<Rules> {
     let find = |version: &str| rules.spokes.iter().find(|spoke| spoke.version == version);
     ensure!(hub != rules.hub_version, "{hub} is the hub already");
     let promoted = find(hub).with_context(|| {
@@ -73,14 +92,7 @@ fn rehub(rules: &Rules, analysis: &Analysis, schemas: &Schemas, hub: &str) -> Re
         let version = rules.counterpart(link).to_owned();
         spokes.push(Spoke { version, against: against(&link.version), rules: sets.mirror(&link.rules)? });
     }
-    let moves = Moves::of(rules, promoted, analysis, schemas);
-    for spoke in kept {
-        let version = spoke.version.clone();
-        spokes.push(match moves.as_ref().and_then(|moves| moves.rewrite(spoke)) {
-            Some(rules) => Spoke { version, against: None, rules },
-            None => Spoke { version, against: against(rules.counterpart(spoke)), rules: spoke.rules.clone() },
-        });
-    }
+    spokes.extend(kept.into_iter().map(|spoke| Spoke { against: against(rules.counterpart(spoke)), ..spoke.clone() }));
     Ok(Rules { hub_version: hub.to_owned(), spokes, rule_sets: sets.rule_sets()?, ..rules.clone() })
 }
 

@@ -15,6 +15,7 @@ use kube::ResourceExt;
 
 use super::observe::Observed;
 use super::report::{self, Loaded, Pod, Problem, Report};
+use crate::output::{count, examples};
 
 const SERVER: &str = "ConversionWebhookServer";
 const CHECK_OPERATOR: &str = "if it lasts, check that the operator runs and leads, and read its log";
@@ -76,6 +77,7 @@ impl Judge<'_> {
             "ValidationFailed" | "SchemaDrift" => "make the rules fit the schemas; `convctl validate` shows each fault",
             "FailedClosed" => "make the rules fit the schemas, or set `driftPolicy: KeepServingStale`",
             "ResumingWrites" => "wait a few seconds",
+            "Released" => "finish handing the target over, or take the annotation off",
             "ServerNotReady" => "mend the server first",
             "Propagating" | "NotEstablished" => "wait; if it lasts, see the target's own conditions",
             "MultipleServedVersions" | "MultipleStoredVersions" => {
@@ -162,6 +164,17 @@ impl Judge<'_> {
         }
         if let Some(found) = config.status.conditions.iter().find(|it| it.type_ == "UnconvertedWrites") {
             self.raise(&object, &found.reason, &found.message, self.remedy(&object, &found.reason));
+        }
+        let left_behind = self.observed.left_behind.get(&config.target).filter(|names| !names.is_empty());
+        if let Some((names, xrd)) = left_behind.zip(target) {
+            let (objects, to) = (count(names.len(), "object"), &xrd.schemas.storage_version);
+            let message = format!("Crossplane cannot reconcile {objects} at {to}, such as {}", examples(names));
+            self.raise(
+                &object,
+                "LeftBehind",
+                message,
+                format!("move them with `convctl retarget --xrd {} --to {to}`", xrd.name),
+            );
         }
         let lossy = config.status.spoke_statuses.iter().flat_map(|spoke| &spoke.warnings);
         for warning in lossy.filter(|warning| warning.contains(Code::LossyStorage.as_str())) {

@@ -16,6 +16,8 @@ use serde::Deserialize;
 use super::report::Pod;
 use crate::cluster::{Cluster, Collection, Failure};
 use crate::diagnostic::choose_from;
+use crate::lifecycle;
+use crate::lifecycle::crossplane::{Crossplane, read_members};
 
 const REQUESTS_AT_ONCE: usize = 16;
 /// A NetworkPolicy drops the apiserver's packets silently, and must not cost a minute for each pod.
@@ -31,6 +33,8 @@ pub struct Observed {
     pub claimed: Option<BTreeSet<String>>,
     /// Those that could be looked up; `None` if one does not exist.
     pub targets: BTreeMap<TargetRef, Option<Target>>,
+    /// The composites and claims of each XRD that are not Synced because of a version.
+    pub left_behind: BTreeMap<TargetRef, Vec<String>>,
     pub migrations: Vec<StorageMigration>,
     pub unseen: BTreeSet<Failure>,
 }
@@ -52,6 +56,14 @@ pub async fn observe(cluster: &Cluster, only: Option<&str>) -> Result<Observed> 
         observed.targets.extend(found.map(|target| (reference.clone(), target)));
     }
 
+    let xrds: Vec<Target> =
+        observed.targets.values().flatten().filter(|it| it.kind == TargetKind::Xrd).cloned().collect();
+    let found = stream::iter(&xrds).map(|xrd| left_behind(cluster, xrd)).buffered(REQUESTS_AT_ONCE);
+    for (xrd, found) in xrds.iter().zip(found.collect::<Vec<_>>().await) {
+        let found = observed.seen(found);
+        observed.left_behind.extend(found.map(|names| (xrd.reference(), names)));
+    }
+
     let migrations = cluster.list(Collection::of(ApiResource::erase::<StorageMigration>(&()))).await;
     observed.migrations = observed.seen(Failure::absent_as_none(migrations)).flatten().unwrap_or_default();
     observed
@@ -63,6 +75,16 @@ pub async fn observe(cluster: &Cluster, only: Option<&str>) -> Result<Observed> 
         observed.read_pods(cluster, &proxy, &server).await;
     }
     Ok(observed)
+}
+
+async fn left_behind(cluster: &Cluster, xrd: &Target) -> Result<Vec<String>, Failure> {
+    let definition = cluster.find_definition(&xrd.reference()).await?.unwrap_or_default();
+    let xrd = lifecycle::Observed::new(xrd.clone(), definition, None).with_crds(cluster).await?;
+    // Compositions are large, and seldom needed.
+    if read_members(cluster, &xrd).await?.iter().all(|member| member.is_synced) {
+        return Ok(Vec::new());
+    }
+    Ok(Crossplane::read(cluster, &xrd).await?.left_behind(xrd.storage()).iter().map(ToString::to_string).collect())
 }
 
 async fn servers(cluster: &Cluster, only: Option<&str>) -> Result<Vec<ConversionWebhookServer>> {

@@ -39,7 +39,7 @@ use crate::language::Rules;
 use crate::path::Path;
 use crate::plan::{Plan, Preserving, Version};
 use crate::preservation::{KnownDefaults, digest};
-use crate::schema::{Reserved, Schema, Schemas};
+use crate::schema::{ClaimKinds, Reserved, Schema, Schemas};
 use crate::side::Pair;
 
 /// Checks rules against schemas, reporting every problem that it finds.
@@ -117,8 +117,12 @@ fn compile(rules: &Rules, schemas: &Schemas) -> (Analysis, Option<Plan>) {
     }
     let keyed = list_keys::marked(rules, schemas, &mut findings);
     let (mut spokes, versions) = lower(rules, &keyed, &mut findings);
-    let mut plan =
-        versions.map(|versions| Plan { versions, storage: schemas.storage_version.clone(), preserving: None });
+    let mut plan = versions.map(|versions| Plan {
+        versions,
+        storage: schemas.storage_version.clone(),
+        preserving: None,
+        claim_kinds: None,
+    });
     if let Some(plan) = &mut plan {
         findings.extend(lossy_storage(plan));
         findings.extend(kept_in_storage(plan));
@@ -142,6 +146,13 @@ fn compile(rules: &Rules, schemas: &Schemas) -> (Analysis, Option<Plan>) {
             for version in &mut plan.versions {
                 version.schema = Arc::clone(Schema::anything());
             }
+        }
+        if let Some(kinds) = ClaimKinds::of(schemas) {
+            let named_paths = |spoke: &SpokeReport| {
+                let paths = spoke.rules.iter().flat_map(|rule| rule.hub_paths.iter().chain(&rule.spoke_paths));
+                paths.filter_map(|path| Path::parse(path).ok()).collect()
+            };
+            plan.follow_references(kinds, spokes.iter().map(named_paths));
         }
     }
     let mut seen = HashSet::new();

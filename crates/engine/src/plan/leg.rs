@@ -1,6 +1,7 @@
 //! One direction of one spoke's rules.
 
 use super::carry::Carry;
+use super::references::References;
 use super::scope::{Run, Scope, ScopeId, Tally};
 use super::step::{Action, Move};
 use super::{EmbeddedResources, Failure};
@@ -21,6 +22,7 @@ pub(crate) struct Leg {
     pub unpreserved: Vec<Path>,
     /// Empty without preservation.
     pub reliance: Reliance,
+    pub(super) references: Option<References>,
 }
 
 /// What a leg needs to know beyond the object.
@@ -46,13 +48,16 @@ impl Leg {
         let mut shape = Shape::default();
         shape.open_field("metadata");
         Opener { scopes: &scopes, entered: vec![false; scopes.len()] }.scope(0, &mut shape);
-        Self { scopes, resources, shape, lossy, unpreserved, reliance }
+        Self { scopes, resources, shape, lossy, unpreserved, reliance, references: None }
     }
 
     pub fn run<'a>(&'a self, object: &mut Node<'a>, pass: Pass<'a, '_>, tally: &mut Tally) -> Result<(), Box<Failure>> {
         budget::begin_pass();
         Run { scopes: &self.scopes, pass, depth: 0, tally }.scope(0, object)?;
         tally.unconvertible += self.resources.coerce(object)?;
+        if let Some(references) = &self.references {
+            references.follow(object);
+        }
         Ok(())
     }
 }

@@ -7,6 +7,7 @@ mod embedded;
 mod error;
 mod journey;
 mod leg;
+mod references;
 mod reply;
 pub(crate) mod scope;
 pub(crate) mod step;
@@ -26,7 +27,7 @@ use crate::budget::Allowance;
 use crate::document::{Node, RawJson, parse_resource, parse_value};
 use crate::path::{EACH, Path};
 use crate::preservation::{DropCause, Dropped, KnownDefaults, Segment};
-use crate::schema::Schema;
+use crate::schema::{ClaimKinds, Schema};
 use crate::side::{Pair, Side};
 
 const NOT_AN_OBJECT: &str = "it is not a JSON object";
@@ -38,6 +39,8 @@ pub struct Plan {
     pub(crate) versions: Vec<Version>,
     pub(crate) storage: String,
     pub(crate) preserving: Option<Preserving>,
+    /// Those of an XRD that offers a claim.
+    pub(crate) claim_kinds: Option<Box<ClaimKinds>>,
 }
 
 /// What preservation needs to know of the target as a whole.

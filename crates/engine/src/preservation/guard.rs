@@ -45,6 +45,9 @@ impl Plan {
 
     /// [`Self::guard`], and what it had to drop.
     pub fn guard_counting(&self, old: &Value, new: &Value, is_status: bool) -> (Value, Dropped) {
+        if let Some(guarded) = self.guard_claimed(old, new).filter(|_| !is_status) {
+            return (guarded, Dropped::default());
+        }
         let (mut guarded, mut dropped) = (new.clone(), Dropped::default());
         carry_over(old, &mut guarded);
         let (mut allowance, carried) = (Allowance::OBJECT, guarded.clone());

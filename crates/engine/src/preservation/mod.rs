@@ -11,6 +11,7 @@
 
 mod address;
 mod checksum;
+mod claim;
 mod columns;
 mod crossing;
 mod delta;

@@ -32,6 +32,8 @@ pub(super) struct Stash {
     /// Annotations in a later format, by name. They travel untouched until a replica can read them.
     pub unread: Vec<(String, String)>,
     pub owner: Option<String>,
+    /// For a composite, its claim, whose entries count as its own.
+    pub claim: Option<String>,
     pub uid: Option<String>,
     pub dropped: Dropped,
 }
@@ -43,9 +45,9 @@ struct Header {
 
 impl Stash {
     /// `is_stored` says that the object is at the storage version, where no view is incomplete.
-    pub fn take_from(object: &mut Node<'_>, is_stored: bool) -> Result<Self, Fault> {
+    pub fn take_from(object: &mut Node<'_>, is_stored: bool, claim: Option<String>) -> Result<Self, Fault> {
         let uid = text_at(object, &["metadata", "uid"]).map(|uid| digest(&uid));
-        let mut stash = Self { owner: owner_of(object), uid, ..Self::default() };
+        let mut stash = Self { owner: owner_of(object), claim, uid, ..Self::default() };
         let mut ours = take_ours(object);
         ours.sort_by(|a, b| a.0.cmp(&b.0));
         let mut stamps = Vec::new();
@@ -102,7 +104,7 @@ impl Stash {
     /// Controllers copy annotations from one object to another. Server-side apply sends objects without a uid.
     fn owns(&self, entry: &Entry) -> bool {
         let agree = |a: &Option<String>, b: &Option<String>| a.is_none() || b.is_none() || a == b;
-        agree(&self.owner, &entry.owner) && agree(&self.uid, &entry.uid)
+        (agree(&self.owner, &entry.owner) || self.claim == entry.owner) && agree(&self.uid, &entry.uid)
     }
 
     pub fn add(&mut self, mut group: Group) {
@@ -172,7 +174,11 @@ pub(super) fn text_at(object: &mut Node<'_>, path: &[&str]) -> Option<String> {
 
 fn owner_of(object: &mut Node<'_>) -> Option<String> {
     let name = text_at(object, &["metadata", "name"])?;
-    Some(digest(&format!("{}/{name}", text_at(object, &["kind"]).unwrap_or_default())))
+    Some(owner_named(&text_at(object, &["kind"]).unwrap_or_default(), &name))
+}
+
+pub(super) fn owner_named(kind: &str, name: &str) -> String {
+    digest(&format!("{kind}/{name}"))
 }
 
 fn map_of<'n, 'a>(object: &'n mut Node<'a>, map: &'static str) -> Option<&'n mut crate::document::Object<'a>> {

@@ -69,8 +69,9 @@ impl<'j, 'a, 't> Tour<'j, 'a, 't> {
     ) -> Result<Self, Fault> {
         let plan = journey.plan;
         let preserving = plan.preserving.as_ref().expect("a tour is of a plan that preserves");
+        let claim = plan.claim_of(object);
         let (mut stash, owners) =
-            (Stash::take_from(object, plan.versions[from].name == plan.storage)?, Owners::of(object));
+            (Stash::take_from(object, plan.versions[from].name == plan.storage, claim)?, Owners::of(object));
         // What comes from etcd, or goes there, has a uid and no resourceVersion.
         let purpose = match &stash.uid {
             _ if !pass.for_apiserver => Purpose::Plain,

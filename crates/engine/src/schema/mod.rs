@@ -1,6 +1,7 @@
 //! A version's OpenAPI schema in typed form, and what the apiserver does with it: prune, default and validate.
 
 mod admit;
+mod claims;
 mod embedded;
 mod foreign;
 mod formats;
@@ -12,6 +13,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
+pub use claims::ClaimKinds;
 pub(crate) use embedded::{Malformed, coerce_metadata};
 pub(crate) use formats::is_valid as has_format;
 pub use reserved::Reserved;

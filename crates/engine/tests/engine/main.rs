@@ -6,6 +6,7 @@ mod apiserver;
 mod budgets;
 mod cases;
 mod cel;
+mod claims;
 mod edits;
 mod examples;
 mod fixture;

@@ -2306,6 +2306,21 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              generatedCRDs:
+                description: For an XRD, the CRDs that Crossplane makes from it.
+                items:
+                  properties:
+                    name:
+                      description: The CRD's name.
+                      type: string
+                    propagated:
+                      default: false
+                      description: Whether it carries the XRD's wiring.
+                      type: boolean
+                  required:
+                  - name
+                  type: object
+                type: array
               lastAppliedPlanHash:
                 description: The schemaHash that was last wired.
                 type: string

@@ -66,6 +66,12 @@ spec:
                 maximum: 1000.0
                 minimum: 1.0
                 type: integer
+              ownerReferences:
+                default: false
+                description: |-
+                  Also rewrites, to the storage version, the ownerReferences that name another version of the target or, with
+                  retireVersions, one of those. It looks only in the kinds of the chart's value migration.ownerReferences.
+                type: boolean
               postHook:
                 description: >-
                   Runs after every object has been rewritten and storedVersions trimmed.
@@ -427,6 +433,41 @@ spec:
                   object.
                 format: int64
                 type: integer
+              ownerReferences:
+                description: What came of spec.ownerReferences.
+                properties:
+                  failed:
+                    description: The number of objects that could not be written.
+                    format: int64
+                    type: integer
+                  failedObjects:
+                    description: The first 20 of those.
+                    items:
+                      properties:
+                        message:
+                          description: >-
+                            What kind of refusal it met. The apiserver's own words are left out, because
+                            they can quote the object.
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                        namespace:
+                          description: The object's namespace.
+                          type: string
+                      required:
+                      - message
+                      - name
+                      type: object
+                    type: array
+                  rewritten:
+                    description: The number of objects whose ownerReferences were rewritten.
+                    format: int64
+                    type: integer
+                required:
+                - failed
+                - rewritten
+                type: object
               phase:
                 description: Pending, PreHook, Migrating, PostHook, and at last Succeeded or Failed.
                 enum:

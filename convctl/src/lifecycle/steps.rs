@@ -1,4 +1,4 @@
-//! The commands that `retire` advises, for a POSIX shell. Each patch first tests the list entry that it changes, so a
+//! The commands that clear what holds a version, for a POSIX shell. Each patch first tests the list entry that it changes, so a
 //! command that has grown stale fails instead of changing another version.
 
 use conversion_api::{Config, Target, TargetKind};
@@ -14,9 +14,18 @@ pub struct Step {
     pub command: String,
 }
 
+impl Step {
+    pub fn new(description: impl Into<String>, command: String) -> Self {
+        Self { description: description.into(), command }
+    }
+}
+
+#[derive(Clone, Copy)]
 pub struct Commands<'c> {
     pub access: &'c Access,
     pub target: &'c Target,
+    /// The target's file, if it is to be edited there and not patched in the cluster.
+    pub manifest: Option<&'c str>,
 }
 
 impl Commands<'_> {
@@ -38,6 +47,20 @@ impl Commands<'_> {
         format!("--{}", self.target.kind.to_string().to_lowercase())
     }
 
+    /// `convctl <command>` on the target in the cluster.
+    pub fn convctl(&self, command: &str, flags: &str) -> String {
+        let convctl = self.access.command(&format!("convctl {command}"));
+        format!("{convctl} {} {} {flags}", self.target_flag(), shell_word(&self.target.name)).trim_end().to_owned()
+    }
+
+    pub fn crossplane_status(&self) -> String {
+        format!("{} {}", self.access.command("convctl crossplane status"), shell_word(&self.target.name))
+    }
+
+    fn patch_target(&self, operations: &[Value]) -> String {
+        self.manifest.map_or_else(|| self.patch(&self.target_word(), operations), edit)
+    }
+
     fn patch(&self, object: &str, operations: &[Value]) -> String {
         self.kubectl(&format!("patch {object} --type=json -p {}", shell_word(&json!(operations).to_string())))
     }
@@ -54,21 +77,43 @@ impl Commands<'_> {
     }
 
     pub fn serve(&self, version: &str, served: bool) -> String {
-        self.patch(&self.target_word(), &self.set_flag(version, "served", served))
+        self.patch_target(&self.set_flag(version, "served", served))
     }
 
-    pub fn move_storage(&self, from: &str, to: &str) -> String {
+    pub fn deprecate(&self, version: &str) -> String {
+        self.patch_target(&self.set_flag(version, "deprecated", true))
+    }
+
+    /// The operations of a JSON patch that moves storage.
+    pub fn storage_operations(&self, to: &str) -> Vec<Value> {
         let flag = if self.target.kind == TargetKind::Crd { "storage" } else { "referenceable" };
-        self.patch(&self.target_word(), &[self.set_flag(from, flag, false), self.set_flag(to, flag, true)].concat())
+        [self.set_flag(&self.target.schemas.storage_version, flag, false), self.set_flag(to, flag, true)].concat()
+    }
+
+    pub fn move_storage(&self, to: &str) -> String {
+        if self.target.kind == TargetKind::Xrd && self.manifest.is_none() {
+            return self.retarget(to);
+        }
+        self.patch_target(&self.storage_operations(to))
+    }
+
+    pub fn retarget(&self, to: &str) -> String {
+        self.convctl("retarget", &format!("--to {}", shell_word(to)))
+    }
+
+    /// Drafts Compositions, has them reviewed, and gives them to `kubectl <verb>`.
+    pub fn draft(&self, to: &str, verb: &str) -> String {
+        let file = format!("compositions-{to}.yaml");
+        let (word, draft) = (shell_word(&file), self.retarget(to));
+        format!("{draft} --draft > {word} && {} && {}", edit(&file), self.kubectl(&format!("{verb} -f {word}")))
     }
 
     pub fn remove_version(&self, version: &str) -> String {
-        self.patch(&self.target_word(), &self.on_version(version, |entry| json!({"op": "remove", "path": entry})))
+        self.patch_target(&self.on_version(version, |entry| json!({"op": "remove", "path": entry})))
     }
 
     pub fn migrate(&self) -> String {
-        let convctl = self.access.command("convctl migrate-storage");
-        format!("{convctl} {} {} --prune-stored-versions", self.target_flag(), self.target.name)
+        self.convctl("migrate-storage", "--prune-stored-versions")
     }
 
     pub fn init(&self) -> String {
@@ -99,18 +144,29 @@ impl Commands<'_> {
         self.patch(&config_word(config), &[test, json!({"op": "remove", "path": entry})])
     }
 
-    pub fn rehub(&self, config: &Config, hub: &str) -> String {
+    pub fn rehub(&self, config: &Config, hub: &str, without: Option<&str>) -> String {
+        let without = without.map(|version| format!(" --without {version}")).unwrap_or_default();
         let get = self.kubectl(&format!("get {} {} -o yaml", config_word(config), self.target_word()));
-        format!("{get} | convctl rehub -c - {} - --to {hub} | {}", self.target_flag(), self.kubectl("apply -f -"))
+        format!(
+            "{get} | convctl rehub -c - {} - --to {hub}{without} | {}",
+            self.target_flag(),
+            self.kubectl("apply -f -")
+        )
     }
 
-    pub fn list_composites(&self) -> String {
-        self.kubectl(&format!("get {} --all-namespaces", self.target.name))
+    /// `kubectl <verb>` on Compositions.
+    pub fn on_compositions(&self, verb: &str, names: &[&str]) -> String {
+        self.kubectl(format!("{verb} compositions.apiextensions.crossplane.io {}", names.join(" ")).trim_end())
     }
 
-    pub fn export_compositions(&self, names: &[&str]) -> String {
-        self.kubectl(&format!("get compositions.apiextensions.crossplane.io {} -o yaml", names.join(" ")))
+    pub fn describe(&self, crd: &str, namespace: Option<&str>, name: &str) -> String {
+        let namespace = namespace.map(|namespace| format!(" -n {namespace}")).unwrap_or_default();
+        self.kubectl(&format!("describe {crd}/{name}{namespace}"))
     }
+}
+
+fn edit(file: &str) -> String {
+    format!("${{EDITOR:-vi}} {}", shell_word(file))
 }
 
 fn config_word(config: &Config) -> String {
