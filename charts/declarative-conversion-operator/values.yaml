@@ -152,7 +152,7 @@ conversionWebhookServer:
 # What a StorageMigration may do.
 migration:
   # The CRDs whose objects the operator may rewrite.
-crds: []
+  crds: []
   # The kinds in which a migration may rewrite ownerReferences, such as configmaps or deployments.apps. The operator gets
   # the right to read and to patch every object of each.
   ownerReferences: []

@@ -40,10 +40,8 @@ pub async fn start(bed: &Bed, binary: &Path, crds: &Path) -> Result<Running> {
         json!({"status": {"endpoint": format!("dns:///{}", function.address), "capabilities": ["composition"]}});
     bed.apply(&revision).await?.patch_status(&status).await?;
 
-    let ports = [bed.free_address()?.port(), bed.free_address()?.port()];
     let process = bed.spawn("crossplane", binary, |command| {
-        command.args(["core", "start", "--enable-usages=false"]);
-        command.args([format!("--metrics-port={}", ports[0]), format!("--health-probe-port={}", ports[1])]);
+        command.args(["core", "start", "--enable-usages=false", "--metrics-port=0", "--health-probe-port=0"]);
         command.env("KUBECONFIG", bed.kubeconfig()).env("ENABLE_WEBHOOKS", "false");
         command.envs(["TLS_CLIENT_CERTS_DIR", "CACHE_DIR"].map(|name| (name, &directory)));
     })?;

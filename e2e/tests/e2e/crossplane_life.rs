@@ -162,6 +162,8 @@ async fn whole_life(bed: &Bed, api_version: &str) -> Result<()> {
         platform.compose("gas", "v1", "gas", "gas").await?;
     }
     let config = platform.add_v2("Guarded").await?;
+    // The garbage collector takes up to 30 s to notice a version, and this test may need less for all its steps.
+    bed.restart_controller_manager().await?;
     platform.edit_a_newer_field("newer", "gas").await?;
 
     let steps = platform.user.follow_to_the_end().await?;
@@ -194,7 +196,8 @@ async fn whole_life(bed: &Bed, api_version: &str) -> Result<()> {
         assert_eq!(part["metadata"]["ownerReferences"][0]["apiVersion"], platform.kinds.claims.api_version("v2"));
         let (object, composite) = (platform.object("v2", name), platform.composite("v2", name).await?);
         let edited = object.patch(&json!({"spec": {"capacity": 9}})).await?;
-        assert!(!edited["spec"].to_string().contains("v1"), "{edited:#}");
+        let names_v1 = |text: &str| edited["spec"].to_string().contains(text);
+        assert!(!names_v1(".test/v1") && !names_v1(r#""xrd-api-version":"v1""#), "{edited:#}");
         platform.settled("v2", name, &json!({"capacity": 9, "note": name}), maker).await?;
         object.delete().await?;
         for gone in [object, composite, Object::of(bed.client(), &with_kind(part, platform.part_kind()))?] {

@@ -33,6 +33,8 @@ fn after_a_version_is_retired_each_child_is_collected_with_its_owner_and_none_be
         let names = ["background", "foreground"];
         let manifests = names.map(|name| widgets.manifest("v1", name, &json!({"size": 1})));
         widgets.store_old(bed, manifests.into_iter()).await?;
+        // Or the garbage collector would not know the kind for up to 30 s.
+        bed.restart_controller_manager().await?;
         let mut children = Vec::new();
         for (name, kind) in names.into_iter().zip(["ConfigMap", "Secret"]) {
             let child = child(bed, kind, name, &widgets.widget("v1", name).get().await?).await?;
@@ -72,8 +74,7 @@ fn after_a_version_is_retired_each_child_is_collected_with_its_owner_and_none_be
             .says("as far as could be seen")?
             .says("secrets")?;
 
-        // A collector that starts anew looks at every object. An orphan shows when it has come to this kind.
-        bed.restart_controller_manager().await?;
+        // An orphan shows when the collector has caught up.
         let mut absent = widgets.widget("v2", names[0]).get().await?;
         absent["metadata"] = json!({"name": "absent", "uid": "00000000-0000-0000-0000-000000000000"});
         child(bed, "ConfigMap", "orphan", &absent).await?.wait_until_gone().await?;
