@@ -154,7 +154,7 @@ migration:
   # The CRDs whose objects the operator may rewrite.
   crds: []
   # The kinds in which a migration may rewrite ownerReferences, such as configmaps or deployments.apps. The operator gets
-  # the right to read and to patch every object of each.
+  # the right to read, patch and delete every object of each.
   ownerReferences: []
   hooks:
     # Where a migration's Jobs run. Without it, none does.

@@ -47,6 +47,13 @@ pub fn admitting(test: impl AsyncFnOnce(&Bed) -> Result<()>) -> Result<()> {
     block_on(async { bed.await?.read().await.run(test).await })
 }
 
+/// [`admitting`], on a third cluster in which no test breaks a kind. `convctl retire` waits until it can list them all.
+pub fn retiring(test: impl AsyncFnOnce(&Bed) -> Result<()>) -> Result<()> {
+    static BED: SharedBed = OnceCell::const_new();
+    let bed = started(&BED, "retiring", async |bed| bed.start_admitting_operator(&[]).await);
+    block_on(async { bed.await?.read().await.run(test).await })
+}
+
 /// Runs a test on a cluster of its own, with no server and, until [`Bed::start_operator`], no operator.
 pub fn fresh(name: &str, test: impl AsyncFnOnce(&Bed) -> Result<()>) -> Result<()> {
     block_on(async { Bed::start(name).await?.run(test).await })

@@ -1,7 +1,7 @@
 //! The harness of the end-to-end tests in `tests/e2e`, which run the built binaries against a real control plane.
 //!
 //! A cluster takes some seconds to start, so most tests share one and keep apart by naming what they create after
-//! themselves. A test picks its isolation by calling [`shared`], [`alone`], [`admitting`] or [`fresh`].
+//! themselves. A test picks its isolation by calling [`shared`], [`alone`], [`admitting`], [`retiring`] or [`fresh`].
 
 mod awx;
 mod bed;
@@ -13,7 +13,9 @@ mod stand_in;
 mod widgets;
 
 pub use awx::{Awx, AwxState};
-pub use bed::{Bed, DEFAULT_SERVER, TERASKY, admitting, alone, block_on, fresh, product, server_manifest, shared};
+pub use bed::{
+    Bed, DEFAULT_SERVER, TERASKY, admitting, alone, block_on, fresh, product, retiring, server_manifest, shared,
+};
 pub use conversion_testbed::*;
 pub use crossplane::{Crossplane, XWidgets, xrd_api};
 pub use migrations::forbid_updates;

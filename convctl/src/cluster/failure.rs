@@ -4,7 +4,7 @@ use std::error::Error;
 use std::fmt::{self, Display};
 use std::time::Duration;
 
-use conversion_migration::Unsearched;
+use conversion_migration::{Hindrance, Unsearched};
 use serde::Serialize;
 
 use crate::output::count;
@@ -81,8 +81,9 @@ impl Failure {
     }
 
     /// What a search for `ownerReferences` left out. The kinds that may not be listed make one failure.
-    pub fn of_unsearched(unsearched: Vec<Unsearched>) -> Vec<Self> {
-        let (forbidden, failed): (Vec<_>, Vec<_>) = unsearched.into_iter().partition(|it| it.is_forbidden);
+    pub fn of_unsearched(unsearched: &[Unsearched]) -> Vec<Self> {
+        let (forbidden, failed): (Vec<_>, Vec<_>) =
+            unsearched.iter().partition(|it| it.hindrance == Hindrance::Forbidden);
         let failed = failed.into_iter().map(|Unsearched { name, failure, .. }| Self {
             message: format!("cannot search {name} for ownerReferences: {}", failure.summary),
             remedy: "mend that API, and run this again".to_owned(),

@@ -13,7 +13,7 @@ use serde::Serialize;
 use crate::Verdict;
 use crate::cluster::Access;
 use crate::input::TargetFlags;
-use crate::lifecycle::{Commands, Observed, Retirement, State, Step, Topic};
+use crate::lifecycle::{Check, Commands, Observed, Retirement, State, Step, Topic};
 use crate::output::{self, ReportFormat, line, shell_word};
 
 #[derive(Debug, Args)]
@@ -103,14 +103,19 @@ fn steps(observed: &Observed, commands: Commands<'_>, flags: &Flags) -> Vec<Row>
     // With nothing to retire, objects may still have to be rewritten.
     let other = observed.versions().find(|version| *version != flags.to).filter(|_| retiring.is_empty());
     let (mut rows, mut seen, mut so_far) = (Vec::new(), BTreeSet::new(), Status::Done);
+    let mut later: Option<Observed> = None;
     for version in retiring.into_iter().chain(other) {
+        let observed = later.as_ref().unwrap_or(observed);
+        let commands = Commands { target: &observed.target, ..commands };
         let retirement = Retirement::new(observed, version, Some(&flags.to), commands);
         let mut checks = retirement.checks();
         // These are about the target, whichever version goes.
         checks.retain(
             |check| if check.topic <= Topic::StoredVersions { seen.insert(check.topic) } else { other.is_none() },
         );
-        let checks = checks.into_iter().map(|check| (check.topic.name(), check.topic.gate(), check.state, check.step));
+        let checks = checks.into_iter().flat_map(|Check { topic, state, first, step, .. }| {
+            first.into_iter().chain([step]).map(move |step| (topic.name(), topic.gate(), state, step))
+        });
         let last = [
             ("removal", "nothing holds the version", Some(retirement.removal())),
             ("tidying", "the version is gone", retirement.tidying()),
@@ -128,8 +133,24 @@ fn steps(observed: &Observed, commands: Commands<'_>, flags: &Flags) -> Vec<Row>
             let check = commands.convctl("retire", &format!("--version {}", shell_word(version)));
             rows.push(Row { name, version: version.to_owned(), status, step, gate, check });
         }
+        later = Some(without(observed, version, &flags.to));
     }
     rows
+}
+
+/// The versions and spokes that are left once one is retired. Patches address both by position.
+fn without(observed: &Observed, version: &str, to: &str) -> Observed {
+    let (mut target, mut config) = (observed.target.clone(), observed.config.clone());
+    target.schemas.versions.retain(|it| it.name != version);
+    to.clone_into(&mut target.schemas.storage_version);
+    if let Some(Ok(rules)) = config.as_mut().map(|config| &mut config.rules) {
+        if rules.hub_version == version {
+            to.clone_into(&mut rules.hub_version);
+        }
+        let hub = rules.hub_version.clone();
+        rules.spokes.retain(|spoke| spoke.version != version && spoke.version != hub);
+    }
+    Observed::new(target, observed.definition.clone(), config)
 }
 
 impl Report<'_> {

@@ -76,9 +76,15 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
 }
 
 impl From<Check> for Row {
-    fn from(Check { topic, state, detail, step }: Check) -> Self {
+    fn from(Check { topic, state, detail, step, first }: Check) -> Self {
         let holds = state == State::Holds;
-        Self { name: topic.name(), holds, unknown: state == State::Unknown, detail, step: holds.then_some(step) }
+        Self {
+            name: topic.name(),
+            holds,
+            unknown: state == State::Unknown,
+            detail,
+            step: holds.then(|| first.unwrap_or(step)),
+        }
     }
 }
 

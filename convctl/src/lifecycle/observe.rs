@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail, ensure};
 use conversion_api::{Config, Target, TargetKind, TargetRef, assignment};
 use conversion_engine::Rules;
-use conversion_migration::{Dependent, DependentKinds, Owners, find_dependents};
+use conversion_migration::{DependentKinds, Dependents, Owners, find_dependents};
 use serde_json::Value;
 
 use super::crossplane::Crossplane;
@@ -24,7 +24,7 @@ pub struct Observed {
     pub usage: Option<Usage>,
     pub crossplane: Option<Crossplane>,
     /// The objects that have one of the target's as an owner.
-    pub dependents: Option<Vec<Dependent>>,
+    pub dependents: Option<Dependents>,
     /// What could not be read of Compositions and dependents. Any other failure is an error: a guess could lose data.
     pub unseen: BTreeSet<Failure>,
 }
@@ -69,16 +69,15 @@ impl Observed {
 
     /// What holds a version from outside the target's own objects, as far as the user may see.
     pub async fn read_references(&mut self, cluster: &Cluster) -> Result<()> {
-        if self.target.kind == TargetKind::Xrd {
-            match Crossplane::read(cluster, self).await {
-                Err(failure) if failure.is_forbidden() => _ = self.unseen.insert(failure),
-                result => self.crossplane = Some(result?),
-            }
+        match Crossplane::read(cluster, self).await {
+            Err(failure) if failure.is_forbidden() => _ = self.unseen.insert(failure),
+            result => self.crossplane = Some(result?),
         }
+        self.unseen.extend(self.crossplane.as_ref().and_then(|crossplane| crossplane.unseen.clone()));
         let owners = Owners { group: self.group().to_owned(), kinds: self.kinds().map(str::to_owned).collect() };
         let dependents = find_dependents(&cluster.client()?, &owners, (&DependentKinds::All, None), |_| true).await;
-        self.unseen.extend(Failure::of_unsearched(dependents.unsearched));
-        self.dependents = Some(dependents.found);
+        self.unseen.extend(Failure::of_unsearched(&dependents.unsearched));
+        self.dependents = Some(dependents);
         Ok(())
     }
 

@@ -159,6 +159,10 @@ impl Commands<'_> {
         self.kubectl(format!("{verb} compositions.apiextensions.crossplane.io {}", names.join(" ")).trim_end())
     }
 
+    pub fn list(&self, resource: &str) -> String {
+        self.kubectl(&format!("get {} --all-namespaces -o wide", shell_word(resource)))
+    }
+
     pub fn describe(&self, crd: &str, namespace: Option<&str>, name: &str) -> String {
         let namespace = namespace.map(|namespace| format!(" -n {namespace}")).unwrap_or_default();
         self.kubectl(&format!("describe {crd}/{name}{namespace}"))

@@ -47,3 +47,21 @@ fn a_plan_begins_with_conversion_and_needs_a_version_that_exists() {
     project.convctl("plan --to v2 --crd crd.yaml").exits(0).prints("READY storage: nothing converts v1");
     project.run("plan --to v22").exits(1).tells("did you mean `v2`?");
 }
+
+#[test]
+fn a_step_keeps_its_place_behind_what_it_needs_and_patches_follow_earlier_removals() {
+    let unserved = with_versions(&json!([{"storage": true}, {"storage": false, "served": false}]));
+    unserved
+        .run("plan --to v2")
+        .prints("READY storage: serve v2")
+        .prints("BLOCKED storage: make v2 the storage version");
+
+    let three = project(&["{a: string}"; 3], "spokes: [{version: v1}, {version: v3}]");
+    let mut crd = yaml(&three.read("crd.yaml"));
+    crd["spec"]["versions"][0]["deprecated"] = json!(true);
+    let report = three.write("crd.yaml", crd.to_string()).run("plan --to v3 -o json").exits(0).json();
+    let last: Vec<_> =
+        items(&report["steps"]).filter(|step| ["removal", "tidying"].iter().any(|it| step["name"] == *it)).collect();
+    assert!(last[0]["command"].to_string().contains("/spec/versions/1"), "{last:#?}");
+    assert!(last[1]["command"].to_string().contains("/spec/versions/0") && last[2]["name"] == "tidying", "{last:#?}");
+}

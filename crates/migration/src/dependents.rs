@@ -84,8 +84,17 @@ impl Dependent {
 #[derive(Debug)]
 pub struct Unsearched {
     pub name: String,
-    pub is_forbidden: bool,
+    pub hindrance: Hindrance,
     pub failure: Failure,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hindrance {
+    Forbidden,
+    /// A whole API is down, so its kinds are not known. The garbage collector does not know them either.
+    Undiscovered,
+    /// A kind may well have dependents, and its list failed.
+    Failed,
 }
 
 #[derive(Debug, Default)]
@@ -106,22 +115,22 @@ pub async fn find_dependents(
     let searches: Vec<_> =
         kinds.into_iter().map(|kind| search(client, owners, (kind, namespace), &is_wanted)).collect();
     let mut dependents = Dependents { found: Vec::new(), unsearched };
-    for result in stream::iter(searches).buffered(KINDS_AT_ONCE).collect::<Vec<_>>().await {
-        match result {
-            Ok(found) => dependents.found.extend(found),
-            Err(unsearched) => dependents.unsearched.push(unsearched),
-        }
+    for of_kind in stream::iter(searches).buffered(KINDS_AT_ONCE).collect::<Vec<_>>().await {
+        dependents.found.extend(of_kind.found);
+        dependents.unsearched.extend(of_kind.unsearched);
     }
     dependents
 }
 
 async fn ask<T>(name: &str, request: impl Future<Output = kube::Result<T>>) -> Result<T, Unsearched> {
-    let (is_forbidden, failure) = match timeout(PATIENCE, request).await {
+    let (hindrance, failure) = match timeout(PATIENCE, request).await {
         Ok(Ok(answer)) => return Ok(answer),
-        Ok(Err(error)) => (has_code(&error, 403), Failure::of(&error)),
-        Err(_) => (false, Failure::plain(format!("no answer in {PATIENCE:?}"))),
+        Ok(Err(error)) if has_code(&error, 403) => (Hindrance::Forbidden, Failure::of(&error)),
+        Ok(Err(error)) if has_code(&error, 404) => (Hindrance::Undiscovered, Failure::of(&error)),
+        Ok(Err(error)) => (Hindrance::Failed, Failure::of(&error)),
+        Err(_) => (Hindrance::Failed, Failure::plain(format!("no answer in {PATIENCE:?}"))),
     };
-    Err(Unsearched { name: name.to_owned(), is_forbidden, failure })
+    Err(Unsearched { name: name.to_owned(), hindrance, failure })
 }
 
 async fn search(
@@ -129,11 +138,14 @@ async fn search(
     owners: &Owners,
     (kind, namespace): (Kind, Option<&str>),
     is_wanted: &(impl Fn(&str) -> bool + Sync),
-) -> Result<Vec<Dependent>, Unsearched> {
+) -> Dependents {
     let (api, kind) = (kind.api(client, namespace), Arc::new(kind));
     let (mut params, mut found) = (ListParams::default().limit(PAGE_SIZE), Vec::new());
     loop {
-        let page = ask(&kind.name, api.list(&params)).await?;
+        let page = match ask(&kind.name, api.list(&params)).await {
+            Ok(page) => page,
+            Err(unsearched) => return Dependents { found, unsearched: vec![unsearched] },
+        };
         for object in page.items.into_iter().map(|object| object.metadata) {
             let versions = object.owner_references.iter().flatten().filter_map(|it| owners.version_in(it));
             let versions: BTreeSet<_> = versions.filter(|version| is_wanted(version)).map(str::to_owned).collect();
@@ -141,7 +153,9 @@ async fn search(
                 found.push(Dependent { kind: Arc::clone(&kind), namespace: object.namespace, name, versions });
             }
         }
-        let Some(token) = page.metadata.continue_.filter(|token| !token.is_empty()) else { return Ok(found) };
+        let Some(token) = page.metadata.continue_.filter(|token| !token.is_empty()) else {
+            return Dependents { found, unsearched: Vec::new() };
+        };
         params = params.continue_token(&token);
     }
 }
@@ -164,7 +178,10 @@ async fn discover(client: &Client, wanted: &DependentKinds) -> (Vec<Kind>, Vec<U
     let lists: Vec<_> = api_versions.iter().map(|api_version| resources_of(client, api_version)).collect();
     let mut kinds = BTreeMap::new();
     for list in stream::iter(lists).buffered(KINDS_AT_ONCE).collect::<Vec<_>>().await {
-        let Ok(list) = list.map_err(|failure| unsearched.push(failure)) else { continue };
+        let Ok(list) = list.map_err(|it| unsearched.push(Unsearched { hindrance: Hindrance::Undiscovered, ..it }))
+        else {
+            continue;
+        };
         let (group, version) = list.group_version.split_once('/').unwrap_or(("", &list.group_version));
         for listed in list.resources {
             let name = if group.is_empty() { listed.name.clone() } else { format!("{}.{group}", listed.name) };

@@ -22,7 +22,7 @@ use std::time::Duration;
 use conversion_api::migration::{DEFAULT_CONCURRENCY, DEFAULT_OBJECTS_PER_SECOND, DEFAULT_SETTLE_SECONDS};
 
 pub use crd::{Crd, crds};
-pub use dependents::{Dependent, DependentKinds, Dependents, Owners, Unsearched, find_dependents};
+pub use dependents::{Dependent, DependentKinds, Dependents, Hindrance, Owners, Unsearched, find_dependents};
 pub use error::Error;
 pub use failure::Failure;
 pub use rights::Rule;

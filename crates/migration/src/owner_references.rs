@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use conversion_api::migration::{FailedObject, OwnerReferenceProgress};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{FieldsV1, ManagedFieldsEntry, ObjectMeta};
 use kube::Client;
 use kube::api::{Patch, PatchParams};
 use serde_json::{Value, json};
 use tokio::time::Interval;
 
-use crate::dependents::{Dependent, DependentKinds, Owners, find_dependents};
+use crate::dependents::{Dependent, DependentKinds, Hindrance, Owners, find_dependents};
 use crate::failure::{has_code, is_gone, is_outage};
 use crate::run::MAX_FAILED_OBJECTS;
 use crate::{Crd, Error, Failure, Options};
@@ -35,7 +35,7 @@ impl<'a> Rewriter<'a> {
         version != self.storage && (retire.is_empty() || retire.iter().any(|it| it == version))
     }
 
-    /// Of all kinds, one that cannot be searched is a warning. Of those that were named, it is an error.
+    /// Of all kinds, one that may not be listed is a warning. Of those that were named, any that cannot be is an error.
     pub async fn run(
         &self,
         kinds: &DependentKinds,
@@ -44,20 +44,27 @@ impl<'a> Rewriter<'a> {
     ) -> Result<OwnerReferenceProgress, Error> {
         let scope = (kinds, self.options.namespace.as_deref());
         let dependents = find_dependents(self.client, &self.owners, scope, |version| self.is_old(version)).await;
-        let mut forbidden = BTreeSet::new();
+        let (mut progress, mut forbidden) = (OwnerReferenceProgress::default(), BTreeSet::new());
+        let fail = |progress: &mut OwnerReferenceProgress, failed: FailedObject| {
+            progress.failed += 1;
+            progress.failed_objects.extend((progress.failed_objects.len() < MAX_FAILED_OBJECTS).then_some(failed));
+        };
         for unsearched in dependents.unsearched {
             let (action, failure) = (format!("search {} for ownerReferences", unsearched.name), unsearched.failure);
-            match kinds {
-                DependentKinds::Only(_) => return Err(Error::Objects { action, failure }),
-                DependentKinds::All if unsearched.is_forbidden => _ = forbidden.insert(unsearched.name),
-                DependentKinds::All => warnings.push(format!("cannot {action}: {}", failure.summary)),
+            let message = format!("cannot {action}: {}", failure.summary);
+            match unsearched.hindrance {
+                _ if *kinds != DependentKinds::All => return Err(Error::Objects { action, failure }),
+                Hindrance::Forbidden => _ = forbidden.insert(unsearched.name),
+                Hindrance::Undiscovered => warnings.push(message),
+                Hindrance::Failed => {
+                    fail(&mut progress, FailedObject { namespace: None, name: unsearched.name, message });
+                }
             }
         }
         if !forbidden.is_empty() {
             let names = Vec::from_iter(forbidden).join(", ");
             warnings.push(format!("ownerReferences were left in the kinds that may not be listed: {names}"));
         }
-        let mut progress = OwnerReferenceProgress::default();
         for dependent in dependents.found {
             pace.tick().await;
             match self.rewrite(&dependent).await {
@@ -69,11 +76,7 @@ impl<'a> Rewriter<'a> {
                 }
                 Err(error) => {
                     let message = format!("one of the {}: {}", dependent.resource(), Failure::of(&error).summary);
-                    let failed = FailedObject { namespace: dependent.namespace, name: dependent.name, message };
-                    progress.failed += 1;
-                    if progress.failed_objects.len() < MAX_FAILED_OBJECTS {
-                        progress.failed_objects.push(failed);
-                    }
+                    fail(&mut progress, FailedObject { namespace: dependent.namespace, name: dependent.name, message });
                 }
             }
         }
@@ -113,7 +116,6 @@ impl<'a> Rewriter<'a> {
         mut now: ObjectMeta,
     ) -> kube::Result<()> {
         let mut wanted = before.managed_fields.clone().unwrap_or_default();
-        let is_new = |manager: &Option<String>| before.managed_fields.iter().flatten().all(|it| it.manager != *manager);
         for _ in 0..CONFLICT_RETRIES {
             if wanted.is_empty() || now.managed_fields.as_ref() == Some(&wanted) {
                 break;
@@ -122,10 +124,9 @@ impl<'a> Rewriter<'a> {
                 Err(error) if has_code(&error, 409) => {}
                 result => return result.map(drop),
             }
-            // Someone has written since, so only our own entry is known to be out of place.
+            // Someone has written since.
             now = dependent.kind.api(self.client, dependent.namespace.as_deref()).get(&dependent.name).await?.metadata;
-            wanted = now.managed_fields.clone().unwrap_or_default();
-            wanted.retain(|it| it.manager.as_ref() != Some(&self.options.field_manager) || !is_new(&it.manager));
+            wanted = given_back(before, &now, &self.options.field_manager);
         }
         Ok(())
     }
@@ -143,5 +144,45 @@ impl<'a> Rewriter<'a> {
         let patch = Patch::Merge(json!({"metadata": {"resourceVersion": seen.resource_version, key: value}}));
         let api = dependent.kind.api(self.client, dependent.namespace.as_deref());
         Ok(api.patch(&dependent.name, &params, &patch).await?.metadata)
+    }
+}
+
+/// The present entries without one that we have added, and with each reference back at its earlier managers.
+fn given_back(before: &ObjectMeta, now: &ObjectMeta, ours: &str) -> Vec<ManagedFieldsEntry> {
+    let earlier = || before.managed_fields.iter().flatten();
+    let mut entries = now.managed_fields.clone().unwrap_or_default();
+    entries.retain(|it| it.manager.as_deref() != Some(ours) || earlier().any(|old| old.manager == it.manager));
+    let identity =
+        |it: &ManagedFieldsEntry| [&it.manager, &it.operation, &it.api_version, &it.subresource].map(Clone::clone);
+    for old in earlier() {
+        let owned = old.fields_v1.as_ref().and_then(|it| it.0["f:metadata"]["f:ownerReferences"].as_object());
+        let remains = |key: &str| now.owner_references.iter().flatten().any(|reference| key.contains(&reference.uid));
+        for (key, value) in owned.into_iter().flatten().filter(|(key, _)| remains(key)) {
+            let at = entries.iter().position(|it| identity(it) == identity(old)).unwrap_or_else(|| {
+                entries.push(ManagedFieldsEntry { fields_v1: None, ..old.clone() });
+                entries.len() - 1
+            });
+            let fields = entries[at].fields_v1.get_or_insert(FieldsV1(json!({})));
+            fields.0["f:metadata"]["f:ownerReferences"][key] = value.clone();
+        }
+    }
+    entries
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn after_another_write_a_reference_still_goes_back_to_its_manager() {
+        let reference = json!({"f:metadata": {"f:ownerReferences": {r#"k:{"uid":"7"}"#: {}}}});
+        let object = |entries: Value| -> ObjectMeta {
+            let owner = json!({"apiVersion": "a.test/v2", "kind": "Kiln", "name": "a", "uid": "7"});
+            serde_json::from_value(json!({"ownerReferences": [owner], "managedFields": entries})).unwrap()
+        };
+        let entry = |manager: &str, fields: &Value| json!({"manager": manager, "fieldsV1": fields});
+        let (before, since) = (object(json!([entry("parent", &reference)])), entry("other", &json!({"f:data": {}})));
+        let entries = given_back(&before, &object(json!([since, entry("convctl", &reference)])), "convctl");
+        assert_eq!(json!(entries), json!([since, entry("parent", &reference)]));
     }
 }

@@ -273,13 +273,25 @@ fn legacy_objects_move_only_to_a_clear_counterpart_and_what_is_left_behind_is_na
 
         // What a release that did not convert references has left in etcd.
         let stale = json!({"spec": {"claimRef": {"apiVersion": platform.kinds.claims.api_version("v1")}}});
-        platform.composite("v2", "b").await?.patch(&stale).await?;
+        // A pass that is under way may put it right again.
+        eventually("the claim to be unbound", async || {
+            platform.composite("v2", "b").await?.patch(&stale).await?;
+            ensure!(condition(&platform.object("v2", "b").get().await?, "Synced")["status"] == "False");
+            Ok(())
+        })
+        .await?;
         platform.object("v2", "b").patch(&json!({"spec": {"capacity": 3}})).await?;
-        platform.object("v2", "b").wait_for_condition("Synced", "False").await?;
         let mend = platform.held_by("synced").await?["step"]["command"].take();
         assert!(mend.to_string().contains("migrate-storage"), "{mend}");
         platform.user.run(mend.as_str().unwrap()).await?;
         platform.settled("v2", "b", &json!({"capacity": 3}), "forge").await?;
+
+        // Nothing is lost by going back.
+        for (to, chosen, maker) in [("v1", "forge=kiln", "old"), ("v2", "kiln=forge", "forge")] {
+            platform.user.advice(to).await?;
+            platform.user.run(&format!("convctl retarget --xrd {xrd} --to {to} --map {chosen}")).await?;
+            platform.settled("v2", "a", &json!({"capacity": 5, "weight": 6}), maker).await?;
+        }
 
         let mut parent = XWidgets::new(bed, "parent", "v1").composition(
             "parent",
@@ -291,6 +303,11 @@ fn legacy_objects_move_only_to_a_clear_counterpart_and_what_is_left_behind_is_na
             json!(format!("apiVersion: {}\nkind: XWidget", platform.kinds.claims.api_version("v1")));
         bed.apply(&parent).await?;
         assert!(platform.held_by("emitted").await?["detail"].to_string().contains("in parent"));
+        let group = &platform.kinds.claims.group;
+        parent["spec"]["pipeline"][0]["input"]["template"] =
+            json!(format!("apiVersion: {group}/v2\nkind: XWidget\n---\napiVersion: {group}/v1\nkind: XOther"));
+        bed.apply(&parent).await?;
+        assert!(!holds(&platform.user.advice("v1").await?).contains(&"emitted"));
 
         let package = bed
             .apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "package"}}))
@@ -315,13 +332,20 @@ fn a_legacy_xrds_enforced_composition_is_recreated_under_its_name() -> Result<()
         let _crossplane = start(bed).await?;
         let mut platform =
             Platform::install(bed, "enforced", "v1", &json!({"enforcedCompositionRef": {"name": "only"}})).await?;
-        let composition = platform.compose("only", "v1", "gas", "only").await?;
+        let composition = platform.compose("only", "v1", "gas", "first").await?;
         for (name, policy) in [("automatic", "Automatic"), ("manual", "Manual")] {
             platform.write("v1", name, &json!({"size": 1}), &json!({"compositionUpdatePolicy": policy})).await?;
-            platform.settled("v1", name, &json!({"size": 1}), "only").await?;
+            platform.settled("v1", name, &json!({"size": 1}), "first").await?;
         }
+        platform.compose("only", "v1", "gas", "only").await?;
+        platform.settled("v1", "automatic", &json!({"size": 1}), "only").await?;
         platform.add_v2("Annotations").await?;
-        platform.held_by("enforcedComposition").await?;
+        assert!(
+            platform.held_by("enforcedComposition").await?["step"].to_string().contains("to its newest revision first")
+        );
+        let newest = platform.composite("v1", "automatic").await?.get().await?["spec"]["compositionRevisionRef"].take();
+        platform.object("v1", "manual").patch(&json!({"spec": {"compositionRevisionRef": newest}})).await?;
+        platform.settled("v1", "manual", &json!({"size": 1}), "only").await?;
         assert!(platform.retarget("", 1).await?["refusals"][0].to_string().contains("recreate it under its name"));
         assert!(platform.user.follow_to_the_end().await?[0].contains("recreate only"));
         assert_eq!(

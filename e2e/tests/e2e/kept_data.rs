@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Result, ensure};
-use e2e::{Bed, Shell, Widgets, eventually, rename, shared};
+use e2e::{Bed, Shell, Widgets, eventually, rename, retiring, shared};
 use serde_json::{Value, json};
 
 use crate::convctl::{allow, items};
@@ -217,7 +217,7 @@ fn a_guarded_kind_that_serves_only_its_storage_version_is_migrated_as_far_as_is_
 
 #[test]
 fn retire_holds_a_version_until_a_migration_has_brought_in_what_storage_has_gained() -> Result<()> {
-    shared(async |bed| {
+    retiring(async |bed| {
         let mut widgets = gaining(bed, "kept-retire", "Annotations").await?;
         let user = Retirement { shell: Shell::new(bed, "kept-retire")?, target: format!("--crd {}", widgets.target) };
         // Without a manager at v1, nothing else asks for a migration.
@@ -243,7 +243,7 @@ fn retire_holds_a_version_until_a_migration_has_brought_in_what_storage_has_gain
 
 #[test]
 fn retiring_the_middle_version_by_the_advised_steps_loses_nothing() -> Result<()> {
-    shared(async |bed| {
+    retiring(async |bed| {
         let (widgets, spec) = growing(bed, "kept-middle").await?;
         let user = Retirement { shell: Shell::new(bed, "kept-middle")?, target: format!("--crd {}", widgets.target) };
         let mut steps = Vec::new();

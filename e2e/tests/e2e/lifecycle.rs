@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use e2e::{Bed, Object, Shell, Traffic, Widgets, admitting, eventually, rename};
+use e2e::{Bed, Object, Shell, Traffic, Widgets, eventually, rename, retiring};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
@@ -27,7 +27,8 @@ impl Retirement {
         let ran = self.shell.run(&format!("convctl retire {} --version {version} -o json", self.target)).await?;
         let report = ran.json()?;
         ran.exits(i32::from(report["removable"] != true))?;
-        ensure!(!holds(&report).contains(&"conversion"), "{report:#}");
+        // Another test's kind cannot be listed for a moment after each change.
+        ensure!(!holds(&report).contains(&"conversion") && !report.to_string().contains("be searched"), "{report:#}");
         Ok(report)
     }
 
@@ -168,7 +169,7 @@ async fn assert_holds(bed: &Bed, widgets: &Widgets<'_>, version: &str, expected:
 
 #[test]
 fn a_version_is_added_stored_and_the_old_one_removed_under_traffic() -> Result<()> {
-    admitting(async |bed| {
+    retiring(async |bed| {
         let mut widgets = Widgets::new(bed, "whole-life");
         widgets.spec_fields("v2")["weight"] = json!({"type": "integer"});
         let [mut v1, mut v2] = [0, 1].map(|index| widgets.crd["spec"]["versions"][index].take());
@@ -241,7 +242,7 @@ fn a_version_is_added_stored_and_the_old_one_removed_under_traffic() -> Result<(
 
 #[test]
 fn the_hub_of_three_versions_is_removed_and_the_config_never_stops_fitting() -> Result<()> {
-    admitting(async |bed| {
+    retiring(async |bed| {
         let mut widgets = Widgets::new(bed, "old-hub");
         widgets.spec_fields("v1")["legacy"] = json!({"type": "string"});
         for version in ["v1", "v2"] {
@@ -303,7 +304,7 @@ fn the_hub_of_three_versions_is_removed_and_the_config_never_stops_fitting() -> 
 
 #[test]
 fn a_field_that_only_the_old_spoke_has_is_preserved_before_storage_moves_to_the_hub() -> Result<()> {
-    admitting(async |bed| {
+    retiring(async |bed| {
         let mut widgets = Widgets::new(bed, "lossy-spoke");
         widgets.spec_fields("v1")["legacy"] = json!({"type": "string"});
         let dropped = json!({"path": "spec.legacy", "existsOn": "Spoke"});

@@ -146,6 +146,20 @@ fn versions_lists_each_crd_that_has_something_to_do_with_no_operator() -> Result
         })
         .await?;
 
+        // Its one object is stored in another version now, so it cannot be listed, and may be anyone's child.
+        let mut down = Widgets::new(bed, "down").live_crd().get().await?;
+        (down["spec"]["versions"][0]["storage"], down["spec"]["versions"][1]["storage"]) = (json!(true), json!(false));
+        let down = Object::of(bed.client(), &down)?.replace(&down).await?;
+        let check = "convctl versions --crd widgets.deprecated-unused.example.test --check-unserve v1";
+        eventually("the failed search to count", async || {
+            shell.run(check).await?.exits(1)?.says("could not be searched").map(drop)
+        })
+        .await?;
+        let mut mended = down.clone();
+        (mended["spec"]["conversion"], mended["metadata"]["resourceVersion"]) = (Value::Null, Value::Null);
+        Object::of(bed.client(), &down)?.replace(&mended).await?;
+        eventually("the search to succeed", async || shell.run(check).await?.exits(0).map(drop)).await?;
+
         let file = shell.write("crd.json", &Widgets::new(bed, "deprecated").crd)?;
         let report = shell.json(&format!("versions --crd {} --check-unserve v1", file.display()), 1).await?;
         let v1 = &report["versions"][0];
@@ -153,10 +167,7 @@ fn versions_lists_each_crd_that_has_something_to_do_with_no_operator() -> Result
             (&v1["deprecated"], &v1["stored"], &v1["writers"][0]["example"]),
             (&json!(true), &json!(false), &json!("default/one"))
         );
-        shell
-            .run("convctl versions --crd widgets.deprecated-unused.example.test --check-unserve v1")
-            .await?
-            .exits(0)?;
+
         let alike = Widgets::new(bed, "alike");
         alike.widget("v2", "one").delete().await?;
         for name in ["a", "b"] {

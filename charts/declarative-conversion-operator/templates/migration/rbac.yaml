@@ -15,7 +15,8 @@ rules:
   {{- $name := splitn "." 2 . }}
   - apiGroups: [{{ $name._1 | default "" | quote }}]
     resources: [{{ quote $name._0 }}]
-    verbs: [get, list, patch]
+    # OwnerReferencesPermissionEnforcement, which OpenShift has on, asks for delete to change an ownerReference.
+    verbs: [get, list, patch, delete]
   {{- end }}
   {{- with .Values.migration.crds }}
   {{- range . }}

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use conversion_api::names::COUNTERPART_OF;
 use conversion_engine::schema::Schema;
 use conversion_engine::{Path, analyze_wired};
@@ -26,36 +26,45 @@ pub fn copies(xrd: &Observed, crossplane: &Crossplane, flags: &Flags) -> Result<
     // Those that nothing uses today would be missed by the next object.
     let unused = crossplane.composing(xrd.storage()).into_iter().filter(|_| crossplane.enforced.is_none());
     wanted.extend(unused.filter_map(|name| counterparts.of(name).err()));
+    if let Some(held) = wanted.iter().find(|it| matches!(it, Unmatched::EnforcedRevision(_))) {
+        bail!(held.explain(to));
+    }
     let mut documents = Vec::new();
     for unmatched in &wanted {
         let (source, name, labels) = match unmatched {
             Unmatched::Missing(old) | Unmatched::Enforced(old) => {
                 let Some(source) = crossplane.composition(old) else { continue };
                 let is_enforced = matches!(unmatched, Unmatched::Enforced(_));
-                (source, if is_enforced { old.clone() } else { name_for_version(source, to) }, source.labels.clone())
+                let mut labels = source.labels.clone();
+                labels.insert(flags.label_key.clone(), to.to_owned());
+                (source, if is_enforced { old.clone() } else { name_for_version(source, to) }, labels)
             }
             Unmatched::Revision(old) => {
                 let Some((of, source)) = crossplane.revision(old) else { continue };
                 // With any more labels, the selector of a new object could pick this copy of an old revision.
                 let held =
                     crossplane.members.iter().map(|it| &it.shared_pins).filter(|it| it.revision.as_ref() == Some(old));
-                let labels = held.flat_map(|pins| pins.revision_selector.clone()).collect();
+                let mut labels: Labels = held.flat_map(|pins| pins.revision_selector.clone()).collect();
+                labels.entry(flags.label_key.clone()).and_modify(|version| to.clone_into(version));
                 (source, format!("{}-r{}", name_for_version(of, to), source.number()), labels)
             }
             _ => continue,
         };
         let mut document = format!("# A copy of {} for {to}.\n", source.name);
+        if matches!(unmatched, Unmatched::Revision(_)) {
+            document += "# It is a Composition of its own. Its objects get no later revision of the other, and a new object\n\
+                         # with no selector and no default Composition may be given it.\n";
+        }
         for remark in remarks(xrd, source, to) {
             writeln!(document, "# Change: {}.", line(&remark))?;
         }
-        documents.push(document + &yaml::to_text(&copy(xrd, source, &name, labels, flags))?);
+        documents.push(document + &yaml::to_text(&copy(xrd, source, &name, &labels, flags))?);
     }
     ensure!(!documents.is_empty(), "no Composition lacks a copy for {to}; run this with --dry-run instead of --draft");
     Ok(documents.join("---\n"))
 }
 
-fn copy(xrd: &Observed, source: &Composition, name: &str, mut labels: Labels, flags: &Flags) -> Value {
-    labels.insert(flags.label_key.clone(), flags.to.clone());
+fn copy(xrd: &Observed, source: &Composition, name: &str, labels: &Labels, flags: &Flags) -> Value {
     let mut annotations = source.object["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
     annotations.retain(|key, _| !APPLIERS.iter().any(|prefix| key.starts_with(prefix)));
     annotations.extend((name != source.name).then(|| (COUNTERPART_OF.to_owned(), json!(source.name))));

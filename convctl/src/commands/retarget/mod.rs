@@ -118,6 +118,7 @@ async fn read(cluster: &Cluster, xrd: &TargetRef, flags: &Flags) -> Result<(Obse
     let observed = Observed::read(cluster, xrd).await?;
     observed.require_version(&flags.to)?;
     let crossplane = Crossplane::read(cluster, &observed).await?;
+    crossplane.unseen.clone().map_or(Ok(()), Err)?;
     for (old, _) in &flags.map {
         let is_used = crossplane.members.iter().any(|member| member.pins.composition.as_ref() == Some(old));
         if !is_used && crossplane.composition(old).is_none() && crossplane.revision(old).is_none() {

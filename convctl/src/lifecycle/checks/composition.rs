@@ -24,6 +24,9 @@ impl Retirement<'_> {
         let crossplane = self.observed.crossplane.as_ref()?;
         let has_none = crossplane.composing(to).is_empty() && !crossplane.composing(self.version).is_empty();
         let unmatched = Counterparts::new(crossplane, to).unmatched();
+        if let Some(held) = unmatched.iter().find(|it| matches!(it, Unmatched::EnforcedRevision(_))) {
+            return Some(Step::new(held.explain(to), self.commands.list(&self.observed.target.name)));
+        }
         if let Some(Unmatched::Enforced(name)) = unmatched.iter().find(|it| matches!(it, Unmatched::Enforced(_))) {
             return Some(self.recreating(name, to));
         }
@@ -59,7 +62,7 @@ impl Retirement<'_> {
         let name = self.observed.definition["spec"][format!("{role}CompositionRef")]["name"].as_str()?;
         let mut check = self.retargeting(topic, "the XRD's default");
         if topic == Topic::EnforcedComposition {
-            check = check.after(self.recreating(name, to));
+            check.step = self.recreating(name, to);
         }
         let Some(crossplane) = &self.observed.crossplane else { return Some(check) };
         Some(match crossplane.composition(name) {
@@ -111,10 +114,10 @@ impl Retirement<'_> {
             let first = self.before_switching(self.next_storage());
             return self.retargeting(Topic::Compositions, "the composites and claims").holds(detail).after(first);
         }
-        check.holds(detail).after(deleting(self.commands.on_compositions("delete", &names)))
+        Check::of(Topic::Compositions, deleting(self.commands.on_compositions("delete", &names))).holds(detail)
     }
 
-    fn emitted(&self) -> Check {
+    pub(super) fn emitted(&self) -> Check {
         let (version, to) = (self.version, self.next_storage());
         let changing = |command| Step::new(format!("have the Compositions that emit this kind use {to}"), command);
         let check = Check::of(Topic::Emitted, changing(self.commands.on_compositions("get", &[])));

@@ -7,6 +7,7 @@ mod storage;
 use std::collections::BTreeMap;
 
 use conversion_api::TargetKind;
+use conversion_migration::{Hindrance, Unsearched};
 use kube::core::Version;
 
 use super::{Commands, Observed, Step, Topic};
@@ -27,11 +28,13 @@ pub struct Check {
     pub detail: String,
     /// What clears it, or has cleared it.
     pub step: Step,
+    /// What must be done before that step, or in its place.
+    pub first: Option<Step>,
 }
 
 impl Check {
     fn of(topic: Topic, step: Step) -> Self {
-        Self { topic, state: State::Unknown, detail: "not seen".to_owned(), step }
+        Self { topic, state: State::Unknown, detail: "not seen".to_owned(), step, first: None }
     }
 
     fn clear(self, detail: impl Into<String>) -> Self {
@@ -42,9 +45,8 @@ impl Check {
         Self { state: State::Holds, detail: detail.into(), ..self }
     }
 
-    /// With a step that must come before the usual one, if there is such a step.
     fn after(self, first: impl Into<Option<Step>>) -> Self {
-        Self { step: first.into().unwrap_or(self.step), ..self }
+        Self { first: first.into(), ..self }
     }
 }
 
@@ -76,6 +78,9 @@ impl<'r> Retirement<'r> {
         }
         if self.observed.target.kind == TargetKind::Xrd {
             checks.extend(self.of_compositions());
+        } else {
+            // Most clusters have no Crossplane.
+            checks.extend(Some(self.emitted()).filter(|check| check.state == State::Holds));
         }
         checks.extend(self.of_rules());
         checks.sort_by_key(|check| check.topic);
@@ -114,8 +119,16 @@ impl<'r> Retirement<'r> {
         let check = Check::of(Topic::OwnerReferences, rewrite);
         let Some(dependents) = &self.observed.dependents else { return check };
         let mut kinds = BTreeMap::new();
-        for dependent in dependents.iter().filter(|it| it.versions.contains(version)) {
+        for dependent in dependents.found.iter().filter(|it| it.versions.contains(version)) {
             kinds.entry(dependent.resource()).or_insert((dependent, 0)).1 += 1;
+        }
+        let failed = dependents.unsearched.iter().find(|it| it.hindrance == Hindrance::Failed);
+        if let Some(Unsearched { name, failure, .. }) = failed.filter(|_| kinds.is_empty()) {
+            let mend = Step::new(
+                format!("wait until {name} can be listed, or mend what keeps them from it"),
+                self.commands.list(name),
+            );
+            return check.holds(format!("{name} could not be searched: {}", failure.summary)).after(mend);
         }
         if kinds.is_empty() {
             let seen = if self.observed.unseen.is_empty() { "" } else { " that could be seen" };

@@ -77,7 +77,7 @@ impl Retirement<'_> {
     pub fn obstacle_to_storing(&self) -> Option<(Option<String>, Step)> {
         let conversion = self.conversion();
         if conversion.state == State::Holds {
-            return Some((Some(conversion.detail), conversion.step));
+            return Some((Some(conversion.detail), conversion.first.unwrap_or(conversion.step)));
         }
         self.before_storing(self.successor?).map(|step| (None, step))
     }

@@ -38,6 +38,8 @@ pub enum Unmatched {
     /// The user chose it, and it is no Composition for the version.
     Unfit(String),
     Enforced(String),
+    /// An object is held at an earlier revision of the enforced Composition, which goes when that is recreated.
+    EnforcedRevision(String),
     NoRevisionYet(String),
 }
 
@@ -55,14 +57,17 @@ impl Unmatched {
             Self::Ambiguous(old, new) => {
                 format!("any of {} could be the counterpart of {old}; {}", new.join(", "), name_it(old))
             }
-            Self::Gone(old) => format!(
-                "objects use the Composition {old}, which is gone, so its counterpart is not known; {}",
-                name_it(old)
-            ),
+            Self::Gone(old) => {
+                format!("objects use {old}, which is gone, so its counterpart is not known; {}", name_it(old))
+            }
             Self::Unfit(new) => format!("{new} is not a Composition for {to}; correct --map"),
             Self::Enforced(old) => format!(
                 "the enforced Composition {old} is not for {to}, and cannot be changed; recreate it under its name, by \
                  giving the result of --draft to `kubectl replace --force -f`"
+            ),
+            Self::EnforcedRevision(old) => format!(
+                "objects are held at the earlier revision {old}, which goes when the enforced Composition is recreated; \
+                 move them to its newest revision first"
             ),
             Self::NoRevisionYet(new) => format!("Crossplane has made no revision of {new}; check that it runs"),
         }
@@ -115,8 +120,17 @@ impl<'c> Counterparts<'c> {
     pub fn destination(&self, pins: &Pins) -> Result<Option<Destination<'c>>, Unmatched> {
         let is_held = pins.is_manual || !pins.revision_selector.is_empty();
         let revision = pins.revision.as_deref().filter(|_| is_held).and_then(|name| self.crossplane.revision(name));
+        let is_doomed = |(of, revision): &(&Composition, &Composition)| {
+            self.crossplane.enforced.as_ref() == Some(&of.name) && of.version != self.to && !of.is_at(revision)
+        };
+        if let Some((_, revision)) = revision.filter(is_doomed) {
+            return Err(Unmatched::EnforcedRevision(revision.name.clone()));
+        }
         let composition = match (self.enforced()?, revision, &pins.composition) {
             (Some(enforced), ..) => enforced,
+            (None, None, _) if let Some(gone) = pins.revision.as_ref().filter(|_| pins.is_manual) => {
+                self.named(gone)?.ok_or_else(|| Unmatched::Gone(gone.clone()))?
+            }
             (None, Some((of, revision)), _) if of.version != self.to => self.of_revision(of, revision, pins)?,
             (None, Some((of, _)), _) if pins.is_manual => of,
             (None, _, Some(name)) => self.of(name)?,
@@ -154,6 +168,10 @@ impl<'c> Counterparts<'c> {
             return Ok(found);
         }
         let old = self.crossplane.composition(name).ok_or_else(|| Unmatched::Gone(name.to_owned()))?;
+        // On the way back, a copy returns to its original.
+        if let Some(original) = old.counterpart_of.as_deref().and_then(|original| self.for_new_version(original)) {
+            return Ok(original);
+        }
         let siblings =
             || self.crossplane.compositions.iter().filter(|it| it.version == old.version && it.name != old.name);
         let is_free = |new: &&Composition| {
@@ -244,6 +262,7 @@ mod tests {
             ("a v1 on=gas, a-v2 v2 on=gas, c v2 of=a", "c"),
             ("a v1 on=gas, a-v2 v2 on=gas of=other", "Missing"),
             ("a v1, b v2 of=a, c v2 of=a", "Ambiguous"),
+            ("a v1 of=b, b v2, a-v2 v2", "b"),
         ] {
             let crossplane = crossplane(compositions);
             let found = Counterparts::new(&crossplane, "v2").of(&crossplane.compositions[0].name);
@@ -273,6 +292,7 @@ mod tests {
         assert_eq!(destination("", "a-2", None), "a-v2-1");
         assert_eq!(destination("", "a-1", None), "Revision");
         assert_eq!(destination(", old v2 of=a-1", "a-1", None), "old-1");
+        assert_eq!(destination("", "a-0", None), "Gone");
         assert_eq!(destination("", "a-2", Some("dev")), "a-v2");
         assert_eq!(destination("", "a-1", Some("stable")), "Revision");
     }

@@ -1,6 +1,6 @@
 //! An XRD's composites and claims, with no more than their choice of a Composition and their state.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use conversion_api::xrd;
@@ -30,8 +30,10 @@ pub struct Member {
     pub namespace: Option<String>,
     pub name: String,
     pub is_claim: bool,
-    /// The composite that it is, or is bound to.
+    /// The composite that it is, or is bound to. A claim that is bound to none has its own name here.
     pub composite: String,
+    /// The claim that a composite names, or the composite that a claim names.
+    partner: Option<String>,
     /// The JSON pointer to the object that holds its pins.
     pub pins_at: &'static str,
     pub pins: Pins,
@@ -62,7 +64,8 @@ impl Member {
         };
         let (namespace, name) = (text(&metadata["namespace"]), text(&metadata["name"]).unwrap_or_default());
         let is_claim = kinds.is_some_and(|kinds| object["kind"] == kinds.claim);
-        let bound = text(&spec[ClaimKinds::RESOURCE_REF]["name"]).filter(|_| is_claim);
+        let partner = &spec[if is_claim { ClaimKinds::RESOURCE_REF } else { ClaimKinds::CLAIM_REF }];
+        let partner = partner["name"].as_str().map(|name| object_name(partner["namespace"].as_str(), name));
         let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
         // Crossplane 1 does not say which generation it saw.
         let is_current =
@@ -70,7 +73,8 @@ impl Member {
         Self {
             crd: crd.to_owned(),
             kind: text(&object["kind"]).unwrap_or_default(),
-            composite: bound.unwrap_or_else(|| object_name(namespace.as_deref(), &name)),
+            composite: object_name(namespace.as_deref(), &name),
+            partner,
             shared_pins: pins.clone(),
             stale_reference: kinds.and_then(|kinds| kinds.stale_reference(object)),
             is_synced: conditions.any(|it| it["type"] == "Synced" && it["status"] == "True" && is_current(it)),
@@ -94,8 +98,22 @@ pub async fn read_members(cluster: &Cluster, xrd: &Observed) -> Result<Vec<Membe
             members.extend(page.iter().map(|object| Member::of(object, &crd.name, pins_at, kinds.as_ref())));
         }
     }
+    bind(&mut members);
     share_pins(&mut members);
     Ok(members)
+}
+
+/// Anyone can make a claim that names a composite, so it counts only if the composite names it too.
+fn bind(members: &mut [Member]) {
+    let composites = members.iter().filter(|member| !member.is_claim);
+    let pairs: HashSet<_> = composites.filter_map(|it| Some((it.composite.clone(), it.partner.clone()?))).collect();
+    for claim in members.iter_mut().filter(|member| member.is_claim) {
+        if let Some(named) =
+            claim.partner.clone().filter(|named| pairs.contains(&(named.clone(), claim.composite.clone())))
+        {
+            claim.composite = named;
+        }
+    }
 }
 
 fn share_pins(members: &mut [Member]) {
@@ -117,5 +135,28 @@ fn share_pins(members: &mut [Member]) {
     }
     for member in members {
         member.shared_pins.clone_from(&shared[&member.composite]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_the_claim_that_a_composite_names_chooses_its_composition() {
+        let kinds = ClaimKinds { composite: "XKiln".to_owned(), claim: "Kiln".to_owned() };
+        let claim = |namespace: &str, composition: &str| {
+            let spec = json!({"resourceRef": {"name": "x"}, "compositionRef": {"name": composition}});
+            json!({"kind": "Kiln", "metadata": {"namespace": namespace, "name": "db"}, "spec": spec})
+        };
+        let spec = json!({"claimRef": {"namespace": "a", "name": "db"}, "compositionRef": {"name": "earlier"}});
+        let objects =
+            [json!({"kind": "XKiln", "metadata": {"name": "x"}, "spec": spec}), claim("a", "gas"), claim("z", "wood")];
+        let mut members = objects.map(|object| Member::of(&object, "", "/spec", Some(&kinds)));
+        bind(&mut members);
+        share_pins(&mut members);
+        assert_eq!(members.map(|member| member.shared_pins.composition.unwrap()), ["gas", "gas", "wood"]);
     }
 }

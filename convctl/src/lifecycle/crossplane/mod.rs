@@ -5,6 +5,7 @@ mod members;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use conversion_api::TargetKind;
 use conversion_api::names::COUNTERPART_OF;
 pub use counterparts::{Counterparts, DEFAULT_LABEL_KEY, Destination, Unmatched, name_for_version};
 pub use members::{Member, Pins, read_members};
@@ -16,6 +17,9 @@ use crate::cluster::{Cluster, Collection, Failure};
 
 /// Crossplane's label on a revision.
 const COMPOSITION_NAME: &str = "crossplane.io/composition-name";
+
+/// How far apart, in a template, an object's `apiVersion` and `kind` are looked for.
+const NEAR_LINES: usize = 2;
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -39,6 +43,8 @@ pub struct Crossplane {
     pub enforced: Option<String>,
     /// The composites, and then the claims, each by name.
     pub members: Vec<Member>,
+    /// The user may not list revisions, so no Composition has any here.
+    pub unseen: Option<Failure>,
     /// The Compositions, of any XRD, whose steps name one of this XRD's kinds, by the version that they name.
     emitting: BTreeMap<String, Vec<String>>,
 }
@@ -78,6 +84,7 @@ impl Composition {
 }
 
 impl Crossplane {
+    /// For a CRD, only the Compositions that emit its kind.
     pub async fn read(cluster: &Cluster, xrd: &Observed) -> Result<Self, Failure> {
         let named = |role: &str| text(&xrd.definition["spec"][role]["name"]);
         let (default, enforced) = (named("defaultCompositionRef"), named("enforcedCompositionRef"));
@@ -96,13 +103,22 @@ impl Crossplane {
             let is_own =
                 |it: &Value| it["metadata"]["ownerReferences"][0]["uid"] == composition.object["metadata"]["uid"];
             let mut revisions = Vec::new();
-            while let Some(page) = Failure::absent_as_none(pages.next_values().await)?.flatten() {
-                revisions.extend(page.into_iter().filter(is_own).filter_map(|object| Composition::of(object, xrd)));
+            loop {
+                match Failure::absent_as_none(pages.next_values().await).map(Option::flatten) {
+                    Ok(Some(page)) => {
+                        revisions.extend(page.into_iter().filter(is_own).filter_map(|it| Composition::of(it, xrd)));
+                    }
+                    Ok(None) => break,
+                    Err(failure) if failure.is_forbidden() => crossplane.unseen = Some(failure),
+                    Err(failure) => return Err(failure),
+                }
             }
             revisions.sort_by_key(Composition::number);
             composition.revisions = revisions;
         }
-        crossplane.members = read_members(cluster, xrd).await?;
+        if xrd.target.kind == TargetKind::Xrd {
+            crossplane.members = read_members(cluster, xrd).await?;
+        }
         Ok(crossplane)
     }
 
@@ -170,7 +186,15 @@ fn find_named_versions(part: &Value, xrd: &Observed, found: &mut Vec<String>) {
         }
     };
     match part {
-        Value::String(template) => search(template, template),
+        // A template may emit other kinds of the group, at other versions.
+        Value::String(template) => {
+            for lines in template.split("\n---").map(|document| document.lines().collect::<Vec<_>>()) {
+                for (at, line) in lines.iter().enumerate().filter(|(_, line)| line.contains(xrd.group())) {
+                    let near = lines[at.saturating_sub(NEAR_LINES)..].iter().take(at.min(NEAR_LINES) + 1 + NEAR_LINES);
+                    search(line, &near.copied().collect::<Vec<_>>().join(" "));
+                }
+            }
+        }
         Value::Array(items) => items.iter().for_each(|item| find_named_versions(item, xrd, found)),
         Value::Object(fields) => {
             search(part["apiVersion"].as_str().unwrap_or_default(), part["kind"].as_str().unwrap_or_default());
