@@ -166,6 +166,13 @@ async fn whole_life(bed: &Bed, api_version: &str) -> Result<()> {
     bed.restart_controller_manager().await?;
     platform.edit_a_newer_field("newer", "gas").await?;
 
+    if platform.has_claims {
+        let (claim, composite) = (platform.object("v2", "pinned"), platform.composite("v2", "pinned").await?);
+        for (object, reference) in [(claim.get().await?, "resourceRef"), (composite.get().await?, "claimRef")] {
+            assert_eq!(object["spec"][reference]["apiVersion"], platform.kinds.claims.api_version("v2"));
+        }
+    }
+
     let steps = platform.user.follow_to_the_end().await?;
     let position = |about: &str| {
         steps.iter().position(|step| step.contains(about)).with_context(|| format!("no `{about}` in {steps:#?}"))
