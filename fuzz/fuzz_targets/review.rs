@@ -2,15 +2,12 @@
 
 #![no_main]
 
-#[path = "../../webhook-server/src/protocol.rs"]
-mod protocol;
-
+use conversion_engine::Review;
 use conversion_fuzz::{
     cases::{VALID, other_version},
     laws::convert,
     seed,
 };
-use protocol::Review;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 

@@ -10,7 +10,6 @@ mod job;
 mod loader;
 mod metrics;
 mod pace;
-mod protocol;
 mod registry;
 mod review;
 mod traces;

@@ -5,12 +5,11 @@ use std::{
     time::SystemTime,
 };
 
-use conversion_engine::{ConvertError, Plan};
+use conversion_engine::{ConvertError, Plan, Review};
 
 use crate::{
     effort::{Effort, Stop},
     metrics::{Direction, TargetMetrics, Verdict},
-    protocol::Review,
     traces::ReviewTrace,
 };
 
@@ -31,73 +30,71 @@ pub struct Records<'r> {
     pub counted: &'r mut usize,
 }
 
-impl Review<'_> {
-    /// Converts every object, or fails the whole review at the first that cannot be converted. `cover` is asked for
-    /// the memory of the reply so far.
-    pub fn convert<'p>(
-        &self,
-        plan: &'p Plan,
-        effort: &mut Effort<'_>,
-        records: Records<'_>,
-        cover: impl FnMut(usize) -> Result<(), Stop>,
-    ) -> Result<Answer<'p>, Stop> {
-        catch_unwind(AssertUnwindSafe(|| self.convert_objects(plan, effort, records, cover))).unwrap_or_else(|_| {
-            let message = "the webhook server hit an internal error; please report it with the pod's log";
-            Ok(self.refuse(Verdict::Panic, message))
-        })
-    }
+/// Converts every object, or fails the whole review at the first that cannot be converted. `cover` is asked for
+/// the memory of the reply so far.
+pub fn convert<'p>(
+    review: &Review<'_>,
+    plan: &'p Plan,
+    effort: &mut Effort<'_>,
+    records: Records<'_>,
+    cover: impl FnMut(usize) -> Result<(), Stop>,
+) -> Result<Answer<'p>, Stop> {
+    catch_unwind(AssertUnwindSafe(|| convert_objects(review, plan, effort, records, cover))).unwrap_or_else(|_| {
+        let message = "the webhook server hit an internal error; please report it with the pod's log";
+        Ok(refuse(review, Verdict::Panic, message))
+    })
+}
 
-    fn convert_objects<'p>(
-        &self,
-        plan: &'p Plan,
-        effort: &mut Effort<'_>,
-        Records { target, metrics, trace, counted }: Records<'_>,
-        mut cover: impl FnMut(usize) -> Result<(), Stop>,
-    ) -> Result<Answer<'p>, Stop> {
-        let desired = self.desired_api_version();
-        let (mut direction, mut stopped) = (Direction::UNKNOWN, None);
-        let reply = self.reply(|index, object, json| {
-            let traced = trace.map(|trace| (trace, SystemTime::now()));
-            let converted = effort.convert(plan, object, desired, json);
-            let converted = converted.and_then(|converted| cover(json.len()).map(|()| converted)).map_err(|stop| {
-                stopped = Some(stop);
-                String::new()
-            })?;
-            let known = |version: &str| plan.spokes().chain([plan.hub()]).find(|known| *known == version);
-            direction = match &converted {
-                Ok(outcome) => Direction::new(outcome.from, outcome.to),
-                Err(error) => {
-                    Direction::new(error.from.as_deref().and_then(known), desired.rsplit('/').next().and_then(known))
-                }
-            };
-            if index >= *counted {
-                *counted = index + 1;
-                metrics.record_object(direction, converted.as_ref().ok());
-                if let Some((trace, started)) = traced {
-                    trace.record_object(index, started, direction, converted.as_ref().err().map(ConvertError::summary));
-                }
+fn convert_objects<'p>(
+    review: &Review<'_>,
+    plan: &'p Plan,
+    effort: &mut Effort<'_>,
+    Records { target, metrics, trace, counted }: Records<'_>,
+    mut cover: impl FnMut(usize) -> Result<(), Stop>,
+) -> Result<Answer<'p>, Stop> {
+    let desired = review.desired_api_version();
+    let (mut direction, mut stopped) = (Direction::UNKNOWN, None);
+    let reply = review.reply(|index, object, json| {
+        let traced = trace.map(|trace| (trace, SystemTime::now()));
+        let converted = effort.convert(plan, object, desired, json);
+        let converted = converted.and_then(|converted| cover(json.len()).map(|()| converted)).map_err(|stop| {
+            stopped = Some(stop);
+            String::new()
+        })?;
+        let known = |version: &str| plan.spokes().chain([plan.hub()]).find(|known| *known == version);
+        direction = match &converted {
+            Ok(outcome) => Direction::new(outcome.from, outcome.to),
+            Err(error) => {
+                Direction::new(error.from.as_deref().and_then(known), desired.rsplit('/').next().and_then(known))
             }
-            converted.map(drop).map_err(|error| {
-                if metrics.may_log() {
-                    tracing::warn!(object = target, error = %error.summary(), "a conversion failed");
-                }
-                error.to_string()
-            })
-        });
-        let failure = |message: &str| Answer { direction, ..self.refuse(Verdict::Error, message) };
-        match (stopped, reply) {
-            (Some(Stop::TooLarge), _) => {
-                Ok(failure("converting these objects at once takes too much memory; list in pages"))
+        };
+        if index >= *counted {
+            *counted = index + 1;
+            metrics.record_object(direction, converted.as_ref().ok());
+            if let Some((trace, started)) = traced {
+                trace.record_object(index, started, direction, converted.as_ref().err().map(ConvertError::summary));
             }
-            (Some(stop), _) => Err(stop),
-            (None, Ok(json)) => Ok(Answer { json, verdict: Verdict::Success, direction }),
-            (None, Err(message)) => Ok(failure(&message)),
         }
+        converted.map(drop).map_err(|error| {
+            if metrics.may_log() {
+                tracing::warn!(object = target, error = %error.summary(), "a conversion failed");
+            }
+            error.to_string()
+        })
+    });
+    let failure = |message: &str| Answer { direction, ..refuse(review, Verdict::Error, message) };
+    match (stopped, reply) {
+        (Some(Stop::TooLarge), _) => {
+            Ok(failure("converting these objects at once takes too much memory; list in pages"))
+        }
+        (Some(stop), _) => Err(stop),
+        (None, Ok(json)) => Ok(Answer { json, verdict: Verdict::Success, direction }),
+        (None, Err(message)) => Ok(failure(&message)),
     }
+}
 
-    pub fn refuse(&self, verdict: Verdict, message: &str) -> Answer<'static> {
-        Answer { json: self.refusal(message), verdict, direction: Direction::UNKNOWN }
-    }
+pub fn refuse(review: &Review<'_>, verdict: Verdict, message: &str) -> Answer<'static> {
+    Answer { json: review.refusal(message), verdict, direction: Direction::UNKNOWN }
 }
 
 #[cfg(test)]
@@ -138,7 +135,9 @@ pub mod tests {
     fn answer(body: &str) -> Vec<u8> {
         let plan = conversion_engine::analyze(&config("spec.size").rules.unwrap(), &target().schemas).plan.unwrap();
         let records = Records { target: "widgets", metrics: &TargetMetrics::default(), trace: None, counted: &mut 0 };
-        Review::parse(body.as_bytes()).unwrap().convert(&plan, &mut Effort::inline(), records, |_| Ok(())).unwrap().json
+        convert(&Review::parse(body.as_bytes()).unwrap(), &plan, &mut Effort::inline(), records, |_| Ok(()))
+            .unwrap()
+            .json
     }
 
     fn respond(objects: &Value) -> Value {

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use conversion_api::Target;
-use conversion_engine::{Path, Rules, analyze};
-use serde_json::{Value, json};
+use conversion_engine::{Path, Preservation, RuleSet, Rules, Spoke, analyze};
 
 use crate::Verdict;
+use crate::inference::Proposal;
 use crate::inference::yaml::{Printer, scalar};
 use crate::inference::{self, Definition, SharedRules, SpokeDraft};
 use crate::input::{self, TargetFile, TargetFlags};
@@ -51,7 +51,7 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
     let sets = inference::share_repeated_rules(&mut lists);
     let draft = Draft { target, hub, spokes, sets };
 
-    let analysis = analyze(&draft.rules()?, schemas);
+    let analysis = analyze(&draft.rules(), schemas);
     output::print(&draft.to_yaml())?;
     for error in analysis.errors() {
         output::tell(format_args!("error: {error}"));
@@ -71,15 +71,21 @@ impl Flags {
 }
 
 impl Draft<'_> {
-    fn rules(&self) -> Result<Rules> {
-        let spoke = |SpokeDraft { version, against, inferred }: &SpokeDraft<'_>| json!({"version": version, "against": against, "rules": inferred.rules});
-        let set = |set: &SharedRules| json!({"name": set.name, "rules": set.rules});
-        Ok(serde_json::from_value(json!({
-            "hubVersion": self.hub,
-            "preservation": "Annotations",
-            "spokes": self.spokes.iter().map(spoke).collect::<Value>(),
-            "ruleSets": self.sets.iter().map(set).collect::<Value>(),
-        }))?)
+    fn rules(&self) -> Rules {
+        let typed = |proposals: &[Proposal]| proposals.iter().map(Proposal::rule).collect();
+        let spoke = |SpokeDraft { version, against, inferred }: &SpokeDraft<'_>| Spoke {
+            version: (*version).to_owned(),
+            against: Some((*against).to_owned()),
+            rules: typed(&inferred.rules),
+        };
+        let set = |set: &SharedRules| RuleSet { name: set.name.clone(), rules: typed(&set.rules) };
+        Rules {
+            hub_version: self.hub.to_owned(),
+            preservation: Preservation::Annotations,
+            spokes: self.spokes.iter().map(spoke).collect(),
+            rule_sets: self.sets.iter().map(set).collect(),
+            ..Rules::default()
+        }
     }
 
     fn to_yaml(&self) -> String {

@@ -26,7 +26,7 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
     let (config, file) = flags.inputs.load()?;
     let checked = config.check(Some(&file.target), false)?;
     let (rules, analysis) = checked.analysed()?;
-    let suggestions = suggest(rules, analysis, &file)?;
+    let suggestions = suggest(rules, analysis, &file);
     output::print(&match flags.output {
         ObjectFormat::Yaml => to_yaml(&suggestions),
         ObjectFormat::Json => output::json(&to_json(&suggestions))?,
@@ -34,14 +34,12 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
     Ok(Verdict::Passed)
 }
 
-fn suggest<'r>(rules: &'r Rules, analysis: &Analysis, file: &TargetFile) -> Result<Suggestions<'r>> {
+fn suggest<'r>(rules: &'r Rules, analysis: &Analysis, file: &TargetFile) -> Suggestions<'r> {
     let definition = Definition::of(file);
     let (mut suggestions, mut extended) = (Vec::new(), rules.clone());
     for ((spoke, report), extended) in rules.spokes.iter().zip(&analysis.spokes).zip(&mut extended.spokes) {
         let proposals = inference::infer(&definition, [rules.counterpart(spoke), &spoke.version], &taken(report)).rules;
-        for proposal in &proposals {
-            extended.rules.push(serde_json::from_value(json!(proposal))?);
-        }
+        extended.rules.extend(proposals.iter().map(Proposal::rule));
         suggestions.push((spoke.version.as_str(), proposals));
     }
 
@@ -56,7 +54,7 @@ fn suggest<'r>(rules: &'r Rules, analysis: &Analysis, file: &TargetFile) -> Resu
         *proposals = numbered.filter_map(|(index, proposal)| is_clear(index).then_some(proposal)).collect();
     }
     suggestions.retain(|(_, proposals)| !proposals.is_empty());
-    Ok(suggestions)
+    suggestions
 }
 
 /// Fill and Omit leave their fields free for another rule.

@@ -5,9 +5,10 @@
 
 mod link;
 
-use conversion_engine::{Path, Plan, Rule, Rules, Schemas, Spoke, Strategy, analyze};
+use conversion_engine::language::FieldRename;
+use conversion_engine::{Path, Plan, Rule, Rules, Schemas, Spoke, analyze};
 use link::Link;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::versions::{Version, Versions};
 use crate::views::Views;
@@ -63,8 +64,9 @@ fn compose(schemas: &Schemas, hub: &str, middle: &Spoke, spoke: &Spoke) -> Optio
     for path in moved {
         let (at_hub, at_spoke) = (to_hub.place_of(path)?, to_spoke.place_of(path)?);
         if at_hub != at_spoke && to_hub.has(at_hub) && to_spoke.has(at_spoke) {
-            let block = json!({"hubPath": at_hub.to_string(), "spokePath": at_spoke.to_string()});
-            rules.push(serde_json::from_value(json!({"strategy": Strategy::FieldRename, "fieldRename": block})).ok()?);
+            rules.push(
+                FieldRename::builder().hub_path(at_hub.to_string()).spoke_path(at_spoke.to_string()).build().into(),
+            );
         }
     }
     Some(rules)

@@ -1,6 +1,10 @@
 //! Chooses the strategy that converts between two fields, given that they mean the same.
 
-use conversion_engine::Strategy;
+use conversion_engine::Rule;
+use conversion_engine::language::{
+    ArrayToMapByKey, Duration, EmbeddedDocument, FieldRename, ForEach, ListJoin, NumericScale, ObjectToScalar,
+    Quantity, Reference, SingletonArrayToObject, TypeCoerce,
+};
 use conversion_engine::schema::{Kind, ListType};
 use serde_json::Value;
 
@@ -9,10 +13,16 @@ use super::names::Words;
 use super::units::{self, SECONDS, Unit};
 use super::{Both, enums};
 
+/// The builder of a block that has `hubPath` and `spokePath`, with those left for later.
+macro_rules! unplaced {
+    ($block:ty) => {
+        <$block>::builder().hub_path(".").spoke_path(".")
+    };
+}
+
 pub(super) struct Bridge<'s> {
-    pub strategy: Strategy,
-    /// Those other than its paths and nested rules.
-    pub parameters: Vec<(&'static str, Value)>,
+    /// The rule without its nested rules, and with `.` for each path.
+    pub template: Rule,
     /// What the schemas leave open about the strategy or its parameters.
     pub doubt: Option<&'static str>,
     /// The values at which nested rules start.
@@ -31,7 +41,7 @@ impl<'s> Bridge<'s> {
         } else if (hub.is_list() && spoke.is_list()) || (hub.is_map() && spoke.is_map()) {
             between_collections(fields)
         } else if hub.schema.kind == spoke.schema.kind {
-            (!hub.is_record() && !spoke.is_record()).then(|| Self::new(Strategy::FieldRename))
+            (!hub.is_record() && !spoke.is_record()).then(Self::rename)
         } else {
             let ways =
                 [Reshape { this: hub, other: spoke, on_hub: true }, Reshape { this: spoke, other: hub, on_hub: false }];
@@ -40,13 +50,16 @@ impl<'s> Bridge<'s> {
         }
     }
 
-    fn new(strategy: Strategy) -> Self {
-        Self { strategy, parameters: Vec::new(), doubt: None, contents: None, handled_keys: Vec::new() }
+    pub fn rename() -> Self {
+        Self::new(unplaced!(FieldRename).build())
     }
 
-    fn with(mut self, parameter: &'static str, value: impl Into<Value>) -> Self {
-        self.parameters.push((parameter, value.into()));
-        self
+    fn coercion() -> Self {
+        Self::new(TypeCoerce::builder().path(".").build())
+    }
+
+    fn new(template: impl Into<Rule>) -> Self {
+        Self { template: template.into(), doubt: None, contents: None, handled_keys: Vec::new() }
     }
 
     fn doubting(self, doubt: &'static str) -> Self {
@@ -63,10 +76,8 @@ fn is_scalar(field: &Field<'_>) -> bool {
 }
 
 fn between_scalars<'s>(fields: &Both<Field<'s>>) -> Option<Bridge<'s>> {
-    if let Some(parameters) = enums::remap(fields.each_ref().map(|field| field.schema)) {
-        return Some(
-            Bridge { parameters, ..Bridge::new(Strategy::EnumRemap) }.doubting("values are paired by spelling"),
-        );
+    if let Some(remap) = enums::remap(fields.each_ref().map(|field| field.schema)) {
+        return Some(Bridge::new(remap).doubting("values are paired by spelling"));
     }
     let [hub, spoke] = fields;
     match (hub.schema.kind, spoke.schema.kind) {
@@ -81,16 +92,15 @@ fn between_scalars<'s>(fields: &Both<Field<'s>>) -> Option<Bridge<'s>> {
         (Kind::String | Kind::IntOrString, Kind::Integer) => return between_integer_and_text(spoke, hub),
         _ => {}
     }
-    Some(Bridge::new(if hub.schema.kind == spoke.schema.kind { Strategy::FieldRename } else { Strategy::TypeCoerce }))
+    Some(if hub.schema.kind == spoke.schema.kind { Bridge::rename() } else { Bridge::coercion() })
 }
 
 fn between_units<'s>(hub: Unit, spoke: Unit) -> Option<Bridge<'s>> {
     let (factor, inverse) = (spoke.measured_in(hub)?, hub.measured_in(spoke)?);
     // Of the two, the whole number is the exact one.
     #[expect(clippy::cast_possible_truncation, reason = "it is a whole number, at most 1024 to the fourth")]
-    let scale = Bridge::new(Strategy::NumericScale).with("factor", factor.max(inverse).round() as i64);
-    let scale = if factor < inverse { scale.with("inverted", true) } else { scale };
-    Some(scale.doubting("the factor comes from the units in the names"))
+    let scale = unplaced!(NumericScale).factor((factor.max(inverse).round() as i64).into()).inverted(factor < inverse);
+    Some(Bridge::new(scale.build()).doubting("the factor comes from the units in the names"))
 }
 
 fn between_integer_and_text<'s>(integer: &Field<'s>, text: &Field<'s>) -> Option<Bridge<'s>> {
@@ -98,16 +108,17 @@ fn between_integer_and_text<'s>(integer: &Field<'s>, text: &Field<'s>) -> Option
     let is_duration = text.schema.format.as_deref() == Some("duration")
         || Words::of([text.description()]).contains_any(&["duration"]);
     let is_number = |value: &Value| value.as_str().is_none_or(|text| text.parse::<i64>().is_ok());
-    let duration = || Bridge::new(Strategy::Duration).doubting("the text is a Go duration, and the integer seconds");
+    let duration =
+        || Bridge::new(unplaced!(Duration).build()).doubting("the text is a Go duration, and the integer seconds");
     match unit.filter(|_| unit != text_unit) {
         Some(SECONDS) => Some(duration()),
-        Some(Unit::Millicores) => {
-            Some(Bridge::new(Strategy::Quantity).doubting("the text is a quantity, and the integer thousandths"))
-        }
+        Some(Unit::Millicores) => Some(
+            Bridge::new(unplaced!(Quantity).build()).doubting("the text is a quantity, and the integer thousandths"),
+        ),
         // No strategy reads `5Gi` as gigabytes, or `1h` as minutes.
         Some(_) => None,
         None if is_duration && unit.is_none() => Some(duration()),
-        None => text.schema.enumeration.iter().all(is_number).then(|| Bridge::new(Strategy::TypeCoerce)),
+        None => text.schema.enumeration.iter().all(is_number).then(Bridge::coercion),
     }
 }
 
@@ -122,21 +133,22 @@ fn between_records<'s>(fields: &Both<Field<'s>>) -> Bridge<'s> {
     let [hub, spoke] = fields;
     let bridge = if drops_version(hub, spoke) || drops_version(spoke, hub) {
         let handled_keys = GROUP_KEYS.into_iter().chain(["apiVersion", "namespace"]).map(str::to_owned).collect();
-        Bridge { handled_keys, ..Bridge::new(Strategy::Reference) }
+        Bridge { handled_keys, ..Bridge::new(unplaced!(Reference).build()) }
             .doubting("add `versions`, or a group alone gives no apiVersion")
     } else {
-        Bridge::new(Strategy::FieldRename)
+        Bridge::rename()
     };
     bridge.containing(fields.clone())
 }
 
 fn between_collections<'s>(fields: &Both<Field<'s>>) -> Option<Bridge<'s>> {
     let [Some(hub), Some(spoke)] = fields.each_ref().map(Field::element) else {
-        return Some(Bridge::new(Strategy::FieldRename));
+        return Some(Bridge::rename());
     };
     let elements = [hub, spoke];
     let fit = elements[0].schema.kind == elements[1].schema.kind || Bridge::between(&elements).is_some();
-    fit.then(|| Bridge::new(Strategy::ForEach).containing(elements))
+    let each = ForEach::builder().hub_items_path(".").spoke_items_path(".").rules(Vec::<Rule>::new());
+    fit.then(|| Bridge::new(each.build()).containing(elements))
 }
 
 /// Two fields of different kinds, seen from the one that has the more structure.
@@ -147,8 +159,10 @@ struct Reshape<'f, 's> {
 }
 
 impl<'s> Reshape<'_, 's> {
-    fn bridge(&self, on_hub: Strategy, on_spoke: Strategy) -> Bridge<'s> {
-        Bridge::new(if self.on_hub { on_hub } else { on_spoke })
+    /// `on_hub` is the rule for when the hub has the more structure.
+    fn bridge(&self, on_hub: impl Into<Rule>) -> Option<Bridge<'s>> {
+        let rule = on_hub.into();
+        if self.on_hub { Some(rule) } else { rule.mirrored(&str::to_owned) }.map(Bridge::new)
     }
 
     fn oriented(&self, this: Field<'s>, other: Field<'s>) -> Both<Field<'s>> {
@@ -169,7 +183,7 @@ impl<'s> Reshape<'_, 's> {
             _ => None,
         };
         let key = declared.or_else(|| likeliest(&candidates, &item, &["name", "key", "id"]))?.name();
-        let bridge = self.bridge(Strategy::ArrayToMapByKey, Strategy::MapToArrayByKey).with("keyField", key);
+        let bridge = self.bridge(unplaced!(ArrayToMapByKey).key_field(key).build())?;
         let doubt = declared.is_none().then_some("the map's values lack this field, so it may be the key");
         Some(Bridge { doubt, handled_keys: vec![key.to_owned()], ..bridge }.containing(self.oriented(item, value)))
     }
@@ -182,8 +196,8 @@ impl<'s> Reshape<'_, 's> {
             && self.this.schema.max_size != Some(1)
             && (self.other.name().ends_with('s') && self.this.name() == self.other.name()
                 || Words::of([self.other.name(), self.other.description()]).contains_any(&["comma", "csv"]));
-        let bridge = self.bridge(Strategy::ListJoin, Strategy::ListSplit);
-        holds_several.then(|| bridge.with("separator", ",").doubting("commas separate the items"))
+        let bridge = self.bridge(unplaced!(ListJoin).separator(",").build())?;
+        holds_several.then(|| bridge.doubting("commas separate the items"))
     }
 
     fn singleton(&self) -> Option<Bridge<'s>> {
@@ -191,7 +205,7 @@ impl<'s> Reshape<'_, 's> {
         let holds_one = self.this.schema.max_size == Some(1);
         let shares_a_field = item.children().any(|child| self.other.child(child.name()).is_some());
         let doubt = (!holds_one && !shares_a_field).then_some("the list's first item is the value");
-        let bridge = self.bridge(Strategy::SingletonArrayToObject, Strategy::ObjectToSingletonArray);
+        let bridge = self.bridge(unplaced!(SingletonArrayToObject).build())?;
         (holds_one || shares_a_field || !(item.is_record() || self.other.is_record()))
             .then(|| Bridge { doubt, ..bridge }.containing(self.oriented(item, self.other.clone())))
     }
@@ -200,7 +214,7 @@ impl<'s> Reshape<'_, 's> {
         let is_document = self.this.schema.kind == Kind::Object
             && self.other.schema.kind == Kind::String
             && (self.this.schema.open || Words::of([self.other.description()]).contains_any(&["yaml", "json"]));
-        is_document.then(|| Bridge::new(Strategy::EmbeddedDocument).doubting("the text is YAML or JSON"))
+        is_document.then(|| Bridge::new(unplaced!(EmbeddedDocument).build()).doubting("the text is YAML or JSON"))
     }
 
     fn wrapped(&self) -> Option<Bridge<'s>> {
@@ -211,8 +225,8 @@ impl<'s> Reshape<'_, 's> {
         let candidates: Vec<Field<'_>> =
             self.this.children().filter(|child| self.this.is_record() && fits(child)).collect();
         let key = likeliest(&candidates, self.this, &[self.other.name(), "value", "name", "enabled"])?.name();
-        let bridge = self.bridge(Strategy::ObjectToScalar, Strategy::ScalarToObject);
-        Some(bridge.with("key", key).doubting("this key holds the value"))
+        let bridge = self.bridge(unplaced!(ObjectToScalar).key(key).build())?;
+        Some(bridge.doubting("this key holds the value"))
     }
 }
 

@@ -1,7 +1,8 @@
 //! Pairs the values of two enums.
 
+use conversion_engine::language::{EnumRemap, Row, Unmapped};
 use conversion_engine::schema::{Kind, Schema};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::Both;
 use super::names::{Words, spelling_likeness};
@@ -10,8 +11,8 @@ const MIN_LIKENESS: f64 = 0.6;
 /// Each value is compared with each.
 const MAX_VALUES: usize = 500;
 
-/// The parameters of an EnumRemap, if some value seems to be spelled differently in the two versions.
-pub(super) fn remap(schemas: Both<&Schema>) -> Option<Vec<(&'static str, Value)>> {
+/// An EnumRemap, if some value seems to be spelled differently in the two versions.
+pub(super) fn remap(schemas: Both<&Schema>) -> Option<EnumRemap> {
     let [hub, spoke] = schemas.map(values);
     if hub.len().max(spoke.len()) > MAX_VALUES {
         return None;
@@ -32,10 +33,10 @@ pub(super) fn remap(schemas: Both<&Schema>) -> Option<Vec<(&'static str, Value)>
         return None;
     }
     rows.sort_unstable();
-    let mapping = rows.iter().map(|row| json!({"hub": hub[row[0]], "spoke": spoke[row[1]]})).collect();
-    let policies = [("onUnmappedHubValue", hub.len()), ("onUnmappedSpokeValue", spoke.len())];
-    let drops = policies.into_iter().filter(|(_, count)| *count > rows.len()).map(|(key, _)| (key, json!("Drop")));
-    Some([("mapping", mapping)].into_iter().chain(drops).collect())
+    let mapping = rows.iter().map(|row| Row::builder().hub(hub[row[0]].clone()).spoke(spoke[row[1]].clone()).build());
+    let policy = |values: &[Value]| if values.len() > rows.len() { Unmapped::Drop } else { Unmapped::Error };
+    let remap = EnumRemap::builder().path(".").mapping(mapping.collect());
+    Some(remap.on_unmapped_hub_value(policy(&hub)).on_unmapped_spoke_value(policy(&spoke)).build())
 }
 
 fn values(schema: &Schema) -> Vec<Value> {

@@ -82,7 +82,7 @@ impl<'s, 't> Scope<'s, 't> {
         }
         let is_partly_taken = taken().any(|taken| taken.starts_with(&hub.path));
         let bridge = Bridge::between(&fields);
-        let only_moves = bridge.as_ref().is_some_and(|bridge| bridge.strategy == Strategy::FieldRename);
+        let only_moves = bridge.as_ref().is_some_and(|bridge| bridge.template.strategy == Strategy::FieldRename);
         if hub.is_record() && spoke.is_record() && (only_moves || is_partly_taken) {
             return self.align_children(&fields);
         }
@@ -117,14 +117,14 @@ impl<'s, 't> Scope<'s, 't> {
             rules = inside.rules;
         }
         let paths = fields.map(|field| field.path);
-        let strategy = match bridge.strategy {
+        let template = match bridge.template.strategy {
             Strategy::ForEach | Strategy::FieldRename if rules.is_empty() && paths[0] == paths[1] => return,
-            Strategy::ForEach if rules.is_empty() => Strategy::FieldRename,
-            strategy => strategy,
+            Strategy::ForEach if rules.is_empty() => Bridge::rename().template,
+            _ => bridge.template,
         };
         let doubts: Vec<&str> = evidence.into_iter().chain(bridge.doubt).collect();
         let guess = (!doubts.is_empty()).then(|| doubts.join("; "));
-        self.inferred.rules.push(Proposal { strategy, paths, parameters: bridge.parameters, rules, guess });
+        self.inferred.rules.push(Proposal { template, paths, rules, guess });
     }
 }
 

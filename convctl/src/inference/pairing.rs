@@ -107,7 +107,7 @@ fn weigh<'s>(hub: &Candidate<'s>, spoke: &Candidate<'s>) -> Option<Pair<'s>> {
     let fields = [hub.field.clone(), spoke.field.clone()];
     let bridge = Bridge::between(&fields)?;
     let shared_inside = count_shared(&hub.field, &spoke.field);
-    let is_credible = match bridge.strategy {
+    let is_credible = match bridge.template.strategy {
         // Any two scalars can be coerced, and any value wrapped, so a new shape and a new name at once prove nothing.
         Strategy::TypeCoerce | Strategy::EmbeddedDocument => likeness.name >= STRONG_LIKENESS,
         Strategy::ScalarToObject | Strategy::ObjectToScalar => likeness.name >= SIBLING_LIKENESS,

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use conversion_engine::language::Include;
 use conversion_engine::{Path, Strategy};
-use serde_json::Value;
 
 use super::proposal::{Proposal, count};
 
@@ -65,7 +65,7 @@ fn groups(list: &[Proposal], is_nested: bool) -> impl Iterator<Item = (Path, Vec
         };
         let rules = list.iter().filter(|rule| touches(rule, &start)).map(relative).collect::<Option<Vec<_>>>()?;
         // Sharing a lone Include would only give its set a second name.
-        (count(&rules) > 1 || rules[0].strategy != Strategy::Include).then_some((start, rules))
+        (count(&rules) > 1 || rules[0].strategy() != Strategy::Include).then_some((start, rules))
     })
 }
 
@@ -91,9 +91,8 @@ fn replace_sites(list: &mut Vec<Proposal>, is_nested: bool, set: &SharedRules) {
         replace_sites(&mut rule.rules, true, set);
     }
     list.extend(starts.into_iter().map(|start| Proposal {
-        strategy: Strategy::Include,
+        template: Include::builder().rule_set(&set.name).build().into(),
         paths: [start.clone(), start],
-        parameters: vec![("ruleSet", set.name.as_str().into())],
         rules: Vec::new(),
         guess: None,
     }));
@@ -105,8 +104,8 @@ fn fold_loops(list: &mut Vec<Proposal>) {
     for mut rule in std::mem::take(list) {
         fold_loops(&mut rule.rules);
         let includes_one_set =
-            |inner: &Proposal| inner.strategy == Strategy::Include && inner.parameters == rule.rules[0].parameters;
-        if rule.strategy == Strategy::ForEach
+            |inner: &Proposal| inner.as_include().is_some() && inner.template == rule.rules[0].template;
+        if rule.strategy() == Strategy::ForEach
             && rule.paths[0] == rule.paths[1]
             && rule.rules.iter().all(includes_one_set)
         {
@@ -128,11 +127,10 @@ fn merge_includes(list: &mut Vec<Proposal>) {
     while !rest.is_empty() {
         let mut rule = rest.remove(0);
         merge_includes(&mut rule.rules);
-        if rule.strategy == Strategy::Include && !rule.paths[0].is_empty() {
-            let others =
-                rest.extract_if(.., |other| other.strategy == rule.strategy && other.parameters == rule.parameters);
-            let at: Value = [rule.clone()].into_iter().chain(others).map(|site| site.paths[0].to_string()).collect();
-            rule.parameters.push(("at", at));
+        if let Some(mut include) = rule.as_include().filter(|_| !rule.paths[0].is_empty()).cloned() {
+            let others = rest.extract_if(.., |other| other.template == rule.template);
+            include.at = [rule.clone()].into_iter().chain(others).map(|site| site.paths[0].to_string()).collect();
+            rule.template = include.into();
         }
         list.push(rule);
     }

@@ -1,6 +1,7 @@
 //! Prints proposals as a person would write them: short parameter blocks on one line, and guesses in comments.
 //! A YAML serialiser can do neither.
 
+use conversion_engine::Strategy;
 use serde_json::Value;
 
 use super::Proposal;
@@ -41,13 +42,13 @@ impl Printer {
         if let Some(guess) = &rule.guess {
             self.comment(indent, 2, &format!("GUESS: {guess}."));
         }
-        self.line(indent, &format!("- strategy: {}", rule.strategy));
-        let (key, block) = (rule.strategy.block_key(), rule.block());
-        let one_line = format!("{key}: {}", flow_mapping(block.iter().map(|(key, value)| (*key, value))));
-        if rule.rules.is_empty()
-            && indent + 2 + one_line.len() <= WIDTH
-            && block.iter().all(|(key, _)| *key != "mapping")
-        {
+        self.line(indent, &format!("- strategy: {}", rule.strategy()));
+        let (key, block) =
+            (rule.strategy().block_key(), Proposal { rules: Vec::new(), ..rule.clone() }.rule().short_parameters());
+        // An empty list is all that is left of the nested rules, which are printed with their guesses.
+        let block: Vec<_> = block.into_iter().filter(|(key, _)| key != "rules").collect();
+        let one_line = format!("{key}: {}", flow_mapping(block.iter().map(|(key, value)| (key.as_str(), value))));
+        if rule.rules.is_empty() && indent + 2 + one_line.len() <= WIDTH && rule.strategy() != Strategy::EnumRemap {
             return self.line(indent + 2, &one_line);
         }
         self.line(indent + 2, &format!("{key}:"));

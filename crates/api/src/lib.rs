@@ -6,7 +6,6 @@ pub mod config;
 mod crds;
 pub mod migration;
 pub mod names;
-mod remarks;
 pub mod revision;
 pub mod server;
 pub mod status;

@@ -12,7 +12,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Target, TargetKind, TargetRef, names, remarks};
+use crate::{Target, TargetKind, TargetRef, names};
 
 /// The format that this release writes. It reads this one and every earlier one. Raise it in any release whose
 /// revisions an earlier replica would refuse or misread, such as one that adds a strategy.
@@ -122,7 +122,7 @@ impl Revision {
     /// Whether the two differ at most in remarks, which are not worth rewiring a target for.
     pub fn converts_like(&self, other: &Self) -> bool {
         (self.format, &self.target, &self.schemas) == (other.format, &other.target, &other.schemas)
-            && remarks::are_alike(&self.rules, &other.rules)
+            && self.rules.differ_only_in_remarks(&other.rules)
     }
 
     /// Analyses `rules` for a target that is wired to this revision. If they are the revision's rules, they are excused
@@ -132,7 +132,7 @@ impl Revision {
         let is_over = |analysis: &Analysis| analysis.errors().any(|finding| finding.code == Code::OverBudget);
         let analysis = analyze(rules, schemas);
         let is_excused = analysis.plan.is_none()
-            && remarks::are_alike(&self.rules, rules)
+            && self.rules.differ_only_in_remarks(rules)
             && (!is_over(&analysis) || self.schemas == *schemas || is_over(&analyze(&self.rules, &self.schemas)));
         if !is_excused {
             return analysis;

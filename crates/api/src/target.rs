@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use conversion_engine::{Schemas, VersionSchema};
+use conversion_engine::Schemas;
+use conversion_engine::schema::UnnamedVersion;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::core::{ApiResource, GroupVersionKind};
 use schemars::JsonSchema;
@@ -186,23 +187,11 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn read_schemas(kind: TargetKind, object: &Value) -> Result<Schemas, TargetError> {
-    let storage_flag = match kind {
-        TargetKind::Crd => "storage",
-        TargetKind::Xrd => "referenceable",
+    let schemas = match kind {
+        TargetKind::Crd => Schemas::of_crd(object),
+        TargetKind::Xrd => Schemas::of_definition(object, "referenceable", |schema| generated_schema(schema, object)),
     };
-    let mut schemas = Schemas { storage_version: String::new(), versions: Vec::new() };
-    for (index, version) in items(&object["spec"]["versions"]).enumerate() {
-        let name = version["name"].as_str().ok_or(TargetError::UnnamedVersion(index))?.to_owned();
-        if version[storage_flag] == true {
-            schemas.storage_version.clone_from(&name);
-        }
-        let mut schema = version["schema"]["openAPIV3Schema"].clone();
-        if kind == TargetKind::Xrd {
-            schema = generated_schema(&schema, object);
-        }
-        schemas.versions.push(VersionSchema { name, served: version["served"] == true, schema });
-    }
-    Ok(schemas.without_descriptions())
+    schemas.map_err(|UnnamedVersion(index)| TargetError::UnnamedVersion(index))
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@
 
 use std::cell::Cell;
 
-use crate::plan::Fault;
+use crate::error::ValueError;
 
 /// A unit of work is about one operation, one value or this many bytes.
 pub(crate) const BYTES_PER_UNIT: usize = 10;
@@ -42,7 +42,7 @@ pub(crate) enum Shortage {
     Memory,
 }
 
-impl From<Shortage> for Fault {
+impl From<Shortage> for ValueError {
     fn from(shortage: Shortage) -> Self {
         let Allowance { work, bytes } = Allowance::OBJECT;
         Self::new(match shortage {
@@ -97,13 +97,13 @@ pub(crate) fn uncounted<T>(task: impl FnOnce() -> T) -> T {
 }
 
 #[inline]
-pub(crate) fn spend(work: usize) -> Result<(), Fault> {
+pub(crate) fn spend(work: usize) -> Result<(), ValueError> {
     Ok(take(work, 0)?)
 }
 
 /// Charges for making a value of this size.
 #[inline]
-pub(crate) fn hold(bytes: usize) -> Result<(), Fault> {
+pub(crate) fn hold(bytes: usize) -> Result<(), ValueError> {
     Ok(take(bytes / VALUE_BYTES, bytes)?)
 }
 
@@ -127,7 +127,7 @@ fn take(work: usize, bytes: usize) -> Result<(), Shortage> {
 
 /// Charges for memory alone, so that an object can still be opened when no work is left.
 #[inline]
-pub(crate) fn occupy(bytes: usize) -> Result<(), Fault> {
+pub(crate) fn occupy(bytes: usize) -> Result<(), ValueError> {
     Ok(take(0, bytes)?)
 }
 

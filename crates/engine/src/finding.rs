@@ -15,8 +15,10 @@ macro_rules! codes {
         }
 
         impl Code {
+            /// Every code.
             pub const ALL: &[Self] = &[$(Self::$name,)*];
 
+            /// The code, as findings print it.
             pub fn as_str(self) -> &'static str {
                 match self {
                     $(Self::$name => stringify!($name),)*
@@ -95,11 +97,13 @@ impl fmt::Display for Code {
     }
 }
 
+/// Whether a finding stops the config.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     /// The config yields no plan.
     Error,
+    /// The config works, but may surprise its author.
     Warning,
 }
 
@@ -122,11 +126,15 @@ impl Level {
     }
 }
 
+/// Something wrong or doubtful in a config, with its place and a remedy.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 #[non_exhaustive]
 pub struct Finding {
+    /// Its kind, to match on.
     pub code: Code,
+    /// Whether it stops the config.
     pub severity: Severity,
+    /// The spoke that it is about, if it is about one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spoke: Option<String>,
     /// The index of the spoke's top-level rule that the finding is under.
@@ -137,11 +145,14 @@ pub struct Finding {
     /// The field concerned, from the object's root.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
+    /// What is wrong, for a person.
     pub message: String,
+    /// What to do about it.
     pub remedy: String,
 }
 
 impl Finding {
+    /// Whether it keeps the config from giving a plan.
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }

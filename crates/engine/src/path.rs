@@ -15,10 +15,13 @@ pub struct Path(Vec<String>);
 /// Why text is not a path.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PathError {
+    /// As in `a..b`.
     #[error("it has an empty segment")]
     EmptySegment,
+    /// As in `a[0]`.
     #[error("a `[` must open a quoted key, as in a[\"b.c\"]")]
     BadBracket,
+    /// It is past the limit of 64 segments.
     #[error("it has more than {MAX_SEGMENTS} segments")]
     TooLong,
 }
@@ -59,6 +62,7 @@ impl Path {
         }
     }
 
+    /// The path of a field of the object at this path.
     #[must_use]
     pub fn child(&self, key: &str) -> Self {
         self.iter().map(String::as_str).chain([key]).collect()
@@ -70,6 +74,7 @@ impl Path {
         self.child(EACH)
     }
 
+    /// This path followed by more keys.
     #[must_use]
     pub fn join(&self, rest: &[String]) -> Self {
         self.iter().chain(rest).collect()

@@ -5,16 +5,23 @@ use std::ops::{Index, IndexMut};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::json::plain_enum;
+
 /// One of the two versions that a rule joins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[schemars(transform = plain_enum)]
 pub enum Side {
+    /// The version that the rules are written against.
     Hub,
+    /// The version that the rules belong to.
     Spoke,
 }
 
 impl Side {
+    /// The hub, then the spoke.
     pub const BOTH: [Self; 2] = [Self::Hub, Self::Spoke];
 
+    /// The opposite side.
     #[must_use]
     pub fn other(self) -> Self {
         match self {

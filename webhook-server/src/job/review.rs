@@ -3,14 +3,14 @@
 use std::{mem::take, sync::Arc};
 
 use conversion_api::{RevisionId, Route};
+use conversion_engine::Review;
 use conversion_serving::Reservation;
 
 use super::{Call, Reply, json, malformed, unanswered};
 use crate::{
     effort::{Effort, Stop},
     metrics::{Direction, Verdict},
-    protocol::Review,
-    review::Records,
+    review::{self, Records},
 };
 
 pub struct ReviewJob {
@@ -64,10 +64,10 @@ impl ReviewJob {
                 let (metrics, trace) = (call.metrics(), call.trace.as_deref());
                 let records = Records { target: &call.target, metrics, trace, counted: &mut self.counted_objects };
                 let cover = |reply| Ok(call.budget.cover_reply(&mut self.reservation, bytes, reply)?);
-                review.convert(plan, effort, records, cover)?
+                review::convert(&review, plan, effort, records, cover)?
             }
-            None if call.route == Route::Closed => review.refuse(Verdict::Error, &why_no_plan(call)),
-            None => review.refuse(Verdict::NotRegistered, &why_no_plan(call)),
+            None if call.route == Route::Closed => review::refuse(&review, Verdict::Error, &why_no_plan(call)),
+            None => review::refuse(&review, Verdict::NotRegistered, &why_no_plan(call)),
         };
         self.is_recorded = true;
         call.record(answer.direction, answer.verdict);

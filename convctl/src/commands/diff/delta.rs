@@ -6,7 +6,7 @@ use conversion_engine::{Finding, Rule, RuleReport, Severity, Spoke, SpokeReport,
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Operand, content};
+use super::Operand;
 
 #[derive(Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -169,7 +169,7 @@ impl RuleSetDelta {
         let [old, new] = [from, to].map(|operand| {
             operand.rules.rule_sets.iter().find(|set| set.name == name).map_or(&[][..], |set| &set.rules)
         });
-        let (before, after) = (content::of_rules(old), content::of_rules(new));
+        let (before, after) = (canonical(old), canonical(new));
         let (rules_added, rules_removed) = added_and_removed(&before, &after);
         let rules_reordered = is_reordered(old, new);
         (before != after).then(|| Self { name: name.to_owned(), rules_added, rules_removed, rules_reordered })
@@ -201,7 +201,7 @@ fn claims(spoke: &Spoke, report: &SpokeReport) -> Vec<Claim> {
         let paths =
             |side: fn(&RuleReport) -> &[String]| sorted(report.rules.get(index).into_iter().flat_map(side).cloned());
         let (hub_paths, spoke_paths) = (paths(|rule| &rule.hub_paths), paths(|rule| &rule.spoke_paths));
-        Claim { strategy: rule.strategy, hub_paths, spoke_paths, rule: content::of_rule(rule) }
+        Claim { strategy: rule.strategy, hub_paths, spoke_paths, rule: json!(rule.canonical()) }
     };
     let mut claims: Vec<Claim> = spoke.rules.iter().enumerate().map(claim).collect();
     claims.sort_by_cached_key(|claim| (claim.strategy.as_str(), claim.hub_paths.clone(), claim.rule.to_string()));
@@ -210,8 +210,12 @@ fn claims(spoke: &Spoke, report: &SpokeReport) -> Vec<Claim> {
 
 /// Whether the rules are the same, but in an order that can give another result.
 fn is_reordered(old: &[Rule], new: &[Rule]) -> bool {
-    let (before, after) = (content::of_rules(old), content::of_rules(new));
+    let (before, after) = (canonical(old), canonical(new));
     before != after && added_and_removed(&before, &after) == Default::default()
+}
+
+fn canonical(rules: &[Rule]) -> Vec<Value> {
+    Rule::canonical_list(rules).iter().map(|rule| json!(rule)).collect()
 }
 
 fn sorted(items: impl Iterator<Item = String>) -> Vec<String> {

@@ -1,6 +1,5 @@
 //! `convctl diff`: what changes from one config to another, judged against the same schemas.
 
-mod content;
 mod delta;
 mod live;
 mod table;

@@ -8,7 +8,7 @@ mod sets;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use conversion_engine::{Rule, Rules, Spoke, analyze};
-use serde::Deserialize;
+use serde::Serialize;
 use serde_json::Value;
 use sets::MirroredSets;
 
@@ -98,12 +98,11 @@ fn rehub(rules: &Rules, hub: &str) -> Result<Rules> {
 
 /// Leaves the rest of the config as its author wrote it.
 fn with_rules(mut config: Value, rules: &Rules) -> Result<Value> {
-    let mut rules = serde_json::to_value(rules)?;
-    for key in ["hubVersion", "spokes", "ruleSets"] {
-        if let Some(value) = rules.get_mut(key) {
-            drop_defaults(value);
-            config["spec"][key] = value.take();
-        }
+    let spec = &mut config["spec"];
+    spec["hubVersion"] = rules.hub_version.as_str().into();
+    spec["spokes"] = rules.spokes.iter().map(|spoke| in_short_form(spoke, &spoke.rules)).collect::<Result<_>>()?;
+    if !rules.rule_sets.is_empty() {
+        spec["ruleSets"] = rules.rule_sets.iter().map(|set| in_short_form(set, &set.rules)).collect::<Result<_>>()?;
     }
     if let Some(metadata) = config["metadata"].as_object_mut() {
         metadata.retain(|key, _| !SERVER_METADATA.contains(&key.as_str()));
@@ -114,26 +113,13 @@ fn with_rules(mut config: Value, rules: &Rules) -> Result<Value> {
     Ok(config)
 }
 
-/// Serialising a rule spells out defaults that its author left out. `holders` lists spokes, sets, cases or rules.
-fn drop_defaults(holders: &mut Value) {
-    for holder in holders.as_array_mut().into_iter().flatten() {
-        let Ok(rule) = Rule::deserialize(&*holder) else {
-            holder.get_mut("rules").into_iter().for_each(drop_defaults);
-            continue;
-        };
-        let block = rule.strategy.block_key();
-        let keys: Vec<String> = holder[block].as_object().into_iter().flat_map(|block| block.keys().cloned()).collect();
-        for key in keys {
-            let mut shorter = holder.clone();
-            shorter[block].as_object_mut().and_then(|block| block.remove(&key));
-            if Rule::deserialize(&shorter).is_ok_and(|same| same == rule) {
-                *holder = shorter;
-            }
-        }
-        for nested in ["rules", "cases"] {
-            holder[block].get_mut(nested).into_iter().for_each(drop_defaults);
-        }
+/// A spoke or a rule set, without the defaults that serialising its rules spells out.
+fn in_short_form(holder: &impl Serialize, rules: &[Rule]) -> Result<Value> {
+    let mut holder = serde_json::to_value(holder)?;
+    if !rules.is_empty() {
+        holder["rules"] = rules.iter().map(Rule::short_form).collect();
     }
+    Ok(holder)
 }
 
 fn mirror(rules: &[Rule], rename_set: &dyn Fn(&str) -> String) -> Result<Vec<Rule>> {

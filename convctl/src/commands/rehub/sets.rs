@@ -1,6 +1,5 @@
 //! Rule sets have a hub side too, so one that turned rules include must be turned with them.
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
@@ -55,13 +54,7 @@ impl<'r> MirroredSets<'r> {
 fn reachable<'r>(sets: &'r [RuleSet], rules: impl Iterator<Item = &'r Rule>) -> BTreeSet<String> {
     let (mut pending, mut found): (Vec<&Rule>, _) = (rules.collect(), BTreeSet::new());
     while let Some(rule) = pending.pop() {
-        // Mirroring asks about every set that a rule includes, at any depth.
-        let included = RefCell::new(Vec::new());
-        rule.mirrored(&|name| {
-            included.borrow_mut().push(name.to_owned());
-            name.to_owned()
-        });
-        for name in included.into_inner().into_iter().filter(|name| found.insert(name.clone())) {
+        for name in rule.included_sets().into_iter().filter(|name| found.insert(name.clone())) {
             pending.extend(sets.iter().filter(|set| set.name == name).flat_map(|set| &set.rules));
         }
     }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use conversion_sampler::{Sampler, shrink};
 use serde_json::Value;
 
-use super::favourites::sampler_for;
+use super::hints::sampler_for;
 use super::partial::Parts;
 use super::report::{Issue, IssueType, Outcome, PathReport, SampleReport};
 use super::trip::{Tester, admit};

@@ -1,9 +1,9 @@
 //! `convctl test`: sends supplied, live or generated objects to every other version and back, and reports what changed.
 
 mod change;
-mod favourites;
 mod fuzz;
 mod golden;
+mod hints;
 mod junit;
 mod leaves;
 mod live;

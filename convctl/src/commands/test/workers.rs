@@ -9,8 +9,6 @@ use std::{panic, thread};
 use anyhow::{Context, Result};
 
 const MAX_THREADS: usize = 256;
-/// The same as the main thread's, so that a deeply nested object fares no worse here.
-const STACK_BYTES: usize = 8 << 20;
 
 pub struct Workers {
     threads: usize,
@@ -34,7 +32,8 @@ impl Workers {
             own.map(|index| (index, work(index))).collect::<Vec<_>>()
         };
         let mut done = thread::scope(|scope| -> Result<Vec<_>> {
-            let spawn = |_| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, worker);
+            let spawn =
+                |_| thread::Builder::new().stack_size(conversion_engine::STACK_BYTES).spawn_scoped(scope, worker);
             let threads: io::Result<Vec<_>> = (0..self.threads.min(indices.len())).map(spawn).collect();
             let threads = threads.context("cannot start a thread; lower --concurrency")?.into_iter();
             Ok(threads.flat_map(|thread| thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause))).collect())

@@ -24,10 +24,10 @@ pub(crate) use text::is_same_text;
 use text::{quote, unquote};
 
 use crate::budget;
+use crate::error::ValueError;
+use crate::json::{self, same_value};
+use crate::kind::Kind;
 use crate::path::EACH;
-use crate::plan::Fault;
-use crate::schema::Kind;
-use crate::values::same_value;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Node<'a> {
@@ -136,15 +136,10 @@ impl<'a> Object<'a> {
     }
 }
 
-/// Faster than `to_string`, which goes through a formatter.
-fn print(value: &Value) -> String {
-    serde_json::to_string(value).expect("a value always serialises")
-}
-
 /// The value of some text, which may not be JSON.
-pub(crate) fn parse_value(text: &str) -> Result<Value, Fault> {
+pub(crate) fn parse_value(text: &str) -> Result<Value, ValueError> {
     let json: RawJson<&str> =
-        serde_json::from_str(text).map_err(|error| Fault::new("the text is not JSON").showing(error))?;
+        serde_json::from_str(text).map_err(|error| ValueError::new("the text is not JSON").showing(error))?;
     Node::Json(json.text().into()).to_value()
 }
 
@@ -152,7 +147,7 @@ impl<'a> Node<'a> {
     pub const NULL: Self = Self::Json(Cow::Borrowed("null"));
 
     pub fn from_value(value: &Value) -> Self {
-        Self::made(print(value))
+        Self::made(json::print(value))
     }
 
     /// Past the budget nothing more is kept.
@@ -215,13 +210,13 @@ impl<'a> Node<'a> {
         if inner.contains('\\') { unquote(text).map(Cow::Owned) } else { Some(inner.into()) }
     }
 
-    pub fn expect_str(&self) -> Result<Cow<'_, str>, Fault> {
+    pub fn expect_str(&self) -> Result<Cow<'_, str>, ValueError> {
         self.as_str().ok_or_else(|| self.is_not(Kind::String))
     }
 
-    pub fn is_not(&self, wanted: Kind) -> Fault {
+    pub fn is_not(&self, wanted: Kind) -> ValueError {
         let found = self.kind().map_or_else(|| "null".to_owned(), |kind| kind.to_string());
-        Fault::new(format!("expected {wanted}, found {found}"))
+        ValueError::new(format!("expected {wanted}, found {found}"))
     }
 
     pub fn as_object(&mut self) -> Option<&mut Object<'a>> {
@@ -234,11 +229,11 @@ impl<'a> Node<'a> {
         if let Self::List(list) = self { Some(list) } else { None }
     }
 
-    pub fn into_object(mut self) -> Result<Object<'a>, Fault> {
+    pub fn into_object(mut self) -> Result<Object<'a>, ValueError> {
         self.as_object().map(std::mem::take).ok_or_else(|| self.is_not(Kind::Object))
     }
 
-    pub fn into_items(mut self) -> Result<Vec<Self>, Fault> {
+    pub fn into_items(mut self) -> Result<Vec<Self>, ValueError> {
         self.as_list().map(|list| std::mem::take(&mut list.items)).ok_or_else(|| self.is_not(Kind::Array))
     }
 
@@ -299,12 +294,12 @@ impl<'a> Node<'a> {
     }
 
     /// The place at a path, creating parents. It holds null if it is new.
-    pub fn slot(&mut self, path: &'a [String]) -> Result<&mut Self, Fault> {
+    pub fn slot(&mut self, path: &'a [String]) -> Result<&mut Self, ValueError> {
         path.iter().try_fold(self, |node, key| {
             if node.is_null() {
                 *node = Self::implied_object();
             }
-            Ok(node.as_object().ok_or_else(|| Fault::new("its parent is not an object"))?.slot(key.as_str()))
+            Ok(node.as_object().ok_or_else(|| ValueError::new("its parent is not an object"))?.slot(key.as_str()))
         })
     }
 
@@ -313,9 +308,9 @@ impl<'a> Node<'a> {
         self.find(parent)?.as_object()?.remove(key)
     }
 
-    pub fn to_value(&self) -> Result<Value, Fault> {
+    pub fn to_value(&self) -> Result<Value, ValueError> {
         budget::borrowing(|| self.to_value_within(MAX_VALUE_DEPTH))
-            .ok_or_else(|| Fault::new("the value is nested over 128 levels deep, or is not representable"))
+            .ok_or_else(|| ValueError::new("the value is nested over 128 levels deep, or is not representable"))
     }
 
     /// Containers are opened here, because serde_json takes one with a certain key for a [`RawJson`].
@@ -326,7 +321,10 @@ impl<'a> Node<'a> {
             }
             Self::Json(text) => {
                 budget::spend(text.len() / budget::VALUE_BYTES).ok();
-                serde_json::from_str(text).ok()?
+                match serde_json::from_str(text).ok()? {
+                    Value::Number(number) => json::standard_number(&number)?.into(),
+                    other => other,
+                }
             }
             Self::Object(object) => {
                 budget::occupy(PARSED_OBJECT_BYTES).ok()?;
@@ -334,6 +332,7 @@ impl<'a> Node<'a> {
                 for (key, node) in &object.fields {
                     fields.insert(String::from(&**key), node.to_value_within(levels)?);
                 }
+                fields.sort_keys();
                 Value::Object(fields)
             }
             Self::List(list) => list.items.iter().map(|item| item.to_value_within(levels)).collect::<Option<_>>()?,
@@ -341,7 +340,7 @@ impl<'a> Node<'a> {
     }
 
     /// This value with only what lies at `paths`, and the objects that lead there.
-    pub fn project<P: std::ops::Deref<Target = [String]>>(&mut self, paths: &[P]) -> Result<Value, Fault> {
+    pub fn project<P: std::ops::Deref<Target = [String]>>(&mut self, paths: &[P]) -> Result<Value, ValueError> {
         if paths.iter().any(|path| path.is_empty()) || self.as_object().is_none() {
             return self.to_value();
         }

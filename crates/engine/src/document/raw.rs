@@ -13,6 +13,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Node;
+use crate::json;
 
 /// The name of the type for which serde_json reads and writes a value's text as it is.
 const MARKER: &str = "$serde_json::private::RawValue";
@@ -22,6 +23,7 @@ const MARKER: &str = "$serde_json::private::RawValue";
 pub struct RawJson<Text = String>(Text);
 
 impl<Text: AsRef<str>> RawJson<Text> {
+    /// The JSON text.
     pub fn get(&self) -> &str {
         self.0.as_ref()
     }
@@ -74,7 +76,11 @@ impl<'a> RawJson<&'a str> {
 
 impl RawJson {
     pub(crate) fn of_value(value: &Value) -> Self {
-        Self(super::print(value))
+        Self(json::print(value))
+    }
+
+    pub(crate) fn of(value: &impl Serialize) -> Self {
+        Self(serde_json::to_string(value).expect("our types always serialise"))
     }
 
     pub(crate) fn of_node(node: &Node<'_>) -> Self {

@@ -1,15 +1,38 @@
-//! Rules as users write them. These are wire types: analysis gives them their meaning.
+//! Rules as typed data. Nothing here looks at a schema or converts an object.
+//!
+//! Rules are usually read from YAML or JSON with serde. To build one in code, build the parameter block of its strategy,
+//! and turn that into a [`Rule`]:
+//!
+//! ```
+//! use conversion_engine::language::{Block, FieldRename, Rule};
+//! use conversion_engine::Side;
+//!
+//! let rule = Rule::from(FieldRename::builder().hub_path("spec.retentionDays").spoke_path("spec.keepDays").build());
+//! assert_eq!(rule.paths(Side::Spoke), ["spec.keepDays"]);
+//!
+//! let mirrored = rule.mirrored(&str::to_owned).unwrap();
+//! assert!(matches!(mirrored.block(), Some(Block::FieldRename(rename)) if rename.hub_path == "spec.keepDays"));
+//! ```
 
-mod mirror;
+mod edit;
+mod forms;
+mod nested;
+mod parameters;
 mod rule;
+mod table;
 mod when;
 
-pub(crate) use rule::NestedRules;
-pub use rule::{Rule, Strategy};
+pub use nested::NestedRules;
+pub use parameters::*;
+pub use rule::{Block, Rule, Strategy};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
-pub(crate) use when::When;
+pub(crate) use table::strategy_table;
+pub use when::When;
+
+use crate::json::{is_default, plain_enum};
+pub use crate::values::scalar::Fraction;
 
 /// The part of a config's spec that decides how objects convert.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -41,6 +64,7 @@ pub struct Rules {
     pub strict: bool,
 }
 
+/// A version other than the hub, and its rules.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Spoke {
     /// A version of the target.
@@ -53,6 +77,7 @@ pub struct Spoke {
     pub rules: Vec<Rule>,
 }
 
+/// A list of rules that Include can apply in several places.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RuleSet {
     /// What Include calls it.
@@ -61,6 +86,7 @@ pub struct RuleSet {
     pub rules: Vec<Rule>,
 }
 
+/// The fields that identify the items of one list.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ListKeys {
     /// The list, from the object's root. `[]` enters the items of a list or the values of a map on the way.
@@ -73,22 +99,32 @@ pub struct ListKeys {
     pub version: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+/// What to do about a field that has no rule and no place in the other version.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[schemars(transform = plain_enum)]
 pub enum UnmappedFieldPolicy {
+    /// The config is not valid.
     #[default]
     Error,
+    /// The field is dropped, with a warning.
     Warn,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+/// What becomes of data that a version cannot hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[schemars(transform = plain_enum)]
 pub enum Preservation {
+    /// It is dropped.
     #[default]
     None,
+    /// It is kept in annotations, and restored on the way back.
     Annotations,
+    /// As `Annotations`, and an admission webhook puts back the annotations that a client drops.
     Guarded,
 }
 
 impl Preservation {
+    /// Whether anything is preserved.
     pub fn is_on(self) -> bool {
         self != Self::None
     }
@@ -101,26 +137,21 @@ impl Rules {
     }
 }
 
-/// Defaults are left out of the serialised form, so that adding a parameter changes no revision's hash.
-pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
-
 /// `rules:` with nothing after it is null in YAML, which the apiserver reads as absent.
 fn null_as_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(from: D) -> Result<T, D::Error> {
     Option::deserialize(from).map(Option::unwrap_or_default)
 }
 
 /// Tells an explicit null from an absent key.
-pub(crate) fn present<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Value>, D::Error> {
+fn present<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Value>, D::Error> {
     Value::deserialize(from).map(Some)
 }
 
 /// The schema of a literal. A CRD may not hold the empty schema that `Value` would give.
-pub(crate) fn any_json(_: &mut SchemaGenerator) -> Schema {
+fn any_json(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"x-kubernetes-preserve-unknown-fields": true, "nullable": true})
 }
 
-pub(crate) fn any_object(_: &mut SchemaGenerator) -> Schema {
+fn any_object(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }

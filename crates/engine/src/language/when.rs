@@ -1,5 +1,6 @@
 //! The condition under which a rule applies.
 
+use bon::Builder;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -8,8 +9,10 @@ use super::{any_json, present};
 use crate::finding::{Code, Note};
 
 /// A test of the object being converted: either path and equals, or CEL for each side.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct When {
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, Builder)]
+#[builder(on(String, into), on(Value, into))]
+#[non_exhaustive]
+pub struct When {
     /// A field that both versions have.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
@@ -26,7 +29,11 @@ pub(crate) struct When {
 }
 
 impl When {
-    pub fn check(&self) -> Option<Note> {
+    pub(super) fn mirrored(self) -> Self {
+        Self { hub: self.spoke, spoke: self.hub, ..self }
+    }
+
+    pub(crate) fn check(&self) -> Option<Note> {
         let has_path = self.path.as_ref().is_some_and(|path| !path.trim().is_empty());
         let valid = if self.hub.is_some() || self.spoke.is_some() {
             self.path.is_none() && self.equals.is_none()

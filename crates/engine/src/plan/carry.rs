@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use super::condition::Test;
 use super::scope::{Run, ScopeId};
-use super::{Failure, Fault};
 use crate::document::{Keyed, List, Node, Object};
+use crate::error::{RuleError, ValueError};
+use crate::kind::Kind;
 use crate::path::Path;
-use crate::schema::Kind;
 
 pub(super) const NEWLY_DECLARED: &str = "the field was added to the schema after the rules were checked, and storing it \
     would lose it; add a rule for it to the config, or turn on preservation";
@@ -109,12 +109,12 @@ impl Carry {
     }
 
     /// Converts `node` in place. A value that is not of the expected kind is left as it is.
-    pub(super) fn apply<'a>(&'a self, node: &mut Node<'a>, run: &mut Run<'a, '_>) -> Result<Fate, Box<Failure>> {
+    pub(super) fn apply<'a>(&'a self, node: &mut Node<'a>, run: &mut Run<'a, '_>) -> Result<Fate, Box<RuleError>> {
         Ok(match self {
             Self::Copy => Fate::Kept,
             Self::Moved => Fate::Moved,
             Self::DropUnlessStoring if run.pass.storing => {
-                return Err(Fault::new(NEWLY_DECLARED).into());
+                return Err(ValueError::new(NEWLY_DECLARED).into());
             }
             Self::IfKind(wanted, inner) if node.kind().is_none_or(|kind| wanted.holds(kind)) => {
                 inner.apply(node, run)?
@@ -133,7 +133,7 @@ impl Carry {
                 if let Some(list) = node.as_list() {
                     list.open_items();
                     try_retain(&mut list.items, |position, item| {
-                        test.holds(item).map_err(|fault| Box::<Failure>::from(fault).in_item(position))
+                        test.holds(item).map_err(|error| Box::<RuleError>::from(error).in_item(position))
                     })?;
                 } else if let Some(map) = node.as_object() {
                     try_retain(&mut map.fields, |_, (_, value)| Ok(test.holds(value)?))?;
@@ -145,7 +145,7 @@ impl Carry {
         })
     }
 
-    fn apply_to_items<'a>(&'a self, list: &mut List<'a>, run: &mut Run<'a, '_>) -> Result<Fate, Box<Failure>> {
+    fn apply_to_items<'a>(&'a self, list: &mut List<'a>, run: &mut Run<'a, '_>) -> Result<Fate, Box<RuleError>> {
         list.open_items();
         try_retain(&mut list.items, |position, item| {
             let (origin, tag) =
@@ -161,7 +161,7 @@ impl Carry {
 }
 
 impl Fields {
-    fn apply<'a>(&'a self, object: &mut Object<'a>, run: &mut Run<'a, '_>) -> Result<Fate, Box<Failure>> {
+    fn apply<'a>(&'a self, object: &mut Object<'a>, run: &mut Run<'a, '_>) -> Result<Fate, Box<RuleError>> {
         let (came_empty, mut moved_out) = (object.fields.is_empty(), false);
         try_retain(&mut object.fields, |_, (key, node)| {
             let carry = self.named.get(key).unwrap_or(&self.others);
@@ -183,11 +183,12 @@ impl Fields {
     }
 }
 
-fn empty_objects(node: &mut Node<'_>, levels: usize) -> Result<(), Fault> {
+fn empty_objects(node: &mut Node<'_>, levels: usize) -> Result<(), ValueError> {
     if let Some(object) = node.as_object() {
         object.fields.clear();
     } else if let Some(list) = node.as_list() {
-        let levels = levels.checked_sub(1).ok_or_else(|| Fault::new("its lists are nested over 128 levels deep"))?;
+        let levels =
+            levels.checked_sub(1).ok_or_else(|| ValueError::new("its lists are nested over 128 levels deep"))?;
         list.open_items();
         list.items.iter_mut().try_for_each(|item| empty_objects(item, levels))?;
     }
@@ -196,8 +197,8 @@ fn empty_objects(node: &mut Node<'_>, levels: usize) -> Result<(), Fault> {
 
 fn try_retain<T>(
     items: &mut Vec<T>,
-    mut keep: impl FnMut(usize, &mut T) -> Result<bool, Box<Failure>>,
-) -> Result<(), Box<Failure>> {
+    mut keep: impl FnMut(usize, &mut T) -> Result<bool, Box<RuleError>>,
+) -> Result<(), Box<RuleError>> {
     let (mut result, mut position) = (Ok(()), 0);
     items.retain_mut(|item| {
         position += 1;

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::Fault;
 use crate::document::Node;
+use crate::error::ValueError;
+use crate::expression::Expression;
 use crate::path::Path;
-use crate::values::cel::Expression;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Test {
@@ -17,7 +17,7 @@ pub(crate) enum Test {
 }
 
 impl Test {
-    pub fn holds(&self, source: &mut Node<'_>) -> Result<bool, Fault> {
+    pub fn holds(&self, source: &mut Node<'_>) -> Result<bool, ValueError> {
         match self {
             Self::Always => Ok(true),
             Self::Equals(path, value) => Ok(source.find(path).is_some_and(|found| found.equals(value))),

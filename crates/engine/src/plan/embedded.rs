@@ -1,10 +1,11 @@
 //! Makes each embedded resource of a result what the apiserver would hold. It fails a whole list for one that it
 //! cannot read, and preservation must see what it would leave out.
 
-use super::{Failure, Fault};
 use crate::document::Node;
+use crate::error::{RuleError, ValueError};
+use crate::kind::Kind;
 use crate::path::{EACH, Path};
-use crate::schema::{Kind, Malformed, Schema, coerce_metadata};
+use crate::schema::{Malformed, Schema, coerce_metadata};
 
 #[derive(Debug)]
 pub(crate) struct EmbeddedResources {
@@ -20,12 +21,12 @@ impl EmbeddedResources {
     }
 
     /// Returns how many had a value that the apiserver cannot read, which preservation then keeps.
-    pub(super) fn coerce(&self, object: &mut Node<'_>) -> Result<u32, Box<Failure>> {
+    pub(super) fn coerce(&self, object: &mut Node<'_>) -> Result<u32, Box<RuleError>> {
         self.paths.iter().try_fold(0, |before, path| match coerce_at(object, path)? {
             malformed if malformed == 0 || self.is_preserved => Ok(before + malformed),
             _ => {
                 let message = "the embedded resource's apiVersion, kind or metadata is malformed; correct it, or turn on preservation";
-                Err(Box::<Failure>::from(Fault::new(message)).under(path))
+                Err(Box::<RuleError>::from(ValueError::new(message)).under(path))
             }
         })
     }
@@ -38,7 +39,7 @@ fn find(schema: &Schema, path: &Path, found: &mut Vec<Path>) {
     }
 }
 
-fn coerce_at(node: &mut Node<'_>, path: &[String]) -> Result<u32, Fault> {
+fn coerce_at(node: &mut Node<'_>, path: &[String]) -> Result<u32, ValueError> {
     let Some((key, rest)) = path.split_first() else { return coerce_resource(node).map(u32::from) };
     if key != EACH {
         node.find(&[key]).map_or(Ok(0), |field| coerce_at(field, rest))
@@ -50,7 +51,7 @@ fn coerce_at(node: &mut Node<'_>, path: &[String]) -> Result<u32, Fault> {
 }
 
 /// Returns whether anything in it was malformed.
-fn coerce_resource(node: &mut Node<'_>) -> Result<bool, Fault> {
+fn coerce_resource(node: &mut Node<'_>) -> Result<bool, ValueError> {
     let Some(resource) = node.as_object() else { return Ok(false) };
     let mut is_malformed = false;
     for (key, kind) in [("apiVersion", Kind::String), ("kind", Kind::String), ("metadata", Kind::Object)] {

@@ -37,15 +37,15 @@ impl Plan {
     pub(crate) fn follow_references(&mut self, kinds: ClaimKinds, ruled: impl Iterator<Item = Vec<Path>>) {
         let names: Vec<String> = self.versions.iter().map(|version| version.name.clone()).collect();
         for (Version { name, link, .. }, ruled) in self.versions[1..].iter_mut().zip(ruled) {
-            let Some((against, legs)) = link else { continue };
+            let Some((against, directions)) = link else { continue };
             // A rule about all of `spec` says nothing of these in particular.
             let is_free = |field: &&str| !ruled.iter().any(|path| path.len() > 1 && path.overlaps(&path_of(field)));
             let fields: Vec<_> =
                 [ClaimKinds::CLAIM_REF, ClaimKinds::RESOURCE_REF].into_iter().filter(is_free).collect();
             for (from, to) in [(Side::Hub, &*name), (Side::Spoke, &names[*against])] {
                 // A reference that was stale is not worth keeping: it would come back to unbind its claim.
-                legs[from].unpreserved.extend(fields.iter().map(|field| path_of(field)));
-                legs[from].references =
+                directions[from].unpreserved.extend(fields.iter().map(|field| path_of(field)));
+                directions[from].references =
                     Some(References { kinds: kinds.clone(), fields: fields.clone(), to: to.clone() });
             }
         }

@@ -5,8 +5,8 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use super::Fault;
 use crate::document::{Node, is_nested_deeper_than};
+use crate::error::ValueError;
 use crate::values::names::{MAX_ANNOTATION_BYTES, is_valid_slot};
 
 /// Go reads no JSON that is nested over 10,000 levels deep, and a review adds three.
@@ -15,12 +15,12 @@ const MAX_DEPTH: usize = 9_997;
 type Entries<'a> = [(Cow<'a, str>, Node<'a>)];
 
 /// `map` is `labels` or `annotations`.
-pub(super) fn check_slots(map: &str, added: &Entries<'_>) -> Result<(), Fault> {
+pub(super) fn check_slots(map: &str, added: &Entries<'_>) -> Result<(), ValueError> {
     let are_valid = added.iter().all(|(key, value)| value.as_str().is_some_and(|text| is_valid_slot(map, key, &text)));
-    if are_valid { Ok(()) } else { Err(Fault::new("the value is not valid as a label or annotation")) }
+    if are_valid { Ok(()) } else { Err(ValueError::new("the value is not valid as a label or annotation")) }
 }
 
-pub(super) fn check_room(map: &str, present: &Entries<'_>, added: &Entries<'_>) -> Result<(), Fault> {
+pub(super) fn check_room(map: &str, present: &Entries<'_>, added: &Entries<'_>) -> Result<(), ValueError> {
     // Most are far from the limit even as they are spelled in JSON.
     let at_most: usize = present.iter().chain(added).map(|(key, value)| key.len() + value.weight()).sum();
     if map != "annotations" || at_most <= MAX_ANNOTATION_BYTES {
@@ -29,22 +29,22 @@ pub(super) fn check_room(map: &str, present: &Entries<'_>, added: &Entries<'_>) 
     let replaced: HashSet<_> = added.iter().map(|(key, _)| key).collect();
     let all = present.iter().filter(|(key, _)| !replaced.contains(key)).chain(added);
     let bytes: usize = all.map(|(key, value)| key.len() + value.as_str().map_or(0, |text| text.len())).sum();
-    if bytes <= MAX_ANNOTATION_BYTES { Ok(()) } else { Err(Fault::new("the annotations would take over 256 KiB")) }
+    if bytes <= MAX_ANNOTATION_BYTES { Ok(()) } else { Err(ValueError::new("the annotations would take over 256 KiB")) }
 }
 
 /// `text` is the object as it has been written. Annotations that were never opened are the apiserver's own.
-pub(super) fn check(object: &mut Node<'_>, text: &[u8]) -> Result<(), Fault> {
+pub(crate) fn check(object: &mut Node<'_>, text: &[u8]) -> Result<(), ValueError> {
     if let Some(Node::Object(annotations)) = object.find(&["metadata", "annotations"]) {
         check_room("annotations", &annotations.fields, &[])?;
     }
     if is_nested_deeper_than(text, MAX_DEPTH) {
-        return Err(Fault::new(format!("the result is nested over {MAX_DEPTH} levels deep; flatten it")));
+        return Err(ValueError::new(format!("the result is nested over {MAX_DEPTH} levels deep; flatten it")));
     }
     Ok(())
 }
 
 /// Takes out the fields of `spec`, `status` and their like that are nested too deep.
-pub(super) fn leave_out_deepest(object: &mut Node<'_>) {
+pub(crate) fn leave_out_deepest(object: &mut Node<'_>) {
     let fits = |node: &Node<'_>, above: usize| {
         let mut text = Vec::new();
         node.write(&mut text);

@@ -7,15 +7,16 @@ use std::collections::BTreeSet;
 
 use serde_json::{Map, Value};
 
+use super::Pass;
 use super::carry::{Carry, Fate, NEWLY_DECLARED};
 use super::condition::{Branch, Choice};
 use super::reply::{check_room, check_slots};
 use super::step::{Action, Move, Null, Placement, Read, Source, Step};
-use super::{Failure, Fault, Pass, RuleFault};
 use crate::budget;
 use crate::document::{Identity, Node};
+use crate::error::{RuleError, UnconvertibleValue, ValueError};
+use crate::kind::Kind;
 use crate::path::Path;
-use crate::schema::Kind;
 
 /// How deep a recursive rule set follows an object.
 const MAX_DEPTH: usize = 48;
@@ -39,7 +40,7 @@ pub(crate) struct Tally {
     /// The top-level rules that read or wrote something, if anyone wants to know.
     pub acted: Option<BTreeSet<usize>>,
     /// Gathered along with `acted`.
-    pub faults: Vec<RuleFault>,
+    pub faults: Vec<UnconvertibleValue>,
 }
 
 /// The state of one pass over one object.
@@ -73,10 +74,10 @@ impl Write<'_> {
 }
 
 impl<'a> Run<'a, '_> {
-    pub fn scope(&mut self, id: ScopeId, node: &mut Node<'a>) -> Result<Fate, Box<Failure>> {
+    pub fn scope(&mut self, id: ScopeId, node: &mut Node<'a>) -> Result<Fate, Box<RuleError>> {
         let scope = &self.scopes[id];
         if self.depth >= MAX_DEPTH {
-            return Err(Fault::new(format!("nested rules go more than {MAX_DEPTH} levels deep")).into());
+            return Err(ValueError::new(format!("nested rules go more than {MAX_DEPTH} levels deep")).into());
         }
         if !node.kind().is_some_and(|kind| scope.expects.holds(kind)) {
             return Err(node.is_not(scope.expects).into());
@@ -84,14 +85,14 @@ impl<'a> Run<'a, '_> {
         let cases: usize = scope.choices.iter().map(|choice| choice.cases.len()).sum();
         // The whole object's rules run even when no work is left, so that an incomplete view has what is cheap.
         budget::spend(1 + 2 * scope.steps.len() + cases)
-            .or_else(|fault| if self.depth == 0 { Ok(()) } else { Err(fault) })?;
+            .or_else(|error| if self.depth == 0 { Ok(()) } else { Err(error) })?;
         self.depth += 1;
         let fate = self.steps(scope, node);
         self.depth -= 1;
         fate
     }
 
-    fn steps(&mut self, scope: &'a Scope, node: &mut Node<'a>) -> Result<Fate, Box<Failure>> {
+    fn steps(&mut self, scope: &'a Scope, node: &mut Node<'a>) -> Result<Fate, Box<RuleError>> {
         // Conditions see assumed values too. Assuming again below changes nothing.
         for step in
             scope.steps.iter().filter(|step| step.within.is_none() && matches!(step.action, Action::Assume { .. }))
@@ -126,7 +127,7 @@ impl<'a> Run<'a, '_> {
             } else {
                 place(node, path, effect)
             };
-            let result = placed.map_err(|fault| Box::<Failure>::from(fault).under(path));
+            let result = placed.map_err(|error| Box::<RuleError>::from(error).under(path));
             if self.excuse(result, source)? == Some(true) {
                 fate = Fate::Kept;
                 self.note_acted(source);
@@ -140,8 +141,8 @@ impl<'a> Run<'a, '_> {
         Ok(fate)
     }
 
-    /// Lets a fault pass where preservation will keep the value.
-    fn excuse<T>(&mut self, result: Result<T, Box<Failure>>, source: &Source) -> Result<Option<T>, Box<Failure>> {
+    /// Lets an error pass where preservation will keep the value.
+    fn excuse<T>(&mut self, result: Result<T, Box<RuleError>>, source: &Source) -> Result<Option<T>, Box<RuleError>> {
         match result {
             Ok(value) => Ok(Some(value)),
             Err(failure) if self.pass.rehearsal || (source.preserved && failure.is_excusable()) => {
@@ -161,7 +162,7 @@ impl<'a> Run<'a, '_> {
         }
     }
 
-    fn read(&mut self, step: &'a Step, node: &mut Node<'a>, out: &mut Vec<Write<'a>>) -> Result<(), Box<Failure>> {
+    fn read(&mut self, step: &'a Step, node: &mut Node<'a>, out: &mut Vec<Write<'a>>) -> Result<(), Box<RuleError>> {
         let source = &step.source;
         let mut write = |path: &'a Path, effect: Effect<'a>| out.push(Write { path, effect, source });
         match &step.action {
@@ -180,9 +181,9 @@ impl<'a> Run<'a, '_> {
                 }
             }
             Action::Compute { reads, writes, function, placement } => {
-                let results = function(node).map_err(|fault| match reads.first() {
-                    Some(path) => Box::<Failure>::from(fault).under(path),
-                    None => fault.into(),
+                let results = function(node).map_err(|error| match reads.first() {
+                    Some(path) => Box::<RuleError>::from(error).under(path),
+                    None => error.into(),
                 })?;
                 for (path, result) in writes.iter().zip(results) {
                     if let Some(result) = result {
@@ -198,14 +199,14 @@ impl<'a> Run<'a, '_> {
             Action::Omit { path, value } => write(path, Effect::Omit(value)),
             Action::RefuseToStore { path } => {
                 if self.pass.storing && node.has(path) {
-                    return Err(Box::<Failure>::from(Fault::new(NEWLY_DECLARED)).under(path));
+                    return Err(Box::<RuleError>::from(ValueError::new(NEWLY_DECLARED)).under(path));
                 }
             }
         }
         Ok(())
     }
 
-    fn convert(&mut self, action: &'a Move, mut value: Node<'a>) -> Result<Option<Node<'a>>, Box<Failure>> {
+    fn convert(&mut self, action: &'a Move, mut value: Node<'a>) -> Result<Option<Node<'a>>, Box<RuleError>> {
         if value.is_null() && action.null != Null::Encode {
             let is_written =
                 action.null == Null::Write || (action.null == Null::WriteForApiserver && self.pass.for_apiserver);
@@ -233,7 +234,7 @@ fn existing_parents<'a>(writes: &[Write<'a>], source: &mut Node<'_>) -> Vec<&'a 
     parents
 }
 
-fn first_case(choice: &Choice, node: &mut Node<'_>) -> Result<Option<usize>, Box<Failure>> {
+fn first_case(choice: &Choice, node: &mut Node<'_>) -> Result<Option<usize>, Box<RuleError>> {
     for (case, test) in choice.cases.iter().enumerate() {
         if test.holds(node)? {
             return Ok(Some(case));
@@ -265,7 +266,7 @@ fn has_fields(item: &mut Node<'_>, wanted: &Map<String, Value>) -> bool {
 }
 
 /// [`place`] for labels and annotations. A whole map is merged, since its other keys are not the rule's.
-fn place_in_metadata<'a>(output: &mut Node<'a>, path: &'a Path, effect: Effect<'a>) -> Result<bool, Fault> {
+fn place_in_metadata<'a>(output: &mut Node<'a>, path: &'a Path, effect: Effect<'a>) -> Result<bool, ValueError> {
     let Effect::Put(value, placement) = effect else { return place(output, path, effect) };
     let added = match path.get(2) {
         Some(key) => vec![(key.into(), value.clone())],
@@ -287,7 +288,7 @@ fn place_in_metadata<'a>(output: &mut Node<'a>, path: &'a Path, effect: Effect<'
 }
 
 /// Returns whether the output changed.
-fn place<'a>(output: &mut Node<'a>, path: &'a Path, effect: Effect<'a>) -> Result<bool, Fault> {
+fn place<'a>(output: &mut Node<'a>, path: &'a Path, effect: Effect<'a>) -> Result<bool, ValueError> {
     match effect {
         Effect::Put(value, Placement::Set) => *output.slot(path)? = value,
         Effect::Put(value, Placement::Append) => {

@@ -5,18 +5,19 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::Fault;
 use super::carry::Carry;
 use super::condition::Branch;
 use crate::document::Node;
+use crate::error::ValueError;
 use crate::path::Path;
 
 /// A function of one value. `None` writes nothing.
-pub(crate) type Codec = Box<dyn for<'a> Fn(Node<'a>) -> Result<Option<Node<'a>>, Fault> + Send + Sync>;
+pub(crate) type Codec = Box<dyn for<'a> Fn(Node<'a>) -> Result<Option<Node<'a>>, ValueError> + Send + Sync>;
 
 /// A function of the whole source, giving one result for each path that it writes. It may open the
 /// source, and must not change it.
-pub(crate) type Function = Box<dyn for<'a> Fn(&mut Node<'a>) -> Result<Vec<Option<Node<'a>>>, Fault> + Send + Sync>;
+pub(crate) type Function =
+    Box<dyn for<'a> Fn(&mut Node<'a>) -> Result<Vec<Option<Node<'a>>>, ValueError> + Send + Sync>;
 
 /// The rule that a step or a choice came from.
 #[derive(Clone, Debug)]
@@ -27,7 +28,7 @@ pub(crate) struct Source {
     pub index: usize,
     /// Where its paths start, in the version that it converts from.
     pub scope: Path,
-    /// What the rule cannot convert is preserved, so a fault need not fail the object.
+    /// What the rule cannot convert is preserved, so an error need not fail the object.
     pub preserved: bool,
 }
 

@@ -5,14 +5,15 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value};
 
-use super::Reliance;
 use super::delta::{Delta, Items};
 use super::entry::{Change, Entry, FORMAT, Occurrence, Pin, Rank, Segment, Selector};
-use super::fingerprint::{Fingerprint, KnownDefaults};
+use super::fingerprint::Fingerprint;
 use super::referent::Referent;
-use crate::document::{Identity, List, Node, Object, Tag};
-use crate::schema::Schema;
-use crate::values::normalize_numbers;
+use crate::document::{Identity, List, Node, Object, RawJson, Tag};
+use crate::json::normalize_numbers;
+use crate::kind::Kind;
+use crate::plan::Reliance;
+use crate::schema::{KnownDefaults, Schema};
 
 /// The values of an item's keys, if it has them all.
 pub(super) fn keys_of<K: AsRef<str>>(item: &mut Node<'_>, keys: &[K]) -> Option<Map<String, Value>> {
@@ -21,7 +22,9 @@ pub(super) fn keys_of<K: AsRef<str>>(item: &mut Node<'_>, keys: &[K]) -> Option<
         normalize_numbers(&mut value);
         Some((key.as_ref().to_owned(), value))
     };
-    keys.iter().map(field).collect::<Option<Map<_, _>>>().filter(|keys| !keys.is_empty())
+    let mut values = keys.iter().map(field).collect::<Option<Map<_, _>>>().filter(|keys| !keys.is_empty())?;
+    values.sort_keys();
+    Some(values)
 }
 
 type Positions<K> = HashMap<K, Vec<usize>>;
@@ -163,7 +166,13 @@ impl<'d> Addresser<'d> {
     ) -> Option<()> {
         let own_anchor =
             if guide.as_deref().is_some_and(|guide| is_anchor(guide, schema)) { self.path.len() } else { anchor };
+        let container = if matches!(delta, Delta::Fields(_)) { Kind::Object } else { Kind::Array };
         match delta {
+            // The other version's default stands where the container was, so its leaves would have no place to go.
+            Delta::Fields(_) | Delta::Items(_) if guide.as_deref().is_some_and(|it| it.kind() != Some(container)) => {
+                let whole = RawJson::of_node(&delta.clone().apply(None)?);
+                self.push(Change::Set(whole), guide.as_deref(), anchor);
+            }
             Delta::Set(value) => self.push(Change::Set(value.clone()), guide.as_deref(), anchor),
             Delta::Unset => self.push(Change::Unset, guide.as_deref(), anchor),
             Delta::Fields(fields) => {

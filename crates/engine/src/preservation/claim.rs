@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::PRESERVED_PREFIX;
+use super::kept_data::{owner_named, text_at};
 use super::stamp::Stamp;
-use super::stash::{owner_named, text_at};
 use crate::document::Node;
 use crate::plan::Plan;
 use crate::schema::ClaimKinds;
@@ -47,7 +47,7 @@ impl Plan {
 
     /// The guard's result if either object has kept data of the claim's: that is as it was sent, and the composite's
     /// own is as it was.
-    pub(super) fn guard_claimed(&self, old: &Value, new: &Value) -> Option<Value> {
+    pub(crate) fn guard_claimed(&self, old: &Value, new: &Value) -> Option<Value> {
         let claim = self.claim_of_value(new).filter(|_| [old, new].iter().any(|it| self.keeps_data_of_claim(it)))?;
         let is_stamp = |key: &str| key.strip_prefix(PRESERVED_PREFIX).is_some_and(|it| it.starts_with(Stamp::PREFIX));
         let mut own: Vec<_> = annotations(old).filter(|it| it.0.starts_with(PRESERVED_PREFIX)).collect();

@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::Checksum;
 use super::entry::MAX_PATH_LENGTH;
+use crate::plan::Checksum;
 use crate::schema::Schema;
 
 /// Each choice among the values that equal a new default is tried, if there are at most this many.

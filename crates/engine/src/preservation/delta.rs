@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::entry::Selector;
 use crate::document::{List, Node, Object, RawJson, Tag};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Delta {
     Set(RawJson),
     Unset,
@@ -15,7 +15,7 @@ pub(super) enum Delta {
     Items(Items),
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Items {
     pub changed: Vec<(usize, Delta)>,
     /// The positions of some items, in the order in which they should stand.
@@ -24,7 +24,7 @@ pub(super) struct Items {
     pub inserted: Vec<Insertion>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Insertion {
     pub selector: Selector,
     pub at: usize,

@@ -7,11 +7,13 @@ use serde_json::Value;
 use super::address::keys_of;
 use super::delta::{Delta, Insertion, Items};
 use super::entry::{MAX_PATH_LENGTH, Occurrence, Selector};
-use super::fingerprint::{canonical, digest};
+use super::fingerprint::canonical;
 use crate::document::{Node, Object, RawJson, is_same_text};
+use crate::json::same_value;
+use crate::kind::Kind;
 use crate::path::{EACH, Path};
-use crate::schema::{Kind, ListType, Schema};
-use crate::values::same_value;
+use crate::plan::digest;
+use crate::schema::{ListType, Schema};
 
 /// Bounds the search for the originals of one list's items. One that is not found is recorded whole.
 const MAX_COMPARISONS: usize = 200_000;

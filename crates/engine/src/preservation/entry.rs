@@ -8,13 +8,14 @@ use serde::de::{MapAccess, Visitor, value::MapAccessDeserializer};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
-use super::fingerprint::{Fingerprint, digest};
+use super::fingerprint::Fingerprint;
 use super::referent::Referent;
-use super::{Checksum, DropCause};
 use crate::document::{RawJson, Tag};
-use crate::language::is_default;
+use crate::json::is_default;
+use crate::kind::Kind;
 use crate::path::Path;
-use crate::schema::{Kind, Schema};
+use crate::plan::{Checksum, DropCause, digest};
+use crate::schema::Schema;
 use crate::values::names::is_valid_slot;
 
 pub(super) const FORMAT: u32 = 1;
@@ -94,7 +95,7 @@ pub(super) enum Change {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(untagged)]
-pub(crate) enum Segment {
+pub(super) enum Segment {
     Key(String),
     Item(Selector),
 }
@@ -141,7 +142,7 @@ impl Segment {
 /// Names a list item, never by its index alone.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum Selector {
+pub(super) enum Selector {
     /// The one item that has these fields.
     Keys(Map<String, Value>),
     /// An item by all that is visible of it, and then by that without default values.

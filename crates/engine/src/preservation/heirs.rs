@@ -5,14 +5,13 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::DropCause;
 use super::entry::{Change, Entry, Segment};
+use super::kept_data::KeptData;
 use super::stamp::Group;
-use super::stash::Stash;
 use crate::document::RawJson;
-use crate::plan::{Hop, Plan, Version};
+use crate::plan::{DropCause, Hop, Plan, Version};
 
-impl Stash {
+impl KeptData {
     /// `source` is the object's own version, and `declared` has every version of the target, with rules or not.
     pub fn fit_to(&mut self, plan: &Plan, source: &Version, declared: &[String]) {
         self.stored.retain(|group| group.stamp.of != source.name);
@@ -91,9 +90,9 @@ impl Stash {
             let hops = plan.hops(own, source);
             for (step, hop) in hops.iter().enumerate().skip(1) {
                 let is_made_here = |entry: &mut Entry| {
-                    let basis = plan.leg(*hop).reliance.basis(&entry.path);
+                    let basis = plan.direction(*hop).reliance.basis(&entry.path);
                     let is_named = |earlier: &Hop| {
-                        let reliance = &plan.leg(*earlier).reliance;
+                        let reliance = &plan.direction(*earlier).reliance;
                         reliance.basis(&entry.path).has_rules || reliance.moves(&entry.path)
                     };
                     basis.has_rules && by.contains(&basis.sum) && !hops[..step].iter().any(is_named)

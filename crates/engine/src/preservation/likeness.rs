@@ -4,13 +4,13 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Checksum;
 use super::address::keys_of;
 use super::columns::{Column, ColumnSums, Columns};
 use super::entry::MAX_PATH_LENGTH;
 use super::fingerprint::{canonical, has_one_spelling};
 use crate::document::{Node, RawJson};
-use crate::language::is_default;
+use crate::json::is_default;
+use crate::plan::Checksum;
 use crate::schema::{ListType, Schema};
 
 /// Telling edited items apart compares each with each, so it is not tried on more than this many in a row.

@@ -1,46 +1,39 @@
-//! Keeps in annotations whatever the way back would not reproduce.
+//! Keeps in annotations whatever the way back would not reproduce. It knows no strategy.
 //!
-//! It is one mechanism around a leg, and knows no strategy. Having converted an object, a [`crossing`] converts the
-//! result back and records how that differs from the original: a [`delta`]. Each leaf of the delta is [`address`]ed so
-//! that it survives edits, and becomes an [`entry`] in the [`stash`]. On the way back the entries that still apply are
-//! put in, unless the [`judge`] finds that they would change what the client wrote.
+//! Say that v2 has `spec.colour` and v1 does not. A [`hop`] converts the object to v1, converts the result back, and
+//! finds the colour missing: that difference is a [`delta`]. Each leaf of the delta gets an [`address`] that survives
+//! edits, and is written as one [`entry`] of the object's [`kept_data`]. On the way back to v2 the entries are put in
+//! again, except those that would undo what the client wrote ([`choose`]).
 //!
-//! The [`tour`] takes an object through every version that it keeps data of. A [`stamp`] says what the entries relied
-//! on, and its [`outline`] which list items they belong to. A [`witness`] serves server-side apply, and the [`guard`]
-//! admission.
+//! The [`route`] takes an object through every version that it keeps data of. A [`stamp`] says which rules the entries
+//! were made under, and its [`outline`] which list items they belong to. A [`witness`] serves server-side apply, and
+//! [`update`] serves admission.
 
 mod address;
-mod checksum;
+mod basis;
+mod choose;
 mod claim;
 mod columns;
-mod crossing;
 mod delta;
 mod diff;
-mod dropped;
 mod emptied;
 mod entry;
 mod fingerprint;
-mod guard;
 mod heirs;
-mod judge;
+mod hop;
+mod kept_data;
 mod likeness;
 mod outline;
 mod owners;
-mod ownership;
 mod referent;
-mod reliance;
 mod restore;
+mod route;
 mod stamp;
-mod stash;
-mod tour;
+mod update;
 mod witness;
 
-pub(crate) use checksum::Checksum;
-pub use dropped::{DropCause, Dropped};
-pub(crate) use entry::Segment;
-pub(crate) use fingerprint::{KnownDefaults, digest};
-pub use guard::carry_over;
-pub(crate) use reliance::Reliance;
-pub use stash::PRESERVED_PREFIX;
-pub(crate) use stash::{mark_incomplete, take_ours};
-pub(crate) use tour::{Layout, Tour};
+pub use kept_data::PRESERVED_PREFIX;
+pub(crate) use kept_data::{mark_incomplete, take_ours};
+pub(crate) use route::{Layout, PreservingRoute};
+pub use update::carry_over;
+pub(crate) use update::set_status;

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Checksum;
 use crate::document::Node;
+use crate::plan::Checksum;
 
 /// The length of the reference's path, and sums of its name, kind and group. A sum is 0 where there is none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

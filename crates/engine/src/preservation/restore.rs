@@ -2,13 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::DropCause;
 use super::address::Directory;
 use super::delta::{Delta, Insertion, Items};
 use super::entry::{Change, Entry, Segment, Selector, State};
-use super::fingerprint::KnownDefaults;
 use super::referent::Referent;
 use crate::document::{List, Node, Object};
+use crate::plan::DropCause;
+use crate::schema::KnownDefaults;
 
 #[derive(Clone, Copy)]
 pub(super) struct Resolver<'d> {

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::entry::{Entry, FORMAT};
-use super::fingerprint::digest;
 use super::outline::Outline;
+use crate::plan::digest;
 
 /// An update makes its client the owner of each annotation that it changes, and an object may be read before a change
 /// of rules, or from another release, and written after it. Were any of this inside the entries, the client would come

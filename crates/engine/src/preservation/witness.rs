@@ -13,11 +13,11 @@ use serde::{Deserialize, Serialize};
 
 use super::address::keys_of;
 use super::entry::{Entry, FORMAT, MAX_PATH_LENGTH, Occurrence, Segment, Selector, is_in_envelope, place_of};
-use super::fingerprint::{canonical, digest};
-use super::{Checksum, Reliance};
+use super::fingerprint::canonical;
 use crate::document::{List, Node, Object, RawJson};
-use crate::plan::Version;
-use crate::schema::{Kind, ListType, Schema};
+use crate::kind::Kind;
+use crate::plan::{Checksum, Reliance, Version, digest};
+use crate::schema::{ListType, Schema};
 
 pub(super) const PREFIX: &str = "applying";
 

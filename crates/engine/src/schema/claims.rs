@@ -8,17 +8,21 @@ use super::Schemas;
 /// It stands at the root of each version's schema, under [`Self::KEYWORD`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ClaimKinds {
+    /// The kind of the composite.
     pub composite: String,
+    /// The kind of the claim.
     pub claim: String,
 }
 
 impl ClaimKinds {
+    /// The schema keyword that holds it.
     pub const KEYWORD: &str = "x-conversion-claim-kinds";
     /// The field of a composite's `spec` that names its claim.
     pub const CLAIM_REF: &str = "claimRef";
     /// The field of a claim's `spec` that names its composite.
     pub const RESOURCE_REF: &str = "resourceRef";
 
+    /// The two kinds, if these are the schemas of an XRD that offers a claim.
     pub fn of(schemas: &Schemas) -> Option<Self> {
         Self::deserialize(schemas.versions.first()?.schema.get(Self::KEYWORD)?).ok()
     }

@@ -100,7 +100,7 @@ fn is_left_out(key: &str, value: &Value) -> bool {
 fn through_go(value: &Value, schema: &Schema) -> Option<Value> {
     Some(match (value, schema.kind) {
         (Value::String(text), Kind::String) if schema.format.is_some() => {
-            let is_strict = super::formats::is_valid("date-time", text) && !text.contains(['t', 'z']);
+            let is_strict = crate::values::formats::is_valid("date-time", text) && !text.contains(['t', 'z']);
             match format!("{:.0}", text.parse::<jiff::Timestamp>().ok().filter(|_| is_strict)?) {
                 zero if zero == "0001-01-01T00:00:00Z" => Value::Null,
                 time if time.starts_with('-') => return None,

@@ -2,93 +2,38 @@
 
 mod admit;
 mod claims;
+mod defaults;
 mod embedded;
 mod foreign;
-mod formats;
 mod reserved;
 mod validate;
 mod versions;
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::{Arc, LazyLock};
 
+pub use crate::kind::Kind;
 pub use claims::ClaimKinds;
+pub(crate) use defaults::KnownDefaults;
 pub(crate) use embedded::{Malformed, coerce_metadata};
-pub(crate) use formats::is_valid as has_format;
 pub use reserved::Reserved;
 use serde::Deserialize;
 use serde_json::{Value, json};
 pub use validate::Violation;
 pub(crate) use validate::quote_values;
 pub(crate) use versions::{LIST_KEYS, NEWLY_DECLARED};
-pub use versions::{Schemas, VersionSchema};
+pub use versions::{Schemas, UnnamedVersion, VersionSchema};
 
+use crate::json::ValueIndex;
 use crate::path::{EACH, Path};
-use crate::values::ValueIndex;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Kind {
-    Object,
-    Array,
-    String,
-    Integer,
-    Number,
-    Boolean,
-    IntOrString,
-    /// The schema gives no type.
-    #[default]
-    Any,
-}
-
-impl Kind {
-    pub fn is_scalar(self) -> bool {
-        matches!(self, Self::String | Self::Integer | Self::Number | Self::Boolean)
-    }
-
-    /// Whether every value of kind `other` is also of this kind.
-    pub fn holds(self, other: Self) -> bool {
-        self == other
-            || matches!(
-                (self, other),
-                (Self::Any, _) | (Self::Number, Self::Integer) | (Self::IntOrString, Self::Integer | Self::String)
-            )
-    }
-
-    /// The narrowest kind of a value, or `None` for null.
-    pub fn of(value: &Value) -> Option<Self> {
-        Some(match value {
-            Value::Null => return None,
-            Value::Bool(_) => Self::Boolean,
-            Value::Number(number) if number.as_f64().is_some_and(|float| float.fract() != 0.0) => Self::Number,
-            Value::Number(_) => Self::Integer,
-            Value::String(_) => Self::String,
-            Value::Array(_) => Self::Array,
-            Value::Object(_) => Self::Object,
-        })
-    }
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Object => "an object",
-            Self::Array => "a list",
-            Self::String => "a string",
-            Self::Integer => "an integer",
-            Self::Number => "a number",
-            Self::Boolean => "a boolean",
-            Self::IntOrString => "an integer or string",
-            Self::Any => "untyped",
-        })
-    }
-}
 
 /// `x-kubernetes-list-type`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum ListType {
+    /// The list is one value, with one owner.
     #[default]
     Atomic,
+    /// Items are identified by their values.
     Set,
     /// Items are identified by these keys.
     Map(Vec<String>),
@@ -97,7 +42,9 @@ pub enum ListType {
 /// One end of a numeric range.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Bound {
+    /// The limit.
     pub value: f64,
+    /// Whether the limit itself is outside the range.
     pub exclusive: bool,
 }
 
@@ -106,31 +53,49 @@ pub struct Bound {
 #[non_exhaustive]
 #[expect(clippy::struct_excessive_bools, reason = "each mirrors an independent schema keyword")]
 pub struct Schema {
+    /// `type`.
     pub kind: Kind,
+    /// `nullable`.
     pub nullable: bool,
+    /// `properties`.
     pub properties: BTreeMap<String, Arc<Schema>>,
+    /// `required`.
     pub required: Vec<String>,
     /// `additionalProperties`.
     pub values: Option<Arc<Schema>>,
+    /// `items`.
     pub items: Option<Arc<Schema>>,
     /// `x-kubernetes-preserve-unknown-fields`.
     pub open: bool,
     /// `x-kubernetes-map-type: atomic`.
     pub atomic: bool,
+    /// `x-kubernetes-list-type`.
     pub list_type: ListType,
+    /// `default`.
     pub default: Option<Value>,
+    /// `enum`. Empty if any value is allowed.
     pub enumeration: Vec<Value>,
+    /// `format`.
     pub format: Option<String>,
+    /// `pattern`.
     pub pattern: Option<String>,
+    /// `minimum`, with `exclusiveMinimum`.
     pub minimum: Option<Bound>,
+    /// `maximum`, with `exclusiveMaximum`.
     pub maximum: Option<Bound>,
+    /// `multipleOf`.
     pub multiple_of: Option<f64>,
     /// `minLength`, `minItems` or `minProperties`, whichever suits the kind.
     pub min_size: Option<u64>,
+    /// `maxLength`, `maxItems` or `maxProperties`, whichever suits the kind.
     pub max_size: Option<u64>,
+    /// `oneOf`.
     pub one_of: Vec<Schema>,
+    /// `anyOf`.
     pub any_of: Vec<Schema>,
+    /// `allOf`.
     pub all_of: Vec<Schema>,
+    /// `not`.
     pub not: Option<Box<Schema>>,
     /// The live schema has this field, but the one that the rules were checked against did not.
     pub(crate) newly_declared: bool,

@@ -15,6 +15,7 @@ pub enum Reserved {
 }
 
 impl Reserved {
+    /// The schema keyword that holds it.
     pub const KEYWORD: &str = "x-conversion-reserved";
 
     pub(crate) fn has(&self, key: &str) -> bool {

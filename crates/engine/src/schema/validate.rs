@@ -7,11 +7,12 @@ use std::fmt;
 use bigdecimal::ToPrimitive;
 use serde_json::{Map, Number, Value};
 
-use super::{Bound, Kind, ListType, Schema, embedded, formats};
+use super::{Bound, Kind, ListType, Schema, embedded};
 use crate::budget;
+use crate::json::same_value;
 use crate::path::Path;
+use crate::values::formats;
 use crate::values::pattern::Pattern;
-use crate::values::same_value;
 
 /// One way in which a value breaks its schema. The message holds nothing of the value.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,6 +20,7 @@ use crate::values::same_value;
 pub struct Violation {
     /// From the validated value, with list indices: `spec.ports[0].name`. Empty for the value itself.
     pub path: String,
+    /// What the schema asks for. It may quote the value.
     pub message: String,
 }
 
@@ -86,6 +88,7 @@ fn is_multiple(number: &Number, step: f64) -> bool {
 }
 
 impl Schema {
+    /// All that the apiserver would refuse in a value, other than by `x-kubernetes-validations`.
     pub fn validate(&self, value: &Value) -> Vec<Violation> {
         let mut found = Vec::new();
         self.validate_at(value, "", &mut found);

@@ -10,22 +10,58 @@ pub(crate) const NEWLY_DECLARED: &str = "x-conversion-newly-declared";
 /// Likewise, for a config's `listKeys`.
 pub(crate) const LIST_KEYS: &str = "x-conversion-list-keys";
 
+/// All the versions of one CRD or XRD.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Schemas {
+    /// The version in which objects are stored.
     pub storage_version: String,
+    /// In the order of `spec.versions`.
     pub versions: Vec<VersionSchema>,
 }
 
+/// One version of a CRD or XRD.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct VersionSchema {
+    /// Such as `v1beta1`.
     pub name: String,
+    /// Whether clients can ask for it.
     pub served: bool,
     /// The version's `openAPIV3Schema`.
     pub schema: Value,
 }
 
+/// The version at this position of `spec.versions` has no name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("spec.versions[{0}] has no name")]
+pub struct UnnamedVersion(pub usize);
+
 impl Schemas {
+    /// Reads the versions of a CustomResourceDefinition, without descriptions.
+    pub fn of_crd(crd: &Value) -> Result<Self, UnnamedVersion> {
+        Self::of_definition(crd, "storage", Value::clone)
+    }
+
+    /// [`Self::of_crd`] for a kind from which CRDs are made, such as an XRD. The version that has `storage_flag` set is
+    /// stored, and `generate` turns a declared schema into the CRD's.
+    pub fn of_definition(
+        definition: &Value,
+        storage_flag: &str,
+        generate: impl Fn(&Value) -> Value,
+    ) -> Result<Self, UnnamedVersion> {
+        let mut schemas = Self { storage_version: String::new(), versions: Vec::new() };
+        for (index, version) in definition["spec"]["versions"].as_array().into_iter().flatten().enumerate() {
+            let name = version["name"].as_str().ok_or(UnnamedVersion(index))?.to_owned();
+            if version[storage_flag] == true {
+                schemas.storage_version.clone_from(&name);
+            }
+            let schema = generate(&version["schema"]["openAPIV3Schema"]);
+            schemas.versions.push(VersionSchema { name, served: version["served"] == true, schema });
+        }
+        Ok(schemas.without_descriptions())
+    }
+
+    /// The version of this name.
     pub fn version(&self, name: &str) -> Option<&VersionSchema> {
         self.versions.iter().find(|version| version.name == name)
     }

@@ -3,16 +3,16 @@
 use bigdecimal::BigDecimal;
 
 use super::scalar::{Fraction, MAX_NUMBER_LENGTH, integer, leading_decimal, split_sign};
-use crate::plan::Fault;
+use crate::error::ValueError;
 
 const SECOND: i64 = 1_000_000_000;
 
-fn too_long() -> Fault {
-    Fault::new("a duration cannot be longer than about 292 years")
+fn too_long() -> ValueError {
+    ValueError::new("a duration cannot be longer than about 292 years")
 }
 
-pub(crate) fn parse_nanoseconds(text: &str) -> Result<i64, Fault> {
-    let malformed = || Fault::new("the text is not a duration, such as 90s or 1h30m");
+pub(crate) fn parse_nanoseconds(text: &str) -> Result<i64, ValueError> {
+    let malformed = || ValueError::new("the text is not a duration, such as 90s or 1h30m");
     let (negative, mut rest) = split_sign(text);
     if rest == "0" {
         return Ok(0);
@@ -40,7 +40,7 @@ pub(crate) fn parse_nanoseconds(text: &str) -> Result<i64, Fault> {
     Ok(total)
 }
 
-pub(crate) fn print_seconds(seconds: i64) -> Result<String, Fault> {
+pub(crate) fn print_seconds(seconds: i64) -> Result<String, ValueError> {
     seconds.checked_mul(SECOND).ok_or_else(too_long)?;
     let (sign, total) = (if seconds < 0 { "-" } else { "" }, seconds.unsigned_abs());
     Ok(match (total / 3600, total / 60 % 60, total % 60) {

@@ -3,20 +3,20 @@
 use bigdecimal::BigDecimal;
 
 use super::scalar::{Fraction, integer, leading_decimal, split_sign};
-use crate::plan::Fault;
+use crate::error::ValueError;
 
 /// From 10⁻⁹ up, each a thousand times the one before.
 const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
 const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 
 #[derive(Clone, Copy)]
-pub(super) enum Unit {
+pub(crate) enum Unit {
     PowerOfTen(i32),
     PowerOf1024(usize),
 }
 
 /// What follows the number: `m`, `Gi`, `e3` or nothing.
-pub(super) fn unit(suffix: &str) -> Option<Unit> {
+pub(crate) fn unit(suffix: &str) -> Option<Unit> {
     if let Some((step, _)) = (0..).zip(DECIMAL).find(|(_, known)| *known == suffix) {
         Some(Unit::PowerOfTen(step * 3 - 9))
     } else if let Some(step) = BINARY.iter().position(|known| *known == suffix) {
@@ -26,8 +26,8 @@ pub(super) fn unit(suffix: &str) -> Option<Unit> {
     }
 }
 
-pub(crate) fn parse_thousandths(text: &str) -> Result<i64, Fault> {
-    let malformed = || Fault::new("the text is not a quantity, such as 500m or 2Gi");
+pub(crate) fn parse_thousandths(text: &str) -> Result<i64, ValueError> {
+    let malformed = || ValueError::new("the text is not a quantity, such as 500m or 2Gi");
     let (negative, unsigned) = split_sign(text);
     let (amount, suffix) = leading_decimal(unsigned).ok_or_else(malformed)?;
     let unit = match unit(suffix).ok_or_else(malformed)? {
@@ -39,7 +39,7 @@ pub(crate) fn parse_thousandths(text: &str) -> Result<i64, Fault> {
     };
     let thousandths = amount * unit * BigDecimal::from(if negative { -1000 } else { 1000 });
     if !thousandths.is_integer() {
-        return Err(Fault::new("the quantity is finer than a thousandth"));
+        return Err(ValueError::new("the quantity is finer than a thousandth"));
     }
     integer(&thousandths, Fraction::Error)
 }

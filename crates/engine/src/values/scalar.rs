@@ -5,75 +5,55 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value};
 
-use super::same_value;
-use crate::plan::Fault;
-use crate::schema::{Kind, Schema};
+use crate::error::ValueError;
+use crate::json::{decimal, number, plain_enum};
+use crate::kind::Kind;
 
 /// Longer text is refused as a number, which keeps arithmetic on it cheap.
 pub(super) const MAX_NUMBER_LENGTH: usize = 400;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub(crate) enum Fraction {
+/// What becomes of a fraction where a whole number is needed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[schemars(transform = plain_enum)]
+#[non_exhaustive]
+pub enum Fraction {
+    /// The value cannot be converted.
     #[default]
     Error,
+    /// It is cut off.
     Truncate,
+    /// The value is rounded, and a half away from zero.
     Round,
 }
 
-pub(crate) fn decimal(number: &Number) -> BigDecimal {
-    number.as_i64().map_or_else(|| number.to_string().parse().expect("a JSON number is a decimal"), BigDecimal::from)
-}
-
-pub(crate) fn integer(value: &BigDecimal, fraction: Fraction) -> Result<i64, Fault> {
+pub(crate) fn integer(value: &BigDecimal, fraction: Fraction) -> Result<i64, ValueError> {
     let whole = match fraction {
         Fraction::Error if !value.is_integer() => {
-            return Err(Fault::new("the value is not whole").showing(value.normalized()));
+            return Err(ValueError::new("the value is not whole").showing(value.normalized()));
         }
         Fraction::Error | Fraction::Truncate => value.with_scale_round(0, RoundingMode::Down),
         Fraction::Round => value.with_scale_round(0, RoundingMode::HalfUp),
     };
-    whole.to_i64().ok_or_else(|| Fault::new("the value does not fit in a 64-bit integer"))
+    whole.to_i64().ok_or_else(|| ValueError::new("the value does not fit in a 64-bit integer"))
 }
 
-/// An integer if it is one that fits, and otherwise the nearest float.
-pub(crate) fn number(value: &BigDecimal) -> Result<Value, Fault> {
-    if let Some(whole) = value.is_integer().then(|| value.to_i64()).flatten() {
-        return Ok(whole.into());
-    }
-    let float = value.to_scientific_notation().parse().ok().filter(|float: &f64| *float != 0.0);
-    float.and_then(Number::from_f64).map(Value::Number).ok_or_else(|| Fault::new("the value is out of a float's range"))
-}
-
-pub(crate) fn clamp(value: i64, schema: &Schema) -> i64 {
-    let (lowest, highest) = if schema.format.as_deref() == Some("int32") {
-        (i32::MIN.into(), i32::MAX.into())
-    } else {
-        (i64::MIN, i64::MAX)
-    };
-    let min =
-        schema.minimum.and_then(|min| if min.exclusive { min.value.floor() + 1.0 } else { min.value.ceil() }.to_i64());
-    let max =
-        schema.maximum.and_then(|max| if max.exclusive { max.value.ceil() - 1.0 } else { max.value.floor() }.to_i64());
-    value.max(min.unwrap_or(lowest).max(lowest)).min(max.unwrap_or(highest).min(highest))
-}
-
-pub(crate) fn text(value: Value) -> Result<String, Fault> {
+pub(crate) fn text(value: Value) -> Result<String, ValueError> {
     match value {
         Value::String(text) => Ok(text),
         Value::Number(number) => Ok(decimal(&number).normalized().to_plain_string()),
         Value::Bool(flag) => Ok(flag.to_string()),
-        _ => Err(Fault::new("expected a string, number or boolean")),
+        _ => Err(ValueError::new("expected a string, number or boolean")),
     }
 }
 
-pub(crate) fn coerce(value: Value, to: Kind, fraction: Fraction) -> Result<Value, Fault> {
+pub(crate) fn coerce(value: Value, to: Kind, fraction: Fraction) -> Result<Value, ValueError> {
     let as_decimal = |value: &Value| match value {
         Value::String(text) => {
-            parse_float(text.trim()).ok_or_else(|| Fault::new("the text is not a number").showing(value))
+            parse_float(text.trim()).ok_or_else(|| ValueError::new("the text is not a number").showing(value))
         }
         Value::Number(number) => Ok(decimal(number)),
         Value::Bool(flag) => Ok(u8::from(*flag).into()),
-        _ => Err(Fault::new("expected a string, number or boolean")),
+        _ => Err(ValueError::new("expected a string, number or boolean")),
     };
     match to {
         Kind::Integer => integer(&as_decimal(&value)?, fraction).map(Value::from),
@@ -81,23 +61,11 @@ pub(crate) fn coerce(value: Value, to: Kind, fraction: Fraction) -> Result<Value
         Kind::Boolean => match text(value)?.trim() {
             "1" | "t" | "T" | "true" | "True" | "TRUE" => Ok(true.into()),
             "0" | "f" | "F" | "false" | "False" | "FALSE" => Ok(false.into()),
-            other => Err(Fault::new("the value is neither true nor false").showing(other)),
+            other => Err(ValueError::new("the value is neither true nor false").showing(other)),
         },
         Kind::IntOrString | Kind::Any if Kind::of(&value).is_some_and(|kind| to.holds(kind)) => Ok(value),
         _ => text(value).map(Value::String),
     }
-}
-
-/// Whether every value of the schema that can be coerced to `via` is coerced back to itself.
-pub(crate) fn comes_back_exactly(schema: &Schema, via: Kind) -> bool {
-    let returns = |value: &Value| {
-        let there = coerce(value.clone(), via, Fraction::Error);
-        there
-            .and_then(|there| coerce(there, schema.kind, Fraction::Error))
-            .map_or(true, |back| same_value(&back, value))
-    };
-    let has_spellings = !matches!(schema.kind, Kind::Integer | Kind::Number | Kind::Boolean) && !via.holds(schema.kind);
-    !has_spellings || (!schema.enumeration.is_empty() && schema.enumeration.iter().all(returns))
 }
 
 /// Reads what Go's `ParseFloat` does, short of infinity and NaN.
@@ -136,7 +104,7 @@ fn parse_hexadecimal(text: &str) -> Option<f64> {
 }
 
 /// Whether the text starts with a minus, and what follows any sign.
-pub(super) fn split_sign(text: &str) -> (bool, &str) {
+pub(crate) fn split_sign(text: &str) -> (bool, &str) {
     (text.starts_with('-'), text.strip_prefix(['+', '-']).unwrap_or(text))
 }
 

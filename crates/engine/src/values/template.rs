@@ -11,7 +11,7 @@ use gotmpl::{MissingKey, TemplateError, Value};
 use regex::Regex;
 
 use crate::budget;
-use crate::plan::Fault;
+use crate::error::ValueError;
 
 const MAX_SOURCE_BYTES: usize = 16 << 10;
 /// For the result, and for any text made on the way.
@@ -85,22 +85,22 @@ impl Template {
         ))
     }
 
-    pub fn render(&self, fields: &serde_json::Map<String, serde_json::Value>) -> Result<String, Fault> {
+    pub fn render(&self, fields: &serde_json::Map<String, serde_json::Value>) -> Result<String, ValueError> {
         let data = fields
             .iter()
             .map(|(name, value)| Ok((name.as_str().into(), scalar(value)?)))
-            .collect::<Result<_, Fault>>()?;
+            .collect::<Result<_, ValueError>>()?;
         budget::spend(self.1)?;
         let mut out = Bounded(String::new());
         CALLS_LEFT.set(MAX_CALLS);
         let result = self.0.execute_fmt(&mut out, &Value::Map(std::sync::Arc::new(data)));
         budget::spend((MAX_CALLS - CALLS_LEFT.get()) as usize * (budget::FIELD + self.1))?;
-        result.map_err(|error| Fault::new("the template failed, or went past a limit").showing(error))?;
+        result.map_err(|error| ValueError::new("the template failed, or went past a limit").showing(error))?;
         let placeholder = "<no value>";
         if out.0.contains(placeholder)
             && !fields.values().any(|value| value.as_str().is_some_and(|text| text.contains(placeholder)))
         {
-            return Err(Fault::new("the template prints a field that is absent"));
+            return Err(ValueError::new("the template prints a field that is absent"));
         }
         Ok(out.0)
     }
@@ -129,16 +129,16 @@ fn check_pipe(pipe: &PipeNode) -> Result<(), String> {
     })
 }
 
-fn scalar(value: &serde_json::Value) -> Result<Value, Fault> {
+fn scalar(value: &serde_json::Value) -> Result<Value, ValueError> {
     let mut value = value.clone();
-    super::normalize_numbers(&mut value);
+    crate::json::normalize_numbers(&mut value);
     match value {
         serde_json::Value::String(text) => Ok(Value::String(text.into())),
         serde_json::Value::Bool(flag) => Ok(Value::Bool(flag)),
         serde_json::Value::Number(n) => {
             Ok(n.as_i64().map_or_else(|| Value::Float(n.as_f64().unwrap_or_default()), Value::Int))
         }
-        _ => Err(Fault::new("expected a string, number or boolean")),
+        _ => Err(ValueError::new("expected a string, number or boolean")),
     }
 }
 

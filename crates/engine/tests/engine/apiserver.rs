@@ -37,6 +37,22 @@ fn what_the_apiserver_would_prune_is_kept_and_is_not_called_lossless() {
     }
 }
 
+#[test]
+fn a_value_of_another_type_comes_back_over_the_default_that_took_its_place() {
+    for (default, value) in [
+        ("{$type: boolean, $default: true}", "{a: {b: 1}, c: 2}"),
+        ("{'[]': string, $default: []}", "{a: 1}"),
+        ("{'*': string, $default: {a: b}}", "[{a: 1}]"),
+        ("{$type: string, $default: yew}", "65"),
+    ] {
+        let pair = pair(&format!("{{hub: {{x: any}}, spoke: {{x: {default}}}}}")).preserving();
+        let (plan, object) = (pair.plan(), widget(HUB, &json!({"x": yaml(value)})));
+        let mut stored = plan.convert_value(&object, SPOKE).unwrap();
+        assert!(Schema::parse_root(&pair.schemas.versions[1].schema).apply_defaults(&mut stored));
+        assert_eq!(visible(&plan.convert_value(&stored, HUB).unwrap()), object, "{default}");
+    }
+}
+
 const TO_METADATA: &str = "{hub: {a: string, b: string}, spoke: {}, rules: [
     {strategy: ToAnnotation, toAnnotation: {hubPath: spec.a, key: a, serialization: String, restoreOnReverse: true}},
     {strategy: ToLabel, toLabel: {hubPath: spec.b, key: b, serialization: String, restoreOnReverse: true}}]}";

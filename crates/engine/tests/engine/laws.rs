@@ -9,7 +9,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use crate::cases;
-use crate::fixture::{HUB, Pair, SPOKE, preserved, visible};
+use crate::fixture::{HUB, Pair, SPOKE, preserved, visible, widget};
 
 const OBJECTS: u64 = 60;
 
@@ -28,6 +28,9 @@ fn objects(case: &Value, pair: &Pair) -> Vec<(Value, &'static str)> {
         let rows = |key: &str| case[key].as_array().into_iter().flatten();
         let specs = rows("both").map(|row| &row[column]).chain(rows(own_rows).map(|row| &row[0]));
         let mut sampler = Sampler::default();
+        // Rules such as FromLabel read what no schema describes.
+        let mut metadata = vec![json!({"name": "w", "namespace": "shop"})];
+        metadata.extend(rows("both").map(|row| widget(from, &row[column])["metadata"].take()));
         for (field, value) in specs.filter_map(Value::as_object).flatten() {
             sampler.favour(field, [value.clone()]);
         }
@@ -35,12 +38,35 @@ fn objects(case: &Value, pair: &Pair) -> Vec<(Value, &'static str)> {
         for seed in 0..OBJECTS {
             let mut object = sampler.generate(&schema, seed);
             (object["apiVersion"], object["kind"]) = (from.into(), "Widget".into());
-            object["metadata"] = json!({"name": "w", "namespace": "shop"});
+            object["metadata"] = metadata[usize::try_from(seed).unwrap() % metadata.len()].clone();
             schema.prune(&mut object);
             objects.push((object, to));
         }
     }
     objects
+}
+
+/// What a law has really been tried on. A law that passes over too much fails.
+#[derive(Default)]
+struct Tested {
+    /// Those that a rule acted on.
+    objects: usize,
+    strategies: BTreeSet<Strategy>,
+}
+
+impl Tested {
+    fn add(&mut self, pair: &Pair, plan: &Plan, object: &Value, to: &str) {
+        let acted = plan.trace(object, to).map(|trace| trace.acted).unwrap_or_default();
+        self.objects += usize::from(!acted.is_empty());
+        self.strategies.extend(acted.into_iter().map(|(_, index)| pair.rules.spokes[0].rules[index].strategy));
+    }
+
+    #[track_caller]
+    fn require(&self, objects: usize, excused: &[Strategy]) {
+        let untested: Vec<_> =
+            Strategy::ALL.iter().copied().filter(|it| !self.strategies.contains(it) && !excused.contains(it)).collect();
+        assert!(self.objects >= objects && untested.is_empty(), "{} objects, and none for {untested:?}", self.objects);
+    }
 }
 
 fn round_trip(plan: &Plan, object: &Value, via: &str) -> Option<Value> {
@@ -74,39 +100,73 @@ fn every_strategy_has_a_valid_case() {
 
 #[test]
 fn a_lossless_verdict_means_that_the_round_trip_is_exact() {
+    let mut tested = Tested::default();
     for (case, pair) in valid_cases().filter(|(_, pair)| pair.analyze().lossless()) {
         let plan = pair.plan();
         let mut converted = 0;
         for (object, via) in objects(&case, &pair) {
             let Some(back) = round_trip(&plan, &object, via) else { continue };
             converted += 1;
+            tested.add(&pair, &plan, &object, via);
             let (back, object) = (without_empties(back), without_empties(object));
             assert!(same_value(&back, &object), "{}: {object} came back as {back}", case["name"]);
         }
         assert!(converted > OBJECTS / 2, "{}: only {converted} objects could be converted", case["name"]);
     }
+    // No case has these without a loss.
+    tested.require(1_200, &{
+        use Strategy::*;
+        [
+            ScalarToObject,
+            ObjectToSingletonArray,
+            MapToFields,
+            DefaultValue,
+            Constant,
+            Delete,
+            JSONPatch,
+            ScalarToFields,
+            FieldsToScalar,
+            ArrayToMapByKey,
+            MapToArrayByKey,
+            ListSplit,
+            Quantity,
+            Duration,
+            CEL,
+            Switch,
+            Fill,
+            Omit,
+            ListItem,
+            EmbeddedDocument,
+            Reference,
+        ]
+    });
 }
 
 #[test]
 fn with_preservation_every_object_converts_and_comes_back_exactly() {
+    let mut tested = Tested::default();
     for (case, pair) in valid_cases() {
         let pair = pair.preserving();
         assert!(pair.analyze().lossless(), "{}", case["name"]);
         let plan = pair.plan();
         for (object, via) in objects(&case, &pair) {
+            tested.add(&pair, &plan, &object, via);
             let back =
                 round_trip(&plan, &object, via).unwrap_or_else(|| panic!("{}: {object} was refused", case["name"]));
             assert!(same_value(&back, &object), "{}: {object} came back as {back}", case["name"]);
         }
     }
+    tested.require(3_500, &[]);
 }
 
 #[test]
 fn an_edit_of_the_view_always_wins() {
+    let mut tested = Tested::default();
     for (case, pair) in valid_cases() {
         let pair = pair.preserving();
         let (plan, objects) = (pair.plan(), objects(&case, &pair));
         for (index, (object, via)) in objects.iter().enumerate() {
+            tested.add(&pair, &plan, object, via);
             // The client puts another object's spec under this one's annotations.
             let mut view = plan.convert_value(object, via).unwrap();
             let donor = &objects[(index + usize::try_from(OBJECTS).unwrap()) % objects.len()].0;
@@ -122,10 +182,12 @@ fn an_edit_of_the_view_always_wins() {
             );
         }
     }
+    tested.require(3_500, &[]);
 }
 
 #[test]
 fn the_output_has_nothing_that_the_apiserver_would_prune() {
+    let mut tested = Tested::default();
     for (case, pair) in valid_cases().flat_map(|(case, pair)| [(case.clone(), pair.clone().preserving()), (case, pair)])
     {
         // Without preservation, a value of another type is copied as it is, and analysis says so.
@@ -139,11 +201,13 @@ fn the_output_has_nothing_that_the_apiserver_would_prune() {
         let plan = pair.plan();
         for (object, to) in objects(&case, &pair) {
             let Ok(converted) = plan.convert_value(&object, to) else { continue };
+            tested.add(&pair, &plan, &object, to);
             let mut pruned = converted.clone();
             schema(&pair, to).prune(&mut pruned);
             assert_eq!(pruned, converted, "{}: from {object}", case["name"]);
         }
     }
+    tested.require(7_000, &[]);
 }
 
 fn junk(rng: &mut Rng, keys: &[String], depth: usize) -> Value {
@@ -168,6 +232,7 @@ fn junk(rng: &mut Rng, keys: &[String], depth: usize) -> Value {
 
 #[test]
 fn any_json_is_converted_or_refused() {
+    let mut tested = Tested::default();
     let mut rng = Rng::with_seed(7);
     for (case, pair) in valid_cases().flat_map(|(case, pair)| [(case.clone(), pair.clone().preserving()), (case, pair)])
     {
@@ -178,16 +243,19 @@ fn any_json_is_converted_or_refused() {
         for (from, to) in [(HUB, SPOKE), (SPOKE, HUB)].repeat(40) {
             let object =
                 json!({"apiVersion": from, "metadata": junk(&mut rng, &keys, 2), "spec": junk(&mut rng, &keys, 4)});
+            tested.add(&pair, &plan, &object, to);
             match plan.convert_value(&object, to) {
                 Ok(converted) => assert_eq!(converted["apiVersion"], to),
                 Err(error) => assert!(error.to_string().starts_with("cannot convert"), "{error}"),
             }
         }
     }
+    tested.require(700, &[Strategy::FieldsToScalar]);
 }
 
 #[test]
 fn mirrored_rules_convert_the_same_way() {
+    let mut tested = Tested::default();
     for (case, pair) in valid_cases() {
         if pair.rules.spokes[0].rules.iter().any(|rule| rule.mirrored(&str::to_owned).is_none()) {
             assert!(pair.analyze().spokes[0].rules.iter().any(|rule| !rule.lossless.spoke_to_hub), "{}", case["name"]);
@@ -206,6 +274,7 @@ fn mirrored_rules_convert_the_same_way() {
         };
 
         for (object, to) in objects(&case, &pair) {
+            tested.add(&pair, &plan, &object, to);
             assert_eq!(
                 mirrored.convert_value(&object, to).ok(),
                 plan.convert_value(&object, to).ok(),
@@ -214,4 +283,5 @@ fn mirrored_rules_convert_the_same_way() {
             );
         }
     }
+    tested.require(3_000, &[]);
 }

@@ -12,7 +12,7 @@ use regex_automata::meta::{Cache, Regex};
 use regex_syntax::hir::{Hir, HirKind};
 
 use crate::budget;
-use crate::plan::Fault;
+use crate::error::ValueError;
 
 const MAX_COMPILED_BYTES: usize = 8 << 20;
 /// A search may hold the position of every group at every step of the pattern.
@@ -62,7 +62,7 @@ impl Pattern {
     }
 
     /// Charges the object's budget for one search.
-    pub fn charge_for(&self, text: &str) -> Result<(), Fault> {
+    pub fn charge_for(&self, text: &str) -> Result<(), ValueError> {
         let steps = usize::try_from(self.steps).unwrap_or(usize::MAX);
         budget::spend(steps.saturating_mul(text.len() + 1) / STEPS_PER_UNIT)
     }

@@ -205,6 +205,13 @@
   down: [[{$labels: {wing: east}}, {wing: east}]]
   up: [[{wing: east, k: x, $labels: {wing: west}}, {k: x}]]
 
+- name: FromLabel, written back
+  hub: {k: string}
+  spoke: {wing: string, k: string}
+  rules: [{strategy: FromLabel, fromLabel: {spokePath: spec.wing, key: wing, stashOnReverse: true}}]
+  lossless: [true, true]
+  both: [[{k: x, $labels: {wing: east}}, {wing: east, k: x}]]
+
 - name: keys of labels and annotations are checked
   hub: {a: string}
   spoke: {b: string}

@@ -1,0 +1,89 @@
+//! The rules that some strategies hold.
+
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Rule;
+use crate::json;
+
+/// Rules inside a rule. A CRD's schema cannot recurse, so the apiserver lets anything through here. They stay
+/// JSON until analysis, where a malformed one is a finding instead of a config that cannot be read.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(from = "Option<Vec<Value>>")]
+pub struct NestedRules(Vec<Value>);
+
+impl From<Option<Vec<Value>>> for NestedRules {
+    fn from(rules: Option<Vec<Value>>) -> Self {
+        Self(rules.unwrap_or_default())
+    }
+}
+
+impl From<Vec<Rule>> for NestedRules {
+    fn from(rules: Vec<Rule>) -> Self {
+        Self(rules.iter().map(json::to_value).collect())
+    }
+}
+
+impl NestedRules {
+    /// The rules, or `None` if one of them cannot be read.
+    pub fn rules(&self) -> Option<Vec<Rule>> {
+        self.0.iter().map(|rule| Rule::deserialize(rule).ok()).collect()
+    }
+
+    /// The rules that can be read.
+    pub(super) fn readable(&self) -> impl Iterator<Item = Rule> {
+        self.0.iter().filter_map(|rule| Rule::deserialize(rule).ok())
+    }
+
+    /// Replaces the JSON of each rule that can be read. `spell` is also told whether it has keys that mean nothing.
+    pub(super) fn respell(&mut self, spell: impl Fn(&Rule, bool) -> Option<Value>) {
+        let spelled: Vec<_> = self
+            .parse()
+            .map(|parsed| parsed.ok().and_then(|(rule, unknown)| spell(&rule, !unknown.is_empty())))
+            .collect();
+        for (old, new) in self.0.iter_mut().zip(spelled) {
+            *old = new.unwrap_or_else(|| old.take());
+        }
+    }
+
+    /// Whether there is no rule.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Each rule, with the pointers to any keys in it that mean nothing.
+    pub(crate) fn parse(&self) -> impl Iterator<Item = Result<(Rule, Vec<String>), serde_json::Error>> {
+        self.0.iter().map(|rule| {
+            let mut unknown = Vec::new();
+            let rule = serde_ignored::deserialize(rule, |path| unknown.push(pointer(&path)))?;
+            Ok((rule, unknown))
+        })
+    }
+}
+
+fn pointer(path: &serde_ignored::Path<'_>) -> String {
+    use serde_ignored::Path;
+    match path {
+        Path::Root => String::new(),
+        Path::Seq { parent, index } => format!("{}/{index}", pointer(parent)),
+        Path::Map { parent, key } => format!("{}/{}", pointer(parent), key.replace('~', "~0").replace('/', "~1")),
+        Path::Some { parent } | Path::NewtypeStruct { parent } | Path::NewtypeVariant { parent } => pointer(parent),
+    }
+}
+
+impl JsonSchema for NestedRules {
+    fn schema_name() -> Cow<'static, str> {
+        "NestedRules".into()
+    }
+
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "array", "items": super::any_object(generator)})
+    }
+}
