@@ -1,4 +1,4 @@
-# docs/values.md in the project's repository describes every value.
+# docs/reference/values.md in the project's repository describes every value.
 
 nameOverride: ""
 fullnameOverride: ""

@@ -1,5 +1,6 @@
 //! Builds a status's conditions afresh on each pass, keeping the transition time of those that did not change.
 
+use conversion_api::Reason;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
@@ -8,15 +9,15 @@ pub const READY: &str = "Ready";
 const MAX_MESSAGE_BYTES: usize = 4096;
 const MAX_NAMED: usize = 20;
 
-/// Why a condition is as it is. Reasons come from a closed set, which `docs/troubleshooting.md` lists.
+/// Why a condition is as it is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cause {
-    pub reason: &'static str,
+    pub reason: Reason,
     pub message: String,
 }
 
 impl Cause {
-    pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
+    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
         Self { reason, message: shorten(message.into(), MAX_MESSAGE_BYTES) }
     }
 }
@@ -45,7 +46,7 @@ impl<'a> Conditions<'a> {
         self.list.push(Condition {
             type_: type_.to_owned(),
             status: status.to_owned(),
-            reason: cause.reason.to_owned(),
+            reason: cause.reason.to_string(),
             message: cause.message.clone(),
             observed_generation: self.generation,
             last_transition_time: unchanged.map_or(Time(self.now), |previous| previous.last_transition_time.clone()),
@@ -72,7 +73,7 @@ pub fn after_failed_read(
     now: Timestamp,
 ) -> Vec<Condition> {
     let mut conditions = Conditions::new(previous, generation, now);
-    conditions.set(READY, &Err(Cause::new("ReadFailed", error)));
+    conditions.set(READY, &Err(Cause::new(Reason::ReadFailed, error)));
     conditions.list.extend(previous.iter().filter(|condition| condition.type_ != READY).cloned());
     conditions.list
 }
@@ -107,11 +108,11 @@ mod tests {
             conditions.set(READY, &check);
             conditions.into_list()
         };
-        let first = at(&[], 1, Err(Cause::new("A", "")));
-        let second = at(&first, 2, Err(Cause::new("B", "")));
-        let third = at(&second, 3, Ok(Cause::new("B", "")));
+        let first = at(&[], 1, Err(Cause::new(Reason::Rewriting, "")));
+        let second = at(&first, 2, Err(Cause::new(Reason::Settling, "")));
+        let third = at(&second, 3, Ok(Cause::new(Reason::Settling, "")));
         assert_eq!([&first, &second, &third].map(|list| list[0].last_transition_time.0.as_second()), [1, 1, 3]);
-        assert_eq!((second[0].reason.as_str(), second[0].observed_generation), ("B", Some(2)));
+        assert_eq!((second[0].reason.as_str(), second[0].observed_generation), ("Settling", Some(2)));
     }
 
     #[test]

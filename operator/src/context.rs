@@ -8,11 +8,11 @@ use conversion_api::{Config, ConversionWebhookServer, TargetKind, TargetRef};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::Client;
 
+use crate::configs::Revisions;
 use crate::flags::Settings;
 use crate::metrics::Metrics;
 use crate::queue::{self, Queue};
 use crate::servers::{SecretWatches, Usage};
-use crate::targets::Revisions;
 
 /// A server can have hundreds of configs and targets, so their changes are gathered for this long.
 const SERVER_BATCH: Duration = Duration::from_secs(1);

@@ -1,5 +1,9 @@
 //! Kubernetes Events. They are a courtesy, so failing to record one fails nothing.
+//!
+//! kube's `Recorder` is not used. It counts an Event with the same reason as a repeat of the earlier one, so the new message
+//! would be lost, and it needs the right to patch Events, which the operator does not have.
 
+use conversion_api::Reason;
 use conversion_api::names::FIELD_MANAGER;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ObjectReference;
@@ -14,25 +18,25 @@ use crate::conditions::{self, READY};
 /// The apiserver's limit.
 const MAX_NOTE_BYTES: usize = 1024;
 /// Reasons for a false condition that an ordinary course of events passes through. Any other is worth a warning.
-const ROUTINE: [&str; 11] = [
-    "RollingOut",
-    "Propagating",
-    "ResumingWrites",
-    "Draining",
-    "HookRunning",
-    "Settling",
-    "Rewriting",
-    "AnotherMigration",
-    "StillStorageVersion",
-    "StillServed",
-    "ClearingManagers",
+const ROUTINE: [Reason; 11] = [
+    Reason::RollingOut,
+    Reason::Propagating,
+    Reason::ResumingWrites,
+    Reason::Draining,
+    Reason::HookRunning,
+    Reason::Settling,
+    Reason::Rewriting,
+    Reason::AnotherMigration,
+    Reason::StillStorageVersion,
+    Reason::StillServed,
+    Reason::ClearingManagers,
 ];
 
 /// Something worth telling the owner of an object.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Notice {
     pub warning: bool,
-    pub reason: String,
+    pub reason: Reason,
     pub note: String,
 }
 
@@ -47,16 +51,17 @@ impl Notice {
         let now = conditions::find(after, type_)?;
         let same =
             conditions::find(before, type_).is_some_and(|was| (&was.status, &was.reason) == (&now.status, &now.reason));
+        let reason = Reason::of(now)?;
         (!same).then(|| Self {
-            warning: now.status != "True" && !ROUTINE.contains(&now.reason.as_str()),
-            reason: now.reason.clone(),
+            warning: now.status != "True" && !ROUTINE.contains(&reason),
+            reason,
             note: now.message.clone(),
         })
     }
 
     /// Logs the notice, and records it on a cluster-scoped object.
     pub async fn record(self, client: &Client, resource: &ApiResource, object: &ObjectMeta) {
-        tracing::info!(reason = self.reason, "{}", self.note);
+        tracing::info!(reason = self.reason.as_str(), "{}", self.note);
         let event = Event {
             metadata: ObjectMeta { generate_name: Some("conversion-".to_owned()), ..ObjectMeta::default() },
             regarding: Some(ObjectReference {
@@ -68,7 +73,7 @@ impl Notice {
             }),
             type_: Some(if self.warning { "Warning" } else { "Normal" }.to_owned()),
             action: Some("Reconcile".to_owned()),
-            reason: Some(self.reason),
+            reason: Some(self.reason.to_string()),
             note: Some(conditions::shorten(self.note, MAX_NOTE_BYTES)),
             event_time: Some(MicroTime(Timestamp::now())),
             reporting_controller: Some(FIELD_MANAGER.to_owned()),
@@ -89,7 +94,7 @@ mod tests {
 
     #[test]
     fn an_ordinary_wait_is_no_warning() {
-        for (reason, warning) in [("StillStorageVersion", false), ("LossyStorage", true)] {
+        for (reason, warning) in [(Reason::StillStorageVersion, false), (Reason::LossyStorage, true)] {
             let mut conditions = Conditions::new(&[], None, Timestamp::UNIX_EPOCH);
             conditions.set(READY, &Err(Cause::new(reason, "")));
             assert_eq!(Notice::of_change(&[], &conditions.into_list()).unwrap().warning, warning, "{reason}");

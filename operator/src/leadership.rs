@@ -1,4 +1,7 @@
 //! Leader election on a Lease, with the name and timings that client-go's users expect.
+//!
+//! kube-lease-manager is not used. It compares the holder's `renewTime` with the local clock, so a node whose clock is
+//! ahead would lead beside the holder. Here a Lease expires only once it has been seen unchanged for its duration.
 
 use std::time::Duration;
 

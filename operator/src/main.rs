@@ -3,10 +3,12 @@
 
 mod admission;
 mod conditions;
+mod configs;
 mod context;
 mod endpoints;
 mod events;
 mod flags;
+mod hardening;
 mod install;
 mod leadership;
 mod metrics;
@@ -15,7 +17,6 @@ mod named_watch;
 mod pki;
 mod queue;
 mod servers;
-mod targets;
 mod triggers;
 mod writes;
 
@@ -92,8 +93,8 @@ async fn run_controllers(context: &Arc<Context>, admission: &Admission, migratio
     admission.lead();
     tokio::join!(
         context.server_queue.run(context, servers::reconcile),
-        context.crd_queue.run(context, targets::reconcile),
-        context.xrd_queue.run(context, targets::reconcile),
+        context.crd_queue.run(context, configs::reconcile),
+        context.xrd_queue.run(context, configs::reconcile),
         migrations.run(context),
     );
 }

@@ -14,9 +14,9 @@ use kube::Client;
 use kube::core::{ApiResource, Selector};
 
 use crate::admission::{preservation, unwired};
+use crate::configs;
 use crate::context::{Caches, Context};
 use crate::servers::{self, OwnedKind};
-use crate::targets;
 
 pub enum Trigger {
     Server(Change<ConversionWebhookServer>),
@@ -96,7 +96,7 @@ fn server_changed(context: &Context, change: &Change<ConversionWebhookServer>) {
     context.server_queue.add(change.key.clone());
     let namespace = &context.settings.policy.operator_namespace;
     let as_configs_see_it = |server: &Arc<ConversionWebhookServer>| {
-        (server.metadata.uid.clone(), server.metadata.generation, targets::server_readiness(server, namespace))
+        (server.metadata.uid.clone(), server.metadata.generation, configs::server_readiness(server, namespace))
     };
     if change.old.as_ref().map(as_configs_see_it) == change.new.as_ref().map(as_configs_see_it) {
         return;

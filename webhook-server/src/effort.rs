@@ -7,7 +7,7 @@ use conversion_engine::{Allowance, ConvertError, Outcome, Plan, RawJson};
 use conversion_serving::{Budget, Refusal, Reservation};
 use tokio_util::sync::CancellationToken;
 
-use crate::pace::Pace;
+use crate::thread_share::ThreadShare;
 
 /// For a whole review, on a thread that other connections need. It lasts a few milliseconds.
 const INLINE: Allowance = Allowance { work: 50_000, bytes: 256 << 10 };
@@ -54,7 +54,7 @@ pub enum Effort<'e> {
 /// A request on a thread of its own.
 pub struct Apart<'e> {
     pub budget: &'e Budget,
-    pub pace: &'e Pace,
+    pub share: &'e ThreadShare,
     pub body_bytes: usize,
     pub abandoned: &'e CancellationToken,
 }
@@ -89,12 +89,12 @@ impl Effort<'_> {
         };
         // A costly object tends to come again, and attempts that fail can cost more than the one that does not.
         let bytes = object.get().len();
-        if let Some(Ok(Some(converted))) = apart.pace.likely_level(bytes).map(&mut attempt) {
+        if let Some(Ok(Some(converted))) = apart.share.likely_level(bytes).map(&mut attempt) {
             return Ok(converted);
         }
         for level in [Level::Light, Level::Medium, Level::Full] {
             if let Some(converted) = attempt(level)? {
-                apart.pace.record_level(bytes, level);
+                apart.share.record_level(bytes, level);
                 return Ok(converted);
             }
         }
@@ -120,7 +120,7 @@ impl Apart<'_> {
         turn: Option<MutexGuard<'_, ()>>,
         work: impl FnOnce() -> T,
     ) -> Result<T, Stop> {
-        let _turn = turn.unwrap_or_else(|| self.pace.turn_for_full_allowance());
+        let _turn = turn.unwrap_or_else(|| self.share.turn_for_full_allowance());
         let _memory = self.reserve(COPIES * Allowance::OBJECT.bytes)?;
         Ok(work())
     }

@@ -9,9 +9,9 @@ mod guard;
 mod job;
 mod loader;
 mod metrics;
-mod pace;
 mod registry;
 mod review;
+mod thread_share;
 mod traces;
 
 use std::{process::ExitCode, sync::Arc};

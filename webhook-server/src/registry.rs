@@ -8,7 +8,7 @@ use conversion_engine::{Finding, Plan};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use crate::{metrics::TargetMetrics, pace::Pace};
+use crate::{metrics::TargetMetrics, thread_share::ThreadShare};
 
 type Entries = BTreeMap<Arc<str>, Arc<Entry>>;
 
@@ -18,7 +18,7 @@ pub struct Registry {
     /// Counts requests for targets without an entry, whose names are a client's text and so cannot be labels.
     pub unknown: TargetMetrics,
     /// Shared by those requests.
-    pub unknown_pace: Arc<Pace>,
+    pub unknown_share: Arc<ThreadShare>,
 }
 
 impl Registry {
@@ -53,7 +53,7 @@ pub struct Entry {
     /// The revision that a path without one gets.
     pub newest: Option<Newest>,
     /// Why the latest attempt to load failed.
-    pub failure: Option<Failure>,
+    pub failure: Option<LoadError>,
     /// The latest analysis of the config's rules.
     pub analysed: Option<Analysed>,
     /// Whether the target pointed at this server when it was last read.
@@ -61,7 +61,7 @@ pub struct Entry {
     /// The route that it named.
     pub wired: Option<Route>,
     pub metrics: Arc<TargetMetrics>,
-    pub pace: Arc<Pace>,
+    pub share: Arc<ThreadShare>,
 }
 
 impl Entry {
@@ -93,7 +93,7 @@ pub struct Analysed {
     pub of: (String, Option<String>, Option<i64>),
     /// Errors first, then by spoke and rule.
     pub findings: Arc<[Finding]>,
-    pub outcome: Result<RevisionId, Failure>,
+    pub outcome: Result<RevisionId, LoadError>,
 }
 
 #[derive(Clone, Debug)]
@@ -105,7 +105,7 @@ pub struct Newest {
 }
 
 #[derive(Clone, Debug)]
-pub struct Failure {
+pub struct LoadError {
     pub reason: Reason,
     pub message: String,
     pub at: Timestamp,
@@ -126,7 +126,7 @@ impl Reason {
     pub const LABELS: [&str; 6] =
         ["XRDNotFound", "CRDNotFound", "InvalidRules", "AnalyzeFailed", "ValidationErrors", "RevisionUnavailable"];
 
-    pub fn because(self, message: impl Into<String>) -> Failure {
-        Failure { reason: self, message: message.into(), at: Timestamp::now() }
+    pub fn because(self, message: impl Into<String>) -> LoadError {
+        LoadError { reason: self, message: message.into(), at: Timestamp::now() }
     }
 }

@@ -1,11 +1,14 @@
 //! Developer tasks, run as cargo xtask.
 
+mod check;
 mod crds;
 mod demo;
 mod drill;
 mod e2e_node;
 mod image;
 mod laws;
+#[cfg(test)]
+mod links;
 mod quickstart;
 mod record;
 
@@ -25,6 +28,8 @@ enum Task {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
         args: Vec<OsString>,
     },
+    /// Run formatting, lints and every test that needs no cluster.
+    Check,
     /// Write crds/ from the API types.
     Crds,
     /// Start a local cluster and the operator, and show an object being converted.
@@ -52,6 +57,7 @@ fn main() -> Result<ExitCode> {
         Task::Bench { args } => {
             Err(cargo().args(["run", "--release", "--bin=conversion-bench", "--"]).args(args).exec().into())
         }
+        Task::Check => check::run(),
         Task::Crds => crds::write(),
         Task::Demo { keep } => tokio::runtime::Runtime::new()?.block_on(demo::run(keep)),
         Task::Drill(options) => return tokio::runtime::Runtime::new()?.block_on(drill::run(options)),

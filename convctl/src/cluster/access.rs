@@ -11,7 +11,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 
 use super::Cluster;
-use super::failure::innermost;
+use super::error::innermost;
 use crate::diagnostic::choose_from;
 use crate::output::shell_word;
 

@@ -1,7 +1,7 @@
 //! Reading from a cluster. Every request has a deadline, every list is paged, and every failure has a remedy.
 
 mod access;
-mod failure;
+mod error;
 mod fleet;
 
 use std::time::Duration;
@@ -12,8 +12,8 @@ use clap::Args;
 use conversion_api::validation::is_object_name;
 use conversion_api::{Config, ConversionRevision, Revision, RevisionId, Target, TargetKind, TargetRef};
 use conversion_engine::RawJson;
-pub use failure::Failure;
-use failure::Right;
+pub use error::RequestError;
+use error::Right;
 pub use fleet::{Fleet, LiveFlags, Member};
 use kube::Client;
 use kube::api::{ApiResource, DynamicObject, GetParams, ListParams, Patch, PatchParams, Resource};
@@ -132,7 +132,7 @@ pub struct Pages<'c> {
 }
 
 impl Pages<'_> {
-    pub async fn next<T: Clone + DeserializeOwned>(&mut self) -> Result<Option<Vec<T>>, Failure> {
+    pub async fn next<T: Clone + DeserializeOwned>(&mut self) -> Result<Option<Vec<T>>, RequestError> {
         let Some(params) = self.next.take() else { return Ok(None) };
         let (request, client) = (self.collection.request(), &self.cluster.client);
         let list = if self.collection.metadata_only { request.list_metadata(&params) } else { request.list(&params) };
@@ -143,9 +143,9 @@ impl Pages<'_> {
     }
 
     /// For users' objects, in which any key is data.
-    pub async fn next_values(&mut self) -> Result<Option<Vec<Value>>, Failure> {
+    pub async fn next_values(&mut self) -> Result<Option<Vec<Value>>, RequestError> {
         let page = self.next::<RawJson>().await?;
-        let unreadable = || Failure::too_deep(&self.collection.resource.plural);
+        let unreadable = || RequestError::too_deep(&self.collection.resource.plural);
         page.map(|page| page.iter().map(|text| text.to_value().ok_or_else(unreadable)).collect()).transpose()
     }
 }
@@ -165,10 +165,10 @@ impl Cluster {
         Ok(Self { client: Client::try_from(config.clone())?, config, timeout: timeout.min(self.timeout) })
     }
 
-    async fn ask<T>(&self, right: &Right, request: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
+    async fn ask<T>(&self, right: &Right, request: impl Future<Output = kube::Result<T>>) -> Result<T, RequestError> {
         match tokio::time::timeout(self.timeout, request).await {
-            Ok(answer) => answer.map_err(|error| Failure::of(right, &error, &self.config.cluster_url.to_string())),
-            Err(_) => Err(Failure::timed_out(right, self.timeout)),
+            Ok(answer) => answer.map_err(|error| RequestError::of(right, &error, &self.config.cluster_url.to_string())),
+            Err(_) => Err(RequestError::timed_out(right, self.timeout)),
         }
     }
 
@@ -178,12 +178,12 @@ impl Cluster {
     }
 
     /// Any one of the objects.
-    pub async fn first<T: Clone + DeserializeOwned>(&self, collection: Collection) -> Result<Option<T>, Failure> {
+    pub async fn first<T: Clone + DeserializeOwned>(&self, collection: Collection) -> Result<Option<T>, RequestError> {
         let mut pages = Pages { cluster: self, collection, next: Some(ListParams::default().limit(1)) };
         Ok(pages.next().await?.into_iter().flatten().next())
     }
 
-    pub async fn list<T: Clone + DeserializeOwned>(&self, collection: Collection) -> Result<Vec<T>, Failure> {
+    pub async fn list<T: Clone + DeserializeOwned>(&self, collection: Collection) -> Result<Vec<T>, RequestError> {
         let (mut pages, mut all) = (self.pages(collection), Vec::new());
         while let Some(page) = pages.next().await? {
             all.extend(page);
@@ -192,14 +192,18 @@ impl Cluster {
     }
 
     /// `None` if the object, or its whole kind, does not exist.
-    pub async fn find<T: DeserializeOwned>(&self, collection: &Collection, name: &str) -> Result<Option<T>, Failure> {
+    pub async fn find<T: DeserializeOwned>(
+        &self,
+        collection: &Collection,
+        name: &str,
+    ) -> Result<Option<T>, RequestError> {
         // The name is a user's text, and becomes part of the request's path.
         if !is_object_name(name) {
             return Ok(None);
         }
         let get = collection.request().get(name, &GetParams::default());
         let object = async { self.client.request(get.map_err(kube::Error::BuildRequest)?).await };
-        Failure::absent_as_none(self.ask(&collection.right("get"), object).await)
+        RequestError::absent_as_none(self.ask(&collection.right("get"), object).await)
     }
 
     /// Sends the operations of a JSON patch.
@@ -209,7 +213,7 @@ impl Cluster {
         name: &str,
         manager: &str,
         operations: &[Value],
-    ) -> Result<(), Failure> {
+    ) -> Result<(), RequestError> {
         let params = PatchParams { field_manager: Some(manager.to_owned()), ..PatchParams::default() };
         let patched = async {
             let patch = Patch::<()>::Json(serde_json::from_value(operations.into()).map_err(kube::Error::SerdeError)?);
@@ -220,7 +224,12 @@ impl Cluster {
     }
 
     /// The JSON that a pod answers at `path`, through the apiserver.
-    pub async fn ask_pod<T: DeserializeOwned>(&self, namespace: &str, port: &str, path: &str) -> Result<T, Failure> {
+    pub async fn ask_pod<T: DeserializeOwned>(
+        &self,
+        namespace: &str,
+        port: &str,
+        path: &str,
+    ) -> Result<T, RequestError> {
         let right = Right { verb: "get", resource: "pods/proxy".to_owned(), namespace: Some(namespace.to_owned()) };
         let pods = Request::new(format!("/api/v1/namespaces/{namespace}/pods"));
         let get = pods.get_subresource(&format!("proxy{path}"), port);
@@ -228,7 +237,7 @@ impl Cluster {
     }
 
     /// The CRD or the XRD, whole.
-    pub async fn find_definition(&self, target: &TargetRef) -> Result<Option<Value>, Failure> {
+    pub async fn find_definition(&self, target: &TargetRef) -> Result<Option<Value>, RequestError> {
         for resource in target.kind.resources() {
             if let Some(object) = self.find(&Collection::of(resource), &target.name).await? {
                 return Ok(Some(object));
@@ -237,8 +246,8 @@ impl Cluster {
         Ok(None)
     }
 
-    pub async fn find_target(&self, target: &TargetRef) -> Result<Option<Target>, Failure> {
-        let read = |object| Target::from_value(&object).map_err(|error| Failure::unreadable(target, error));
+    pub async fn find_target(&self, target: &TargetRef) -> Result<Option<Target>, RequestError> {
+        let read = |object| Target::from_value(&object).map_err(|error| RequestError::unreadable(target, error));
         self.find_definition(target).await?.map(read).transpose()
     }
 
@@ -251,28 +260,29 @@ impl Cluster {
             let short = target.kind.to_string().to_lowercase();
             format!("the cluster has no {target}; check the context, and the name against `kubectl get {short}`")
         })?;
-        Ok((Target::from_value(&definition).map_err(|error| Failure::unreadable(target, error))?, definition))
+        Ok((Target::from_value(&definition).map_err(|error| RequestError::unreadable(target, error))?, definition))
     }
 
-    pub async fn find_revision(&self, id: &RevisionId) -> Result<Option<Revision>, Failure> {
+    pub async fn find_revision(&self, id: &RevisionId) -> Result<Option<Revision>, RequestError> {
         let revisions = Collection::of(ApiResource::erase::<ConversionRevision>(&()));
         let stored: Option<ConversionRevision> = self.find(&revisions, id.as_str()).await?;
-        let unreadable = |error| Failure::unreadable(format!("ConversionRevision {id}"), error);
+        let unreadable = |error| RequestError::unreadable(format!("ConversionRevision {id}"), error);
         stored.map(|stored| Revision::from_stored(&stored).map_err(unreadable)).transpose()
     }
 
-    pub async fn find_config(&self, kind: TargetKind, name: &str) -> Result<Option<Config>, Failure> {
+    pub async fn find_config(&self, kind: TargetKind, name: &str) -> Result<Option<Config>, RequestError> {
         let json: Option<RawJson> = self.find(&Collection::of(kind.config_resource()), name).await?;
         json.map(|json| read_config(kind, &json)).transpose()
     }
 
     /// There are none if their kind is not installed.
-    pub async fn configs(&self, kind: TargetKind) -> Result<Vec<Config>, Failure> {
+    pub async fn configs(&self, kind: TargetKind) -> Result<Vec<Config>, RequestError> {
         let listed = self.list::<RawJson>(Collection::of(kind.config_resource())).await;
-        Failure::absent_as_none(listed)?.iter().flatten().map(|json| read_config(kind, json)).collect()
+        RequestError::absent_as_none(listed)?.iter().flatten().map(|json| read_config(kind, json)).collect()
     }
 }
 
-fn read_config(kind: TargetKind, json: &RawJson) -> Result<Config, Failure> {
-    Config::from_json(kind, json.get()).map_err(|error| Failure::unreadable(format!("a {}", kind.config_kind()), error))
+fn read_config(kind: TargetKind, json: &RawJson) -> Result<Config, RequestError> {
+    Config::from_json(kind, json.get())
+        .map_err(|error| RequestError::unreadable(format!("a {}", kind.config_kind()), error))
 }

@@ -9,7 +9,7 @@ use conversion_api::TargetKind;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::{ApiResource, DynamicObject};
 
-use crate::cluster::{self, Access, Collection, Failure, context_names};
+use crate::cluster::{self, Access, Collection, RequestError, context_names};
 use crate::{Verdict, output};
 
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -125,7 +125,7 @@ fn live_names(access: &Access, resources: Vec<ApiResource>) -> Result<Vec<String
         let cluster = access.connect().await?;
         for resource in resources {
             let listed = cluster.list::<DynamicObject>(Collection::of(resource).metadata_only()).await;
-            if let Some(objects) = Failure::absent_as_none(listed)? {
+            if let Some(objects) = RequestError::absent_as_none(listed)? {
                 return Ok(objects.into_iter().filter_map(|object| object.metadata.name).collect());
             }
         }

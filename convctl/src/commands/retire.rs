@@ -9,7 +9,7 @@ use conversion_api::validation::is_object_name;
 use serde::Serialize;
 
 use crate::Verdict;
-use crate::cluster::{self, Access, Failure, TargetName};
+use crate::cluster::{self, Access, RequestError, TargetName};
 use crate::lifecycle::{Check, Commands, FieldManager, Observed, Retirement, State, Step};
 use crate::output::{ReportFormat, count, line, table};
 
@@ -43,7 +43,7 @@ struct Report<'r> {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    unseen: &'r BTreeSet<Failure>,
+    unseen: &'r BTreeSet<RequestError>,
     #[serde(skip_serializing_if = "Option::is_none")]
     next: Option<Step>,
 }

@@ -9,7 +9,7 @@ use conversion_api::{Config, Target, TargetKind};
 use conversion_engine::{Analysis, Code, Finding, Plan, Rules, Severity};
 
 use super::objects_of_kind;
-use super::shape::{self, Flaw, Gravity};
+use super::shape::{self, Gravity, ShapeError};
 use crate::diagnostic::{self, Diagnostic};
 use crate::output;
 use crate::yaml::Document;
@@ -20,7 +20,7 @@ pub struct ConfigFile {
     pub kind: TargetKind,
     /// As the apiserver would store it, or why it cannot be read.
     config: Result<Config, String>,
-    flaws: Vec<Flaw>,
+    shape_errors: Vec<ShapeError>,
 }
 
 /// All that is wrong with a config.
@@ -58,7 +58,7 @@ impl ConfigFile {
         schema.prune(&mut stored);
         schema.apply_defaults(&mut stored);
         let config = Config::from_json(kind, &stored.to_string()).map_err(|error| error.to_string());
-        Self { flaws: shape::check(&document, &schema), document, kind, config }
+        Self { shape_errors: shape::check(&document, &schema), document, kind, config }
     }
 
     pub fn name(&self) -> &str {
@@ -72,20 +72,20 @@ impl ConfigFile {
     /// Finds every fault, against the target's schemas if there is one. `strict` is as `spec.strict: true`. Fails,
     /// having shown them all, if the file does not even have a config's keys and types.
     pub fn check(&self, target: Option<&Target>, strict: bool) -> Result<Checked<'_>> {
-        let own = self.flaws.iter().filter(|flaw| flaw.gravity != Gravity::Nested);
-        let diagnostics = own.map(|flaw| flaw.diagnostic.clone()).collect();
+        let own = self.shape_errors.iter().filter(|error| error.gravity != Gravity::Nested);
+        let diagnostics = own.map(|error| error.diagnostic.clone()).collect();
         let mut checked = Checked { file: self, diagnostics, analysis: None };
         match &self.config {
             Ok(config) if config.rules.is_ok() || checked.is_valid() => {
                 checked.validate(config.clone(), target, strict);
             }
             Err(error) if checked.is_valid() => checked.diagnostics.push(self.invalid("", error.clone(), "")),
-            // The flaws say why it cannot be read, and better than a decoder does.
+            // The shape_errors say why it cannot be read, and better than a decoder does.
             _ => {}
         }
         checked.diagnostics.extend(self.identity_faults(target));
         checked.diagnostics.sort_by_key(|diagnostic| (diagnostic.line, diagnostic.column));
-        if self.flaws.iter().any(|flaw| flaw.gravity == Gravity::Unreadable) {
+        if self.shape_errors.iter().any(|error| error.gravity == Gravity::Unreadable) {
             return Err(checked.refusal());
         }
         Ok(checked)
@@ -131,20 +131,20 @@ impl ConfigFile {
         diagnostic
     }
 
-    /// The engine sees that a nested rule is misspelt; the flaws know where, and what was meant.
+    /// The engine sees that a nested rule is misspelt; the shape_errors know where, and what was meant.
     fn locate_finding(&self, finding: &Finding) -> Vec<Diagnostic> {
         let found = Diagnostic::of_finding(&self.document, finding);
         let at = format!("/spec{}", finding.at);
-        let explains = |flaw: &&Flaw| match (flaw.gravity, finding.code) {
-            (Gravity::Nested, Code::UnknownKey) => flaw.pointer == at,
+        let explains = |error: &&ShapeError| match (error.gravity, finding.code) {
+            (Gravity::Nested, Code::UnknownKey) => error.pointer == at,
             (Gravity::Nested, Code::MalformedRule) => {
-                let rest = flaw.pointer.strip_prefix(&at).filter(|rest| rest.is_empty() || rest.starts_with('/'));
+                let rest = error.pointer.strip_prefix(&at).filter(|rest| rest.is_empty() || rest.starts_with('/'));
                 rest.is_some_and(|rest| !rest.contains("/rules/"))
             }
             _ => false,
         };
-        let explained = self.flaws.iter().filter(explains).map(|flaw| {
-            let mut diagnostic = flaw.diagnostic.clone();
+        let explained = self.shape_errors.iter().filter(explains).map(|error| {
+            let mut diagnostic = error.diagnostic.clone();
             (diagnostic.severity, diagnostic.spoke, diagnostic.rule) =
                 (found.severity, found.spoke.clone(), found.rule);
             diagnostic

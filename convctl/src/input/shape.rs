@@ -11,7 +11,7 @@ use crate::diagnostic::{Diagnostic, choose_from};
 use crate::yaml::Document;
 
 #[derive(Debug)]
-pub struct Flaw {
+pub struct ShapeError {
     pub pointer: String,
     pub diagnostic: Diagnostic,
     pub gravity: Gravity,
@@ -32,34 +32,35 @@ pub fn schema_of(kind: TargetKind) -> Arc<Schema> {
     Arc::new(Schema::parse_root(&crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]))
 }
 
-pub fn check(config: &Document, schema: &Arc<Schema>) -> Vec<Flaw> {
+pub fn check(config: &Document, schema: &Arc<Schema>) -> Vec<ShapeError> {
     let rule = Path::parse("spec.spokes[].rules[]").ok().and_then(|path| schema.at(&path));
-    let mut checker = Checker { config, rule: rule.expect("a config has rules"), nested: false, flaws: Vec::new() };
+    let mut checker =
+        Checker { config, rule: rule.expect("a config has rules"), nested: false, shape_errors: Vec::new() };
     for (key, span) in &config.repeated_keys {
         let message = format!("the key `{key}` is repeated");
         let remedy = "keep one; if they are two items of a list, start the second with `- `";
         let diagnostic = Diagnostic::error(&config.source, span.clone(), Code::InvalidConfig, message, remedy);
-        checker.flaws.push(Flaw { pointer: String::new(), diagnostic, gravity: Gravity::Unreadable });
+        checker.shape_errors.push(ShapeError { pointer: String::new(), diagnostic, gravity: Gravity::Unreadable });
     }
     let mut fields = config.value.as_object().cloned().unwrap_or_default();
     // An exported config has a status, perhaps of another release. Applying it ignores that too.
     fields.remove("status");
     checker.fields(schema, &fields, "");
-    checker.flaws
+    checker.shape_errors
 }
 
 struct Checker<'c> {
     config: &'c Document,
     rule: &'c Schema,
     nested: bool,
-    flaws: Vec<Flaw>,
+    shape_errors: Vec<ShapeError>,
 }
 
 impl Checker<'_> {
     fn report(&mut self, pointer: &str, gravity: Gravity, code: Code, message: String, remedy: impl Into<String>) {
         let diagnostic = Diagnostic::error(&self.config.source, self.config.locate(pointer), code, message, remedy);
         let gravity = if self.nested { Gravity::Nested } else { gravity };
-        self.flaws.push(Flaw { pointer: pointer.to_owned(), diagnostic, gravity });
+        self.shape_errors.push(ShapeError { pointer: pointer.to_owned(), diagnostic, gravity });
     }
 
     fn value(&mut self, schema: &Schema, value: &Value, pointer: &str, name: &str) {

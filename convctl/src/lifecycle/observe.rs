@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::crossplane::Crossplane;
 use super::kept::Removal;
 use super::usage::Usage;
-use crate::cluster::{Cluster, Failure};
+use crate::cluster::{Cluster, RequestError};
 use crate::diagnostic::choose_from;
 
 pub struct Observed {
@@ -26,7 +26,7 @@ pub struct Observed {
     /// The objects that have one of the target's as an owner.
     pub dependents: Option<Dependents>,
     /// What could not be read of Compositions and dependents. Any other failure is an error: a guess could lose data.
-    pub unseen: BTreeSet<Failure>,
+    pub unseen: BTreeSet<RequestError>,
 }
 
 impl Observed {
@@ -49,7 +49,7 @@ impl Observed {
     }
 
     /// For a target that was read from the cluster.
-    pub async fn with_crds(self, cluster: &Cluster) -> Result<Self, Failure> {
+    pub async fn with_crds(self, cluster: &Cluster) -> Result<Self, RequestError> {
         let mut crds = Vec::from_iter((self.target.kind == TargetKind::Crd).then(|| self.target.clone()));
         for name in &self.target.generated_crds {
             crds.extend(cluster.find_target(&TargetRef { kind: TargetKind::Crd, name: name.clone() }).await?);
@@ -76,7 +76,7 @@ impl Observed {
         self.unseen.extend(self.crossplane.as_ref().and_then(|crossplane| crossplane.unseen.clone()));
         let owners = Owners { group: self.group().to_owned(), kinds: self.kinds().map(str::to_owned).collect() };
         let dependents = find_dependents(&cluster.client()?, &owners, (&DependentKinds::All, None), |_| true).await;
-        self.unseen.extend(Failure::of_unsearched(&dependents.unsearched));
+        self.unseen.extend(RequestError::of_unsearched(&dependents.unsearched));
         self.dependents = Some(dependents);
         Ok(())
     }

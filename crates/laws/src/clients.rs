@@ -7,12 +7,12 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     Action, Client, Kind, Request, Verb, Version, Write,
-    judge::CLIENTS_OWN,
     model::{
         edit::{Editor, merge_three_ways, respell_as_go},
         restore::{Ambiguous, restore},
         view::{fill_defaults, held_by, remove_fields, set, view},
     },
+    view_check::CLIENTS_OWN,
     world::{FIXED, Field},
 };
 

@@ -8,7 +8,6 @@
 mod clients;
 mod counts;
 mod history;
-mod judge;
 mod kind;
 mod model;
 mod play;
@@ -16,6 +15,7 @@ mod run;
 mod search;
 mod shrink;
 mod stand_in;
+mod view_check;
 mod world;
 
 pub use counts::Counts;

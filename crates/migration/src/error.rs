@@ -1,7 +1,7 @@
 //! Why a migration is refused, or stops before its end.
 
-use conversion_api::TargetRef;
 use conversion_api::watch::FetchError;
+use conversion_api::{Reason, TargetRef};
 
 use crate::{Failure, Rule};
 
@@ -37,16 +37,21 @@ pub enum Error {
 impl Error {
     /// A word from a closed set, for conditions and JSON.
     pub fn reason(&self) -> &'static str {
+        self.condition_reason().as_str()
+    }
+
+    /// [`Self::reason`], to match on.
+    pub fn condition_reason(&self) -> Reason {
         match self {
-            Self::TargetNotFound(_) => "TargetNotFound",
-            Self::TargetNotReady { .. } => "TargetNotReady",
-            Self::StillStorageVersion { .. } => "StillStorageVersion",
-            Self::ConversionNotReady { .. } => "ConversionNotReady",
-            Self::LossyStorage { .. } => "LossyStorage",
-            Self::PartialPrune(_) => "PartialPrune",
-            Self::MissingRights(_) => "MissingRights",
-            Self::TargetChanged(_) => "TargetChanged",
-            Self::Objects { .. } | Self::Request { .. } | Self::Fetch(_) => "RequestFailed",
+            Self::TargetNotFound(_) => Reason::TargetNotFound,
+            Self::TargetNotReady { .. } => Reason::TargetNotReady,
+            Self::StillStorageVersion { .. } => Reason::StillStorageVersion,
+            Self::ConversionNotReady { .. } => Reason::ConversionNotReady,
+            Self::LossyStorage { .. } => Reason::LossyStorage,
+            Self::PartialPrune(_) => Reason::PartialPrune,
+            Self::MissingRights(_) => Reason::MissingRights,
+            Self::TargetChanged(_) => Reason::TargetChanged,
+            Self::Objects { .. } | Self::Request { .. } | Self::Fetch(_) => Reason::RequestFailed,
         }
     }
 

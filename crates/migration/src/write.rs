@@ -78,7 +78,7 @@ impl Stage {
 }
 
 /// Why an attempt did not succeed.
-enum Setback {
+enum AttemptError {
     Request(kube::Error),
     /// The write would cost the object its `managedFields`.
     WouldLoseManagers,
@@ -87,7 +87,7 @@ enum Setback {
     KeptData(Failure),
 }
 
-impl From<kube::Error> for Setback {
+impl From<kube::Error> for AttemptError {
     fn from(error: kube::Error) -> Self {
         Self::Request(error)
     }
@@ -104,12 +104,12 @@ impl Writer<'_> {
                     let Done { cleared_managers, refreshed, .. } = done;
                     return Ok(Outcome::Rewritten { cleared_managers, refreshed });
                 }
-                Err(Setback::Request(error)) if is_gone(&error, &self.crd.plural) => return Ok(Outcome::Gone),
-                Err(Setback::Request(error)) if has_code(&error, 409) && conflicts.next().is_some() => {
+                Err(AttemptError::Request(error)) if is_gone(&error, &self.crd.plural) => return Ok(Outcome::Gone),
+                Err(AttemptError::Request(error)) if has_code(&error, 409) && conflicts.next().is_some() => {
                     is_outdated = true;
                     continue;
                 }
-                Err(Setback::Request(error)) if is_outage(&error) => {
+                Err(AttemptError::Request(error)) if is_outage(&error) => {
                     let Some(attempt) = outages.next() else {
                         let action = format!("rewrite {} {}", self.crd.kind, name_of(listed));
                         return Err(Error::Objects { action, failure: Failure::of(&error) });
@@ -117,26 +117,26 @@ impl Writer<'_> {
                     sleep(FIRST_PAUSE * 2u32.pow(attempt)).await;
                     continue;
                 }
-                Err(Setback::Request(error)) => {
+                Err(AttemptError::Request(error)) => {
                     if has_code(&error, 403) {
                         // Admission says 403 too.
                         rights::require(self.client, std::slice::from_ref(self.crd), self.options).await?;
                     }
                     Failure::of(&error)
                 }
-                Err(Setback::StatusForbidden(error)) => {
+                Err(AttemptError::StatusForbidden(error)) => {
                     rights::require_status(self.client, self.crd, listed.namespace.as_ref()).await?;
                     Failure::of(&error)
                 }
-                Err(Setback::KeptData(failure)) => failure,
-                Err(Setback::WouldLoseManagers) => match outages.next() {
+                Err(AttemptError::KeptData(failure)) => failure,
+                Err(AttemptError::WouldLoseManagers) => match outages.next() {
                     Some(attempt) => {
                         sleep(FIRST_PAUSE * 2u32.pow(attempt)).await;
                         continue;
                     }
                     None => Failure::plain("the apiserver would erase its managedFields, so it was left alone"),
                 },
-                Err(Setback::LostManagers) => {
+                Err(AttemptError::LostManagers) => {
                     Failure::plain("the apiserver erased its managedFields while the conversion webhook was failing")
                 }
             };
@@ -144,7 +144,7 @@ impl Writer<'_> {
         }
     }
 
-    async fn attempt(&self, listed: &ObjectMeta, is_outdated: bool, done: &mut Done) -> Result<(), Setback> {
+    async fn attempt(&self, listed: &ObjectMeta, is_outdated: bool, done: &mut Done) -> Result<(), AttemptError> {
         if done.next == Stage::Store {
             *done = if is_outdated { self.store_again(listed).await? } else { self.store(listed).await? };
         }
@@ -158,7 +158,7 @@ impl Writer<'_> {
     }
 
     /// An object that was stored without our conversion of references can name the other at an earlier version.
-    async fn mend_reference(&self, kinds: &ClaimKinds, listed: &ObjectMeta) -> Result<(), Setback> {
+    async fn mend_reference(&self, kinds: &ClaimKinds, listed: &ObjectMeta) -> Result<(), AttemptError> {
         let object = self.read_whole(listed).await?;
         let Some(pointer) = kinds.stale_reference(&object) else { return Ok(()) };
         let metadata = metadata_of(&object)?;
@@ -168,7 +168,7 @@ impl Writer<'_> {
     }
 
     /// Whoever changed the object after it was listed has also stored it anew. That leaves only its managers.
-    async fn store_again(&self, listed: &ObjectMeta) -> Result<Done, Setback> {
+    async fn store_again(&self, listed: &ObjectMeta) -> Result<Done, AttemptError> {
         let live = self.api(listed, &self.crd.storage_version).get(name_of(listed)).await?.metadata;
         if live.resource_version != listed.resource_version && self.handover.cleared(entries(&live)).is_none() {
             return Ok(Done { next: Stage::after_storing(&live), ..Done::default() });
@@ -176,7 +176,7 @@ impl Writer<'_> {
         self.store(&live).await
     }
 
-    async fn store(&self, object: &ObjectMeta) -> Result<Done, Setback> {
+    async fn store(&self, object: &ObjectMeta) -> Result<Done, AttemptError> {
         let cleared = self.handover.cleared(entries(object));
         let wanted = cleared.as_deref().unwrap_or(entries(object));
         let elsewhere = || wanted.iter().map(version_of).filter(|version| *version != self.crd.storage_version);
@@ -189,7 +189,7 @@ impl Writer<'_> {
                     // A read says what is wrong.
                     self.api(object, version).get(name_of(object)).await?;
                 }
-                return Err(Setback::WouldLoseManagers);
+                return Err(AttemptError::WouldLoseManagers);
             }
         }
         let mut next = Stage::after_storing(object);
@@ -203,14 +203,19 @@ impl Writer<'_> {
     }
 
     /// Each write starts from what the last one stored, which admission and defaults may have changed.
-    async fn refresh(&self, refresher: &Arc<Refresher>, listed: &ObjectMeta, done: &mut Done) -> Result<(), Setback> {
+    async fn refresh(
+        &self,
+        refresher: &Arc<Refresher>,
+        listed: &ObjectMeta,
+        done: &mut Done,
+    ) -> Result<(), AttemptError> {
         let mut object = self.read_whole(listed).await?;
         for _ in 0..=MAX_KEPT_DATA_WRITES {
             let (refresher, value) = (Arc::clone(refresher), object);
             let metadata = metadata_of(&value)?;
             // A large object takes long enough to starve the other tasks of a thread.
             let next = tokio::task::spawn_blocking(move || refresher.next_write(&value));
-            let next = next.await.expect("conversion does not panic").map_err(Setback::KeptData)?;
+            let next = next.await.expect("conversion does not panic").map_err(AttemptError::KeptData)?;
             let Some(write) = next else { return Ok(()) };
             let written = self.send(&metadata, &write.to, &write.operations).await?;
             done.refreshed = true;
@@ -221,22 +226,22 @@ impl Writer<'_> {
                 self.read_whole(listed).await?
             };
         }
-        Err(Setback::KeptData(Failure::plain(
+        Err(AttemptError::KeptData(Failure::plain(
             "its kept data does not stay as it is written; check the mutating webhooks of its kind, and that the \
              webhook servers run this release",
         )))
     }
 
     /// As text first, because serde_json misreads one key that any user may store.
-    async fn read_whole(&self, listed: &ObjectMeta) -> Result<Value, Setback> {
+    async fn read_whole(&self, listed: &ObjectMeta) -> Result<Value, AttemptError> {
         let get = Request::new(self.api(listed, &self.crd.storage_version).resource_url())
             .get(name_of(listed), &GetParams::default());
         let text: RawJson = self.client.request(get.map_err(kube::Error::BuildRequest)?).await?;
         text.to_value()
-            .ok_or_else(|| Setback::KeptData(Failure::plain("it is nested over 128 levels deep; flatten it")))
+            .ok_or_else(|| AttemptError::KeptData(Failure::plain("it is nested over 128 levels deep; flatten it")))
     }
 
-    async fn send(&self, object: &ObjectMeta, to: &Endpoint, operations: &[Value]) -> Result<ObjectMeta, Setback> {
+    async fn send(&self, object: &ObjectMeta, to: &Endpoint, operations: &[Value]) -> Result<ObjectMeta, AttemptError> {
         // Unlike a failed `test`, another `resourceVersion` is answered as a conflict.
         let lock = json!({"op": "add", "path": "/metadata/resourceVersion", "value": object.resource_version});
         let operations: Value = operations.iter().cloned().chain([lock]).collect();
@@ -247,7 +252,7 @@ impl Writer<'_> {
             Endpoint::Object => stored.patch(name, &params, &patch).await?,
             Endpoint::Version(version) => self.api(object, version).patch(name, &params, &patch).await?,
             Endpoint::Status => stored.patch_status(name, &params, &patch).await.map_err(|error| {
-                if has_code(&error, 403) { Setback::StatusForbidden(error) } else { Setback::Request(error) }
+                if has_code(&error, 403) { AttemptError::StatusForbidden(error) } else { AttemptError::Request(error) }
             })?,
         };
         Ok(written.metadata)
@@ -255,7 +260,7 @@ impl Writer<'_> {
 
     /// Undoes what the write did to `managedFields`. Besides erasing them, the apiserver makes the writer the owner of
     /// values that come out of annotations and of the storage version's defaults, and an applier that set one would then meet a conflict.
-    async fn mend_managers(&self, wanted: &[ManagedFieldsEntry], mut object: ObjectMeta) -> Result<(), Setback> {
+    async fn mend_managers(&self, wanted: &[ManagedFieldsEntry], mut object: ObjectMeta) -> Result<(), AttemptError> {
         let ours = |entry: &ManagedFieldsEntry| {
             entry.manager.as_ref() == Some(&self.options.field_manager) && entry.operation.as_deref() == Some("Update")
         };
@@ -283,7 +288,7 @@ impl Writer<'_> {
                 _ => return Ok(()),
             }
         }
-        if is_erased(wanted, &object) { Err(Setback::LostManagers) } else { Ok(()) }
+        if is_erased(wanted, &object) { Err(AttemptError::LostManagers) } else { Ok(()) }
     }
 
     async fn patch(

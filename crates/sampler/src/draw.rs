@@ -63,11 +63,11 @@ impl<'s> Draw<'s> {
         if !schema.enumeration.is_empty() {
             return pick(&mut self.rng, &schema.enumeration).clone();
         }
-        let favourites = self.sampler.favourites(name);
-        if !favourites.is_empty() && self.chance(0.85) {
-            let favourite = pick(&mut self.rng, favourites);
-            if !favourite.is_null() && !favourite.is_object() && schema.validate(favourite).is_empty() {
-                return favourite.clone();
+        let hints = self.sampler.hints(name);
+        if !hints.is_empty() && self.chance(0.85) {
+            let hint = pick(&mut self.rng, hints);
+            if !hint.is_null() && !hint.is_object() && schema.validate(hint).is_empty() {
+                return hint.clone();
             }
         }
         // A value equal to its default is where preservation has to tell "set" from "absent".
@@ -137,9 +137,9 @@ impl<'s> Draw<'s> {
         if fields.len() >= size || self.made > MAX_VALUES {
             return None;
         }
-        let favourites = self.sampler.favourites(name);
-        let favourite = (!favourites.is_empty() && self.chance(0.7)).then(|| pick(&mut self.rng, favourites));
-        let key = favourite.and_then(Value::as_str).unwrap_or(*pick(&mut self.rng, texts::KEYS));
+        let hints = self.sampler.hints(name);
+        let hint = (!hints.is_empty() && self.chance(0.7)).then(|| pick(&mut self.rng, hints));
+        let key = hint.and_then(Value::as_str).unwrap_or(*pick(&mut self.rng, texts::KEYS));
         let is_taken = fields.contains_key(key) || schema.properties.contains_key(key);
         Some(if is_taken { format!("key-{}", self.made) } else { key.to_owned() })
     }

@@ -24,13 +24,13 @@ pub fn generate(schema: &Schema, seed: u64) -> Value {
 /// A generator that can be told which values matter.
 #[derive(Clone, Debug, Default)]
 pub struct Sampler {
-    favourites: BTreeMap<String, Vec<Value>>,
+    hints: BTreeMap<String, Vec<Value>>,
 }
 
 impl Sampler {
     /// Makes fields of this name mostly take one of `values`, where it is valid. A map takes them as its keys.
     pub fn favour(&mut self, field: &str, values: impl IntoIterator<Item = Value>) {
-        self.favourites.entry(field.to_owned()).or_default().extend(values);
+        self.hints.entry(field.to_owned()).or_default().extend(values);
     }
 
     /// As [`generate`].
@@ -43,8 +43,8 @@ impl Sampler {
         draw::Draw::new(self, seed, true).root(schema)
     }
 
-    fn favourites(&self, field: &str) -> &[Value] {
-        self.favourites.get(field).map_or(&[], Vec::as_slice)
+    fn hints(&self, field: &str) -> &[Value] {
+        self.hints.get(field).map_or(&[], Vec::as_slice)
     }
 }
 

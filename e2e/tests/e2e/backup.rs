@@ -1,4 +1,4 @@
-//! The commands of `docs/backup.md`, from one control plane to another.
+//! The commands of `docs/guides/backup.md`, from one control plane to another.
 
 use anyhow::{Context, Result};
 use e2e::{Bed, Shell, Widgets, fresh, workspace_root};
@@ -8,7 +8,7 @@ const FILES: [&str; 3] = ["crd.json", "config.json", "objects.json"];
 
 /// Runs the first block of commands under a heading, with our kind in place of the page's.
 async fn follow(shell: &Shell, heading: &str) -> Result<()> {
-    let page = std::fs::read_to_string(workspace_root().join("docs/backup.md"))?;
+    let page = std::fs::read_to_string(workspace_root().join("docs/guides/backup.md"))?;
     let block = page.split_once(heading).and_then(|(_, rest)| rest.split_once("```sh\n")?.1.split_once("```"));
     let commands = block
         .context("the page has no such block")?

@@ -236,7 +236,7 @@ fn every_value_is_documented() -> Result<()> {
     }
 
     let schema: Value = serde_json::from_slice(&fs::read(chart::directory().join("values.schema.json"))?)?;
-    let page = fs::read_to_string(workspace_root().join("docs/values.md"))?;
+    let page = fs::read_to_string(workspace_root().join("docs/reference/values.md"))?;
     let first_cells = page.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
     let mut documented: Vec<_> = first_cells.flat_map(expand).collect();
     let mut accepted = leaves(&schema, &schema, "");

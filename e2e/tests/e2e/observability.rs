@@ -83,7 +83,7 @@ fn the_binaries_export_what_the_reference_lists_and_what_alerts_and_dashboards_n
         Ok(())
     })?;
 
-    exports.check_reference(&read("docs/monitoring.md"))?;
+    exports.check_reference(&read("docs/reference/monitoring.md"))?;
     alerts().iter().map(Query::of_alert).chain(dashboard_queries()).try_for_each(|query| query.check(&exports))
 }
 

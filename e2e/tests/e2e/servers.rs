@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use e2e::{
-    Bed, OPERATOR_NAMESPACE, Object, Roadblock, Widgets, alone, condition, fresh, server_manifest, shared,
+    Bed, HoldingProxy, OPERATOR_NAMESPACE, Object, Widgets, alone, condition, fresh, server_manifest, shared,
     wait_for_reason,
 };
 use kube::api::DeleteParams;
@@ -270,20 +270,20 @@ fn orphaned_objects_are_looked_after_and_then_adopted_by_a_server_of_the_same_na
 #[test]
 fn a_pass_that_an_orphaning_deletion_overtakes_takes_nothing_back() -> Result<()> {
     alone(async |bed| {
-        let roadblock = Roadblock::start(bed, OPERATOR_NAMESPACE, "conversion-operator").await?;
-        bed.start_operator(&[&format!("--kubeconfig={}", roadblock.kubeconfig.display())]).await?;
+        let proxy = HoldingProxy::start(bed, OPERATOR_NAMESPACE, "conversion-operator").await?;
+        bed.start_operator(&[&format!("--kubeconfig={}", proxy.kubeconfig.display())]).await?;
         for (name, method) in [("overtaken-read", "GET"), ("overtaken-write", "PATCH")] {
             let server = bed.ready_server(name, &json!({})).await?;
             let holder = bed.apply(&Widgets::new(bed, name).on(name).config).await?;
             server.wait_for("its config", |live| live["status"]["assignedConfigs"][0]["name"] == name).await?;
             let deployment = owned(bed, name, "apps/v1", "Deployment");
 
-            roadblock.block(method, &deployment.path());
+            proxy.block(method, &deployment.path());
             server.patch(&json!({"spec": {"replicas": 2}})).await?;
-            roadblock.reached().await?;
+            proxy.reached().await?;
             server.delete_with(&DeleteParams::orphan()).await?;
             server.wait_for("the orphaning", |live| !has(&live["metadata"]["finalizers"], &json!("orphan"))).await?;
-            roadblock.lift();
+            proxy.lift();
 
             let scaled = deployment.wait_for("the new count", |live| live["spec"]["replicas"] == 2).await?;
             let root = bed.object("v1", "Secret", &format!("{OPERATOR_NAMESPACE}/{name}-webhook-server-ca"));

@@ -7,7 +7,7 @@ use conversion_api::assignment::{assign, owner, selects};
 use conversion_api::config::DriftPolicy;
 use conversion_api::validation::{ConfigVerdict, validate_wired_config};
 use conversion_api::watch::{fetch_config, fetch_target};
-use conversion_api::{Config, ConversionWebhookServer, Revision, Target, TargetKind};
+use conversion_api::{Config, ConversionRevision, ConversionWebhookServer, Revision, Target, TargetKind};
 use conversion_engine::Code;
 use kube::core::DynamicObject;
 use serde_json::json;
@@ -24,18 +24,29 @@ pub async fn validate(context: Arc<Context>, kind: TargetKind, request: Request)
     if let Some(message) = context.settings.switched_off(kind) {
         return Ok(Verdict { errors: vec![message], ..Verdict::default() });
     }
+    let observed = observe(&context, kind, &request).await?;
+    Ok(context.analysing(|| decide(&observed)).await)
+}
+
+/// All that the verdict on a config depends on.
+struct Observed {
+    config: Config,
+    old: Option<Config>,
+    target: Option<Target>,
+    /// The revision that the target is wired to.
+    wired: Option<ConversionRevision>,
+    rivals: Vec<Config>,
+    servers: Vec<Arc<ConversionWebhookServer>>,
+}
+
+async fn observe(context: &Context, kind: TargetKind, request: &Request) -> Result<Observed> {
     let config = decode(kind, request.object.as_ref())?;
-    // One that cannot be read is judged as a new config would be.
+    // One that cannot be read is checked as a new config would be.
     let old = decode(kind, request.old_object.as_ref()).ok();
     let target = fetch_target(&context.client, &config.target).await?;
-    let rivals = rivals(&context, &config).await?;
-    let servers = context.caches.servers.all();
-    let stored = context.revisions.wired(target.as_ref(), old.as_ref()).await?;
-    let verdict = context.analysing(|| {
-        let wired = stored.and_then(|stored| Revision::from_stored(&stored).ok());
-        judge(&config, old.as_ref(), target.as_ref(), wired.as_ref(), &rivals, &servers)
-    });
-    Ok(verdict.await)
+    let rivals = rivals(context, &config).await?;
+    let wired = context.revisions.wired(target.as_ref(), old.as_ref()).await?;
+    Ok(Observed { config, old, target, wired, rivals, servers: context.caches.servers.all() })
 }
 
 /// Stamps the look-up labels, so that `kubectl get -l` finds a config before it is first reconciled.
@@ -69,14 +80,9 @@ async fn rivals(context: &Context, config: &Config) -> Result<Vec<Config>> {
     Ok(rivals)
 }
 
-fn judge(
-    config: &Config,
-    old: Option<&Config>,
-    target: Option<&Target>,
-    wired: Option<&Revision>,
-    rivals: &[Config],
-    servers: &[Arc<ConversionWebhookServer>],
-) -> Verdict {
+fn decide(Observed { config, old, target, wired, rivals, servers }: &Observed) -> Verdict {
+    let wired = wired.as_ref().and_then(|stored| Revision::from_stored(stored).ok());
+    let (old, target, wired) = (old.as_ref(), target.as_ref(), wired.as_ref());
     let mut verdict = Verdict::default();
     let incumbent = owner(rivals.iter().chain(old.and(Some(config))), target.and_then(Target::managed_by));
     if let Some(incumbent) = incumbent.filter(|incumbent| *incumbent != config) {
@@ -85,7 +91,7 @@ fn judge(
     }
 
     let checked = validate_wired_config(config, target, wired);
-    judge_errors(&mut verdict, config, old, target, wired, &checked);
+    sort_errors(&mut verdict, config, old, target, wired, &checked);
     if target.is_none() {
         verdict.warnings.push(format!("{} does not exist; the config waits for it", config.target));
     }
@@ -127,7 +133,7 @@ fn judge(
 }
 
 /// Sorts what is wrong with a config into what refuses the write and what only warns.
-fn judge_errors(
+fn sort_errors(
     verdict: &mut Verdict,
     config: &Config,
     old: Option<&Config>,

@@ -1,5 +1,7 @@
 //! Admission: refuses at `kubectl apply` what the reconcilers would only report later, and guards users' own objects.
 //!
+//! Each check reads what it needs, and then decides in a pure function. The apiserver applies the verdict.
+//!
 //! Every replica answers. The leader keeps the certificate and the registrations, and makes the latter only once the
 //! apiserver has a replica to call, so a fresh install cannot lock itself out.
 

@@ -4,8 +4,8 @@
 use conversion_api::names::GUARD_PATH_PREFIX;
 use conversion_api::{Config, Target, TargetKind, TargetRef, Wiring};
 use conversion_engine::{PRESERVED_PREFIX, Preservation};
+use k8s_openapi::api::admissionregistration::v1::ValidatingWebhook;
 use kube::Client;
-use serde_json::Value;
 
 use super::registration::{self, Registration};
 use super::webhooks::{Webhook, rule};
@@ -34,7 +34,7 @@ pub fn name(target: &TargetRef) -> String {
     registration::name_for(NAME_PREFIX, target)
 }
 
-fn webhooks(target: &Target, wiring: &Wiring) -> Vec<Value> {
+fn webhooks(target: &Target, wiring: &Wiring) -> Vec<ValidatingWebhook> {
     let crds = match target.kind {
         TargetKind::Crd => std::slice::from_ref(&target.name),
         TargetKind::Xrd => &target.generated_crds,

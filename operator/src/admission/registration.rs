@@ -4,7 +4,9 @@ use anyhow::{Result, ensure};
 use conversion_api::names::{FIELD_MANAGER, MANAGED_BY_LABEL, sha256_hex};
 use conversion_api::{ServiceRef, TargetRef};
 use k8s_openapi::ByteString;
-use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
+use k8s_openapi::api::admissionregistration::v1::{
+    MutatingWebhookConfiguration, ValidatingWebhook, ValidatingWebhookConfiguration,
+};
 use kube::api::{ApiResource, DeleteParams, DynamicObject, Patch, Preconditions};
 use kube::core::Status;
 use kube::{Api, Client, ResourceExt};
@@ -66,9 +68,10 @@ impl Registration {
     }
 
     /// Writes only if a field that `webhooks` sets differs: defaults, and what a platform adds, are left alone.
-    pub async fn set(&self, client: &Client, webhooks: Vec<Value>) -> Result<(), RequestError> {
+    pub async fn set(&self, client: &Client, webhooks: Vec<ValidatingWebhook>) -> Result<(), RequestError> {
         let live = self.live.as_ref().and_then(|live| live.data["webhooks"].as_array());
-        if live.is_some_and(|live| webhooks.iter().all(|wanted| live.iter().any(|live| includes(live, wanted)))) {
+        if live.is_some_and(|live| webhooks.iter().all(|wanted| live.iter().any(|live| includes(live, &json!(wanted)))))
+        {
             return Ok(());
         }
         self.apply(client, json!({"webhooks": webhooks})).await

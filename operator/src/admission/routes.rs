@@ -43,7 +43,12 @@ pub fn routes(context: Arc<Context>) -> Router {
     let mut routes = Router::new()
         .route(&servers, reviewed_by(servers::validate))
         .route(KEEP_NAMESPACE, reviewed_by(servers::guard_namespace))
-        .route(KEEP_WIRING, reviewed_by(async |context, request| Ok(wiring::keep(&context, &request))));
+        .route(
+            KEEP_WIRING,
+            reviewed_by(async |context: Arc<Context>, request| {
+                Ok(wiring::keep(&context.caches.all_configs(), &request))
+            }),
+        );
     for kind in TargetKind::ALL {
         let validate = reviewed_by(move |context, request| configs::validate(context, kind, request));
         let label = reviewed_by(move |context, request| async move { configs::label(&context, kind, &request) });

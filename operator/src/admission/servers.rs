@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use conversion_api::assignment::{assign, rival_defaults, selects};
-use conversion_api::validation::validate_server;
+use conversion_api::validation::{ServerPolicy, validate_server};
 use conversion_api::watch::{fetch_config, fetch_server};
 use conversion_api::{Config, ConversionWebhookServer};
 use jiff::Timestamp;
@@ -37,9 +37,22 @@ pub async fn validate(context: Arc<Context>, request: Request) -> Result<Verdict
         }
     }
 
-    let errors = validate_server(&server, &context.settings.policy).iter().map(ToString::to_string).collect();
+    let observed = Observed { server, old, others, configs: context.caches.all_configs() };
+    Ok(decide(&observed, &context.settings.policy))
+}
+
+/// All that the verdict on a server depends on.
+struct Observed {
+    server: ConversionWebhookServer,
+    old: Option<ConversionWebhookServer>,
+    others: Vec<Arc<ConversionWebhookServer>>,
+    configs: Vec<Arc<Config>>,
+}
+
+fn decide(Observed { server, old, others, configs }: &Observed, policy: &ServerPolicy) -> Verdict {
+    let errors = validate_server(server, policy).iter().map(ToString::to_string).collect();
     let mut verdict = Verdict { errors, ..Verdict::default() };
-    let rivals = rival_defaults(&server, others.iter().map(Arc::as_ref));
+    let rivals = rival_defaults(server, others.iter().map(Arc::as_ref));
     if !rivals.is_empty() {
         let message = format!("spec.default: it is already set on {}; clear it there first", enumerate(&rivals, ", "));
         // A conflict that got past admission must not keep either server from being edited.
@@ -50,9 +63,8 @@ pub async fn validate(context: Arc<Context>, request: Request) -> Result<Verdict
     if let (Some(replicas), Some(_)) = (server.spec.replicas.filter(|count| *count != 2), &server.spec.autoscaling) {
         verdict.warnings.push(format!("spec.replicas ({replicas}) is ignored while spec.autoscaling is set"));
     }
-    let namespace = &context.settings.policy.operator_namespace;
-    verdict.warnings.extend(consequences(&server, old.as_ref(), &others, &context.caches.all_configs(), namespace));
-    Ok(verdict)
+    verdict.warnings.extend(consequences(server, old.as_ref(), others, configs, &policy.operator_namespace));
+    verdict
 }
 
 fn decode(object: &DynamicObject) -> Result<ConversionWebhookServer> {

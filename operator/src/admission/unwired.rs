@@ -4,13 +4,17 @@
 
 use conversion_api::names::WAITS_FOR_ANNOTATION;
 use conversion_api::{TargetKind, TargetRef};
-use k8s_openapi::api::admissionregistration::v1::{ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding};
+use k8s_openapi::api::admissionregistration::v1::{
+    MatchResources, NamedRuleWithOperations, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding,
+    ValidatingAdmissionPolicyBindingSpec, ValidatingAdmissionPolicySpec, Validation,
+};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::Client;
 use kube::api::ApiResource;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::registration::{Registration, name_for};
+use super::webhooks::owned;
 use crate::writes::RequestError;
 
 pub(super) const NAME_PREFIX: &str = "conversion-wait-";
@@ -43,8 +47,12 @@ pub fn target_of(metadata: &ObjectMeta) -> Option<TargetRef> {
 
 pub async fn refuse(client: &Client, target: &TargetRef, writes: &[&UnsafeWrites]) -> Result<(), RequestError> {
     let (name, annotations) = (name(target), json!({WAITS_FOR_ANNOTATION: format!("{}/{}", target.kind, target.name)}));
-    let binding = json!({"policyName": name, "validationActions": ["Deny"]});
-    for (resource, spec) in resources().into_iter().zip([policy(target, writes), binding]) {
+    let binding = ValidatingAdmissionPolicyBindingSpec {
+        policy_name: name.clone(),
+        validation_actions: owned(&["Deny"]),
+        ..Default::default()
+    };
+    for (resource, spec) in resources().into_iter().zip([json!(policy(target, writes)), json!(binding)]) {
         Registration::read(client, resource, &name).await?.set_spec(client, &annotations, spec).await?;
     }
     Ok(())
@@ -69,33 +77,40 @@ pub async fn allow(client: &Client, target: &TargetRef) -> Result<Vec<String>, R
     Ok(crds)
 }
 
-fn policy(target: &TargetRef, writes: &[&UnsafeWrites]) -> Value {
+fn policy(target: &TargetRef, writes: &[&UnsafeWrites]) -> ValidatingAdmissionPolicySpec {
     let mut rules = Vec::new();
     for UnsafeWrites { crd, versions, every_update } in writes {
         let Some((plural, group)) = crd.split_once('.') else { continue };
         let resources = ["", "/status", "/scale"].map(|subresource| format!("{plural}{subresource}"));
-        let rule = |versions: Value, operations: &[&str]| {
-            let mut rule = json!({"apiGroups": [group], "resources": resources, "operations": operations});
-            rule["apiVersions"] = versions;
-            rule
+        let rule = |versions: Vec<String>, operations: &[&str]| NamedRuleWithOperations {
+            api_groups: Some(owned(&[group])),
+            api_versions: Some(versions),
+            resources: Some(resources.to_vec()),
+            operations: Some(owned(operations)),
+            ..Default::default()
         };
-        rules.push(rule(json!(versions), &["CREATE", "UPDATE"]));
-        rules.extend(every_update.then(|| rule(json!(["*"]), &["UPDATE"])));
+        rules.push(rule(versions.clone(), &["CREATE", "UPDATE"]));
+        rules.extend(every_update.then(|| rule(owned(&["*"]), &["UPDATE"])));
     }
     let message = format!(
         "{target} is not wired to its conversion webhook yet, so this write would lose fields; \
          retry when its {} is Ready",
         target.kind.config_kind(),
     );
-    json!({
-        // Under `Equivalent` a rule about one version would match them all.
-        "matchConstraints": {"matchPolicy": "Exact", "resourceRules": rules},
-        "validations": [{
-            // Finalizers must still be removable.
-            "expression": "oldObject != null && has(oldObject.metadata.deletionTimestamp)",
-            "message": message,
-            // The default is `Invalid`, which makes a forcing client delete the object and create it again.
-            "reason": "Forbidden",
-        }],
-    })
+    let validation = Validation {
+        // Finalizers must still be removable.
+        expression: "oldObject != null && has(oldObject.metadata.deletionTimestamp)".to_owned(),
+        message: Some(message),
+        // The default is `Invalid`, which makes a forcing client delete the object and create it again.
+        reason: Some("Forbidden".to_owned()),
+        message_expression: None,
+    };
+    // Under `Equivalent` a rule about one version would match them all.
+    let matched =
+        MatchResources { match_policy: Some("Exact".to_owned()), resource_rules: Some(rules), ..Default::default() };
+    ValidatingAdmissionPolicySpec {
+        match_constraints: Some(matched),
+        validations: Some(vec![validation]),
+        ..Default::default()
+    }
 }

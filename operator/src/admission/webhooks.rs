@@ -3,15 +3,17 @@
 use conversion_api::names::MANAGED_BY_ANNOTATION;
 use conversion_api::{ConversionWebhookServer, ServiceRef, TargetKind};
 use k8s_openapi::ByteString;
+use k8s_openapi::api::admissionregistration::v1::{
+    MatchCondition, RuleWithOperations, ServiceReference, ValidatingWebhook, WebhookClientConfig,
+};
 use kube::api::ApiResource;
-use serde_json::{Value, json};
 
 use super::{AdmissionFlags, routes};
 
 pub struct Webhook<'a> {
     pub name: &'a str,
     pub path: &'a str,
-    pub rules: Vec<Value>,
+    pub rules: Vec<RuleWithOperations>,
     /// CEL that says which requests the webhook is called for, so that no other can fail through it. Kubernetes 1.28
     /// refuses the syntax for optional values here.
     pub condition: Option<&'a str>,
@@ -20,34 +22,47 @@ pub struct Webhook<'a> {
 }
 
 impl Webhook<'_> {
-    pub fn at(self, service: &ServiceRef, bundle: &[u8]) -> Value {
-        let ServiceRef { name, namespace, port } = service;
-        let mut webhook = json!({
-            "name": self.name,
-            "admissionReviewVersions": ["v1"],
-            "sideEffects": "None",
-            "failurePolicy": self.failure_policy,
-            "matchPolicy": self.match_policy,
-            "rules": self.rules,
-            "clientConfig": {
-                "service": {"name": name, "namespace": namespace, "port": port, "path": self.path},
-                "caBundle": ByteString(bundle.to_vec()),
+    /// It serves a mutating registration too, whose entries have the same fields and one more that is left unset.
+    pub fn at(self, service: &ServiceRef, bundle: &[u8]) -> ValidatingWebhook {
+        let ServiceRef { name, namespace, port } = service.clone();
+        let service = ServiceReference { name, namespace, port: Some(port), path: Some(self.path.to_owned()) };
+        let condition =
+            |expression: &str| MatchCondition { name: "concerned".to_owned(), expression: expression.to_owned() };
+        ValidatingWebhook {
+            name: self.name.to_owned(),
+            admission_review_versions: owned(&["v1"]),
+            side_effects: "None".to_owned(),
+            failure_policy: Some(self.failure_policy.to_owned()),
+            match_policy: Some(self.match_policy.to_owned()),
+            rules: Some(self.rules),
+            client_config: WebhookClientConfig {
+                service: Some(service),
+                ca_bundle: Some(ByteString(bundle.to_vec())),
+                url: None,
             },
-        });
-        if let Some(expression) = self.condition {
-            webhook["matchConditions"] = json!([{"name": "concerned", "expression": expression}]);
+            match_conditions: self.condition.map(|expression| vec![condition(expression)]),
+            ..Default::default()
         }
-        webhook
     }
 }
 
 /// These operations on every version of a kind, or of one of its subresources.
-pub fn rule(group: &str, plural: &str, operations: &[&str]) -> Value {
-    json!({"apiGroups": [group], "apiVersions": ["*"], "resources": [plural], "operations": operations})
+pub fn rule(group: &str, plural: &str, operations: &[&str]) -> RuleWithOperations {
+    RuleWithOperations {
+        api_groups: Some(owned(&[group])),
+        api_versions: Some(owned(&["*"])),
+        resources: Some(owned(&[plural])),
+        operations: Some(owned(operations)),
+        scope: None,
+    }
+}
+
+pub fn owned(texts: &[&str]) -> Vec<String> {
+    texts.iter().copied().map(str::to_owned).collect()
 }
 
 /// The `webhooks` of the operator's two registrations, in the order of [`super::registration::resources`].
-pub fn of_operator(flags: &AdmissionFlags, service: &ServiceRef, bundle: &[u8]) -> [Vec<Value>; 2] {
+pub fn of_operator(flags: &AdmissionFlags, service: &ServiceRef, bundle: &[u8]) -> [Vec<ValidatingWebhook>; 2] {
     let webhook = |name: &str, path: &str, rules, condition, failure_policy| {
         Webhook { name, path, rules, condition, failure_policy, match_policy: "Equivalent" }.at(service, bundle)
     };

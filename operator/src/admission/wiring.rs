@@ -3,22 +3,23 @@
 //! A full update from a file without `spec.conversion` resets it to `None`. The reconciler would put it back, but an
 //! object written in between would be relabelled and pruned, and lose its fields for good.
 
+use std::sync::Arc;
+
+use conversion_api::Config;
 use conversion_api::names::{FIELD_MANAGER, MANAGED_BY_ANNOTATION, RELEASE, TARGET_ANNOTATIONS};
 use kube::ResourceExt;
 use serde_json::json;
 
 use super::Verdict;
 use super::routes::Request;
-use crate::context::Context;
 
-pub fn keep(context: &Context, request: &Request) -> Verdict {
+pub fn keep(configs: &[Arc<Config>], request: &Request) -> Verdict {
     let mut verdict = Verdict::default();
     let (Some(new), Some(old)) = (&request.object, &request.old_object) else { return verdict };
     let is_ours = request.options.as_ref().is_some_and(|options| options.0["fieldManager"] == FIELD_MANAGER);
     let conversion = &old.data["spec"]["conversion"];
     let is_wired = old.annotations().contains_key(MANAGED_BY_ANNOTATION) && conversion["strategy"] == "Webhook";
     // Without a config, unwiring by hand is the only way to do it.
-    let configs = context.caches.all_configs();
     let config = configs
         .iter()
         .find(|config| config.target.name == request.name && config.target.kind.kind() == request.kind.kind);

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use conversion_api::TargetRef;
 use conversion_api::status::Phase;
+use conversion_api::{Reason, TargetRef};
 use conversion_migration::Error;
 
 use crate::conditions::{Cause, enumerate};
@@ -27,11 +27,11 @@ pub fn conversion_ready(context: &Context, target: &TargetRef) -> Result<(), Cau
         Some(config) => format!("waiting for {} to be Ready", config.kind_and_name()),
         None => format!("{target} has no {}; create one, or use convctl migrate-storage", target.kind.config_kind()),
     };
-    Err(Cause::new("ConversionNotReady", message))
+    Err(Cause::new(Reason::ConversionNotReady, message))
 }
 
 pub fn cause_of(error: &Error) -> Cause {
-    let Error::MissingRights(rules) = error else { return Cause::new(error.reason(), error.to_string()) };
+    let Error::MissingRights(rules) = error else { return Cause::new(error.condition_reason(), error.to_string()) };
     let crds: Vec<_> = rules.iter().map(|rule| &rule.crd).collect::<BTreeSet<_>>().into_iter().collect();
     let message = format!(
         "the operator may not migrate this target. Add {} to the chart's value migration.crds, or these rules to a \
@@ -39,5 +39,5 @@ pub fn cause_of(error: &Error) -> Cause {
         enumerate(&crds, " and "),
         enumerate(rules, ", "),
     );
-    Cause::new(error.reason(), message)
+    Cause::new(error.condition_reason(), message)
 }

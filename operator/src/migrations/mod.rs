@@ -4,6 +4,7 @@
 //! A pass is short: rewriting goes on in a task of its own ([`runs`]), and hooks are polled. Each step is recorded in
 //! the status before it can have an effect, so the operator may be killed at any point.
 
+mod decide;
 mod gates;
 mod hooks;
 mod metrics;

@@ -1,18 +1,15 @@
 //! A migration's phase, conditions and Events, from where it stands.
 
-use conversion_api::StorageMigration;
 use conversion_api::migration::{CrdProgress, HookState, MigrationPhase, MigrationStatus};
+use conversion_api::{Reason, StorageMigration};
 use conversion_migration::Report;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
-use super::hooks::INVALID_HOOK;
 use crate::conditions::{Cause, Check, Conditions, READY, enumerate};
 use crate::events::Notice;
 
 const RETIRED: &str = "Retired";
-/// The reason of `Retired` until the migration has succeeded. It says nothing that `Ready` does not.
-const NOT_MIGRATED: &str = "NotMigrated";
 
 #[derive(Clone, Debug)]
 pub enum Standing {
@@ -47,17 +44,17 @@ pub fn summarise(status: &mut MigrationStatus, migration: &StorageMigration, sta
     match standing {
         Standing::Succeeded(retired) => {
             let stored = status.crds.iter().map(|crd| format!("{} stores only {}", crd.name, crd.storage_version));
-            conditions.set(READY, &Ok(Cause::new("Succeeded", enumerate(&stored.collect::<Vec<_>>(), ", and "))));
+            conditions.set(READY, &Ok(Cause::new(Reason::Succeeded, enumerate(&stored.collect::<Vec<_>>(), ", and "))));
             if let Some(retired) = retired {
                 conditions.set(RETIRED, retired);
             }
         }
         Standing::Waiting(cause) | Standing::Working(cause) | Standing::Failed(cause) => {
             conditions.set(READY, &Err(cause.clone()));
-            let is_stalled = matches!(standing, Standing::Failed(_)) || cause.reason == INVALID_HOOK;
+            let is_stalled = matches!(standing, Standing::Failed(_)) || cause.reason == Reason::InvalidHook;
             conditions.raise(if is_stalled { "Stalled" } else { "Reconciling" }, Some(cause));
             if !migration.spec.retire_versions.is_empty() {
-                conditions.set(RETIRED, &Err(Cause::new(NOT_MIGRATED, "the migration has not succeeded")));
+                conditions.set(RETIRED, &Err(Cause::new(Reason::NotMigrated, "the migration has not succeeded")));
             }
         }
     }
@@ -75,10 +72,11 @@ pub fn objects_failed(report: &Report, consequence: &str) -> Cause {
          convctl migrate-storage --dry-run",
         named.collect::<Vec<_>>().join("; "),
     );
-    Cause::new("ObjectsFailed", message)
+    Cause::new(Reason::ObjectsFailed, message)
 }
 
 pub fn notices(before: &[Condition], after: &[Condition]) -> Vec<Notice> {
     let changes = [READY, RETIRED].into_iter().filter_map(|type_| Notice::of_condition(type_, before, after));
-    changes.filter(|notice| notice.reason != NOT_MIGRATED).collect()
+    // That one says nothing that `Ready` does not.
+    changes.filter(|notice| notice.reason != Reason::NotMigrated).collect()
 }

@@ -1,12 +1,14 @@
 //! What is left after a migration has succeeded: once its versions are no longer served, a second run clears the field
 //! managers that still name them.
 
+use conversion_api::Reason;
 use conversion_api::migration::CrdProgress;
 use conversion_migration::{Crd, Error, Options};
 use kube::ResourceExt;
 
+use super::decide::{POLL, RECHECK};
 use super::gates::cause_of;
-use super::pass::{POLL, Pass, RECHECK};
+use super::pass::Pass;
 use super::report;
 use super::runs::State;
 use crate::conditions::{Cause, Check, enumerate};
@@ -20,12 +22,12 @@ impl Pass<'_> {
             let message = format!(
                 "no object is stored or managed at {versions}; convctl retire says what else may hold it, such as the config"
             );
-            return (Ok(Cause::new("Retired", message)), None);
+            return (Ok(Cause::new(Reason::Retired, message)), None);
         };
         let revisit = match cause.reason {
-            "ClearingManagers" => POLL,
+            Reason::ClearingManagers => POLL,
             // A change of the target prompts a pass by itself.
-            "StillServed" | "TargetChanged" | "TargetNotFound" | "ObjectsFailed" => RESYNC,
+            Reason::StillServed | Reason::TargetChanged | Reason::TargetNotFound | Reason::ObjectsFailed => RESYNC,
             _ => RECHECK,
         };
         (Err(cause), Some(revisit))
@@ -64,7 +66,8 @@ impl Pass<'_> {
             }
         };
         turn?;
-        let clearing = Cause::new("ClearingManagers", format!("clearing {versions} from the managedFields of objects"));
+        let clearing =
+            Cause::new(Reason::ClearingManagers, format!("clearing {versions} from the managedFields of objects"));
         let report = match self.shared.runs.poll(target, &self.uid, &options) {
             State::Idle => {
                 conversion_migration::check(client, target, &options).await.map_err(|error| cause_of(&error))?;
@@ -91,14 +94,14 @@ impl Pass<'_> {
             |(crd, left): (&Crd, &CrdProgress)| crd.stored_versions == std::slice::from_ref(&left.storage_version);
         if !crds.iter().zip(&self.status.crds).all(is_as_left) {
             let message = format!("the storage version of {} has moved since; create another migration", self.target);
-            return Err(Cause::new("TargetChanged", message));
+            return Err(Cause::new(Reason::TargetChanged, message));
         }
         if crds.iter().any(|crd| self.serves_retired(&crd.served_versions)) {
             let message = format!(
                 "once convctl retire allows it, stop serving {versions} in {}; its field managers are then cleared",
                 self.target
             );
-            return Err(Cause::new("StillServed", message));
+            return Err(Cause::new(Reason::StillServed, message));
         }
         let others = crds.iter().flat_map(|crd| crd.versions.iter().filter(|version| **version != crd.storage_version));
         let retire = others.cloned().collect();

@@ -17,19 +17,19 @@ use super::{Certificate, Credential};
 const SETTLE: SignedDuration = SignedDuration::from_secs(5);
 const RETENTION: SignedDuration = SignedDuration::from_hours(24);
 
-/// The Secret's entry for the [`Ledger`]. A later layout would take another key.
-const LEDGER: &str = "rotation.v1.json";
+/// The Secret's entry for the [`RootTimes`]. A later layout would take another key.
+const TIMES: &str = "rotation.v1.json";
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Serving {
     pub presented: Credential,
     roots: Vec<Certificate>,
-    ledger: Ledger,
+    times: RootTimes,
 }
 
 /// Unix times by root fingerprint. Losing it only restarts the waits.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-struct Ledger {
+struct RootTimes {
     /// Since when every client has had the root that is next.
     trusted: BTreeMap<String, i64>,
     /// Since when a root has been neither presented nor next.
@@ -38,21 +38,21 @@ struct Ledger {
 
 impl Serving {
     pub fn new(presented: Credential) -> Self {
-        Self { roots: vec![presented.root.clone()], presented, ledger: Ledger::default() }
+        Self { roots: vec![presented.root.clone()], presented, times: RootTimes::default() }
     }
 
     pub fn from_secret(secret: &Secret) -> Option<Self> {
         Some(Self {
             presented: Credential::from_secret(Some(secret)).ok()?,
             roots: Certificate::read_all(entry(secret, ROOTS)),
-            ledger: serde_json::from_slice(entry(secret, LEDGER)).unwrap_or_default(),
+            times: serde_json::from_slice(entry(secret, TIMES)).unwrap_or_default(),
         })
     }
 
     pub fn to_data(&self) -> BTreeMap<String, ByteString> {
         let mut data = self.presented.to_data();
         data.insert(ROOTS.to_owned(), ByteString(self.bundle()));
-        data.insert(LEDGER.to_owned(), ByteString(serde_json::to_vec(&self.ledger).expect("a ledger is plain JSON")));
+        data.insert(TIMES.to_owned(), ByteString(serde_json::to_vec(&self.times).expect("the times are plain JSON")));
         data
     }
 
@@ -74,7 +74,7 @@ impl Serving {
             let recorded = times.get(&root.fingerprint()).and_then(|second| Timestamp::from_second(*second).ok());
             recorded.filter(|time| *time <= now).unwrap_or(now)
         };
-        let previous = std::mem::take(&mut self.ledger);
+        let previous = std::mem::take(&mut self.times);
         let mut deadlines = Vec::new();
         let next = issued.map(|issued| issued.root.clone());
         for root in [Some(self.presented.root.clone()), next.clone()].into_iter().flatten() {
@@ -91,7 +91,7 @@ impl Serving {
             if nothing_to_lose || trusted_since.is_some_and(|since| since + SETTLE <= now) {
                 self.presented = issued.clone();
             } else if let Some(since) = trusted_since {
-                self.ledger.trusted.insert(issued.root.fingerprint(), since.as_second());
+                self.times.trusted.insert(issued.root.fingerprint(), since.as_second());
                 deadlines.push(since + SETTLE);
             }
         }
@@ -103,7 +103,7 @@ impl Serving {
             let replaced = since(&previous.replaced, root);
             let leaves = root.not_after.min(replaced + RETENTION);
             if now < leaves {
-                self.ledger.replaced.insert(root.fingerprint(), replaced.as_second());
+                self.times.replaced.insert(root.fingerprint(), replaced.as_second());
                 deadlines.push(leaves);
             }
             now < leaves

@@ -1,6 +1,6 @@
 //! Taking over a server that the TeraSky operator ran, without a gap for the targets that it wired.
 
-use conversion_api::Route;
+use conversion_api::{Reason, Route};
 use jiff::Timestamp;
 
 use super::Observed;
@@ -20,7 +20,7 @@ pub fn foreign_image(observed: &Observed, settings: &Settings) -> Option<Cause> 
             "{image} is the TeraSky operator's image; remove spec.image, or set it to this operator's webhook server. \
              Until then the pods are left as they are, and targets keep their wiring"
         );
-        Cause::new("TeraSkyImage", message)
+        Cause::new(Reason::TeraSkyImage, message)
     })
 }
 

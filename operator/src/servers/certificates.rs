@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use conversion_api::TargetRef;
 use conversion_api::server::CertificateSource;
 use conversion_api::validation::Lifetime;
+use conversion_api::{Reason, TargetRef};
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
@@ -36,7 +36,7 @@ impl CertificateDecision {
         Self {
             writes: Vec::new(),
             clashes: Vec::new(),
-            ready: Err(Cause::new("CertificateNotReady", message)),
+            ready: Err(Cause::new(Reason::CertificateNotReady, message)),
             expiry: None,
             outdated_targets: Vec::new(),
             revisit_at: Timestamp::MAX,
@@ -187,7 +187,7 @@ fn pass_on(
 
     let source = observed.source_secret();
     decision.ready = match (issued, stored.as_ref().map(|stored| &stored.presented)) {
-        (Err(error), _) => Err(Cause::new("CertificateNotReady", format!("{source} {error}"))),
+        (Err(error), _) => Err(Cause::new(Reason::CertificateNotReady, format!("{source} {error}"))),
         (Ok(issued), Some(presented)) if presented.check(&host, now).is_ok() => {
             let lacking = lacking(&issued.root);
             let message = if issued.leaf == presented.leaf || lacking.is_empty() {
@@ -195,9 +195,9 @@ fn pass_on(
             } else {
                 format!("a new certificate waits until these trust its root: {}", enumerate(&lacking, ", "))
             };
-            Ok(Cause::new("CertificateReady", message))
+            Ok(Cause::new(Reason::CertificateReady, message))
         }
-        (Ok(_), _) => Err(Cause::new("CertificateNotReady", format!("{source} is being copied for the pods"))),
+        (Ok(_), _) => Err(Cause::new(Reason::CertificateNotReady, format!("{source} is being copied for the pods"))),
     };
     if let Err(CredentialError::NotYetValid(start)) = issued {
         decision.revisit_at = decision.revisit_at.min(*start);

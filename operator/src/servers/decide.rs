@@ -1,7 +1,7 @@
 //! Works out, without I/O, what to write for a server.
 
 use conversion_api::server::non_empty;
-use conversion_api::{TargetKind, names, revision};
+use conversion_api::{Reason, TargetKind, names, revision};
 use jiff::{SignedDuration, Timestamp};
 use kube::api::DynamicObject;
 use serde_json::json;
@@ -46,13 +46,13 @@ pub fn decide(observed: &Observed, settings: &Settings, now: Timestamp) -> Resul
     let taken = taken.filter(|slot| observed.is_taken(slot));
     let clashes: Vec<_> = taken.chain(&certificate.clashes).collect();
     let refusal = if !observed.problems.is_empty() {
-        Some(Cause::new("InvalidSpec", enumerate(&observed.problems, "; ")))
+        Some(Cause::new(Reason::InvalidSpec, enumerate(&observed.problems, "; ")))
     } else if !clashes.is_empty() {
         revisit_at = revisit_at.min(now + CLASH_POLL);
         let clashes = enumerate(&clashes, ", ");
         let message =
             format!("not owned by this server, so left alone: {clashes}; delete that, or rename or move the server");
-        Some(Cause::new("NameClash", message))
+        Some(Cause::new(Reason::NameClash, message))
     } else if let Some(cause) = adoption::foreign_image(observed, settings) {
         Some(cause)
     } else {
@@ -171,10 +171,10 @@ pub fn deletion(observed: &Observed) -> Deletion {
     }
     match still_needed(&observed.assigned, &observed.callers) {
         _ if observed.server.allows_force_delete() => Deletion::Released,
-        Some(message) => Deletion::Held(Cause::new("ConfigsStillAssigned", message)),
+        Some(message) => Deletion::Held(Cause::new(Reason::ConfigsStillAssigned, message)),
         None if observed.callers.lingering.is_empty() => Deletion::Released,
         None => Deletion::Held(Cause::new(
-            "Draining",
+            Reason::Draining,
             "the last target has just left; requests under way get a few seconds",
         )),
     }

@@ -3,12 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use conversion_api::names::{self, CONVERSION_PORT, METRICS_PORT};
-use conversion_api::server::{CertificateSource, IssuerRef, non_empty};
+use conversion_api::server::{Autoscaling, CertificateSource, IssuerRef, non_empty};
 use conversion_api::validation::Lifetime;
 use conversion_api::{ConversionWebhookServer, ServiceRef};
 use jiff::SignedDuration;
+use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec};
+use k8s_openapi::api::autoscaling::v2::{
+    CrossVersionObjectReference, HorizontalPodAutoscaler, HorizontalPodAutoscalerSpec, MetricSpec, MetricTarget,
+    ResourceMetricSource,
+};
+use k8s_openapi::api::core::v1::{Service, ServiceAccount, ServicePort, ServiceSpec};
+use k8s_openapi::api::policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec};
+use k8s_openapi::api::rbac::v1::{ClusterRoleBinding, RoleRef, Subject};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::api::DynamicObject;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::owned::{Manifest, OwnedKind, Slot};
 use super::pod;
@@ -94,66 +103,99 @@ pub struct Shape {
 
 /// In the order in which to apply them.
 pub fn workload(server: &ConversionWebhookServer, slots: &Slots, shape: &Shape, settings: &Settings) -> Vec<Manifest> {
-    let spec = &server.spec;
-    let selector = json!({"matchLabels": names::identity_labels(server.name())});
     let mut wanted = Vec::new();
     if shape.makes_account {
-        wanted.push((&slots.account, json!({})));
-        wanted.push((&slots.binding, binding(&slots.account, &settings.server_role)));
+        wanted.push(Manifest::new(&slots.account, server, &ServiceAccount::default()));
+        wanted.push(Manifest::new(&slots.binding, server, &binding(&slots.account, &settings.server_role)));
     }
     let (service, metrics_service) = services(server, &shape.ports);
-    wanted.push((&slots.service, service));
-    wanted.extend(metrics_service.map(|service| (&slots.metrics_service, service)));
-    let template = pod::template(server, settings);
-    wanted.push((
-        &slots.deployment,
-        json!({"spec": {"replicas": shape.replicas, "selector": selector, "template": template}}),
-    ));
-    if let Some(autoscaling) = &spec.autoscaling {
-        let utilization = autoscaling.target_cpu_utilization_percentage.filter(|percent| *percent != 0).unwrap_or(75);
-        let cpu = json!({"name": "cpu", "target": {"type": "Utilization", "averageUtilization": utilization}});
-        let autoscaler = json!({"spec": {
-            "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": slots.deployment.name},
-            "minReplicas": autoscaling.min_replicas,
-            "maxReplicas": autoscaling.max_replicas,
-            "metrics": [{"type": "Resource", "resource": cpu}],
-        }});
-        wanted.push((&slots.autoscaler, autoscaler));
+    wanted.push(Manifest::new(&slots.service, server, &service));
+    wanted.extend(metrics_service.map(|service| Manifest::new(&slots.metrics_service, server, &service)));
+    let (selector, template) = (pod::selector(server), pod::template(server, settings));
+    let spec = DeploymentSpec { replicas: shape.replicas, selector, template, ..Default::default() };
+    wanted.push(Manifest::new(&slots.deployment, server, &Deployment { spec, ..Default::default() }));
+    if let Some(autoscaling) = &server.spec.autoscaling {
+        wanted.push(Manifest::new(&slots.autoscaler, server, &autoscaler(autoscaling, &slots.deployment)));
     }
-    if let Some(budget) = &spec.pod_disruption_budget {
-        let spec = json!({"selector": selector, "minAvailable": budget.min_available, "maxUnavailable": budget.max_unavailable});
-        wanted.push((&slots.budget, json!({"spec": spec})));
+    if let Some(budget) = &server.spec.pod_disruption_budget {
+        let spec = PodDisruptionBudgetSpec {
+            selector: Some(pod::selector(server)),
+            min_available: budget.min_available.clone(),
+            max_unavailable: budget.max_unavailable.clone(),
+            ..Default::default()
+        };
+        wanted.push(Manifest::new(
+            &slots.budget,
+            server,
+            &PodDisruptionBudget { spec: Some(spec), ..Default::default() },
+        ));
     }
-    wanted.into_iter().map(|(slot, content)| Manifest::new(slot.clone(), server, content)).collect()
+    wanted
 }
 
-fn binding(account: &Slot, role: &str) -> Value {
-    json!({
-        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
-        "subjects": [{"kind": "ServiceAccount", "name": account.name, "namespace": account.namespace}],
-    })
+fn autoscaler(wanted: &Autoscaling, deployment: &Slot) -> HorizontalPodAutoscaler {
+    let percent = wanted.target_cpu_utilization_percentage.filter(|percent| *percent != 0).unwrap_or(75);
+    let target =
+        MetricTarget { type_: "Utilization".to_owned(), average_utilization: Some(percent), ..Default::default() };
+    let cpu = ResourceMetricSource { name: "cpu".to_owned(), target };
+    let spec = HorizontalPodAutoscalerSpec {
+        scale_target_ref: CrossVersionObjectReference {
+            api_version: Some("apps/v1".to_owned()),
+            kind: "Deployment".to_owned(),
+            name: deployment.name.clone(),
+        },
+        min_replicas: Some(wanted.min_replicas),
+        max_replicas: wanted.max_replicas,
+        metrics: Some(vec![MetricSpec { type_: "Resource".to_owned(), resource: Some(cpu), ..Default::default() }]),
+        behavior: None,
+    };
+    HorizontalPodAutoscaler { spec, ..Default::default() }
+}
+
+fn binding(account: &Slot, role: &str) -> ClusterRoleBinding {
+    let (name, namespace) = (account.name.clone(), account.namespace.clone());
+    ClusterRoleBinding {
+        role_ref: RoleRef {
+            api_group: "rbac.authorization.k8s.io".to_owned().into(),
+            kind: "ClusterRole".to_owned(),
+            name: role.to_owned(),
+        },
+        subjects: Some(vec![Subject { kind: "ServiceAccount".to_owned(), name, namespace, api_group: None }]),
+        ..Default::default()
+    }
 }
 
 /// The main Service, and one for the metrics port if the main one would publish it or has its number.
-fn services(server: &ConversionWebhookServer, conversion_ports: &BTreeMap<i32, String>) -> (Value, Option<Value>) {
+fn services(server: &ConversionWebhookServer, conversion_ports: &BTreeMap<i32, String>) -> (Service, Option<Service>) {
     let wanted = server.spec.service.clone().unwrap_or_default();
     let type_ = non_empty(wanted.type_.as_ref()).unwrap_or("ClusterIP");
     let mut annotations = wanted.annotations.unwrap_or_default();
     if server.certificate_source() == CertificateSource::OpenShift {
         annotations.insert(OPENSHIFT_SECRET_ANNOTATION.to_owned(), names::issued_secret(server.name()));
     }
-    let port = |name: &str, port: i32, target: u16| json!({"name": name, "port": port, "targetPort": target, "protocol": "TCP"});
+    let port = |name: &str, port: i32, target: u16| ServicePort {
+        name: Some(name.to_owned()),
+        port,
+        target_port: Some(IntOrString::Int(target.into())),
+        protocol: Some("TCP".to_owned()),
+        ..Default::default()
+    };
+    let service = |type_: &str, ports: Vec<ServicePort>| {
+        let selector = Some(names::identity_labels(server.name()));
+        let spec = ServiceSpec { type_: Some(type_.to_owned()), selector, ports: Some(ports), ..Default::default() };
+        Service { spec: Some(spec), ..Default::default() }
+    };
     let mut ports: Vec<_> =
         conversion_ports.iter().map(|(number, name)| port(name, *number, CONVERSION_PORT)).collect();
     let metrics = port("metrics", METRICS_PORT.into(), METRICS_PORT);
-    let selector = names::identity_labels(server.name());
     let metrics_service = if type_ == "ClusterIP" && !conversion_ports.contains_key(&METRICS_PORT.into()) {
         ports.push(metrics);
         None
     } else {
-        Some(json!({"spec": {"type": "ClusterIP", "selector": selector, "ports": [metrics]}}))
+        Some(service("ClusterIP", vec![metrics]))
     };
-    let main = json!({"metadata": {"annotations": annotations}, "spec": {"type": type_, "selector": selector, "ports": ports}});
+    let mut main = service(type_, ports);
+    main.metadata.annotations = Some(annotations);
     (main, metrics_service)
 }
 
@@ -169,6 +211,7 @@ pub fn dns_names(server: &ConversionWebhookServer, service: &ServiceRef) -> Vec<
     dns_names
 }
 
+/// cert-manager has no Rust types of its own.
 pub fn certificate(
     server: &ConversionWebhookServer,
     slots: &Slots,
@@ -183,7 +226,7 @@ pub fn certificate(
         "duration": lifetime.duration.map(go_duration),
         "renewBefore": lifetime.renew_before.map(go_duration),
     });
-    Manifest::new(slots.certificate.clone(), server, json!({"spec": spec}))
+    Manifest::new(&slots.certificate, server, &json!({"spec": spec}))
 }
 
 /// Whole seconds as Go prints them, so that cert-manager's own updates leave the field as it is.

@@ -3,88 +3,113 @@
 use conversion_api::names::{self, CONVERSION_PORT, METRICS_PORT};
 use conversion_api::server::{Image, non_empty};
 use conversion_api::{ConversionWebhookServer, revision};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use serde::Serialize;
-use serde_json::{Value, json};
+use k8s_openapi::api::core::v1::{
+    Container, ContainerPort, HTTPGetAction, PodSecurityContext, PodSpec, PodTemplateSpec, Probe, ResourceRequirements,
+    SecretVolumeSource, SecurityContext, TopologySpreadConstraint, Volume,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use serde_json::json;
 
 use super::owned::quantity;
 use crate::flags::Settings;
+use crate::hardening;
 
 /// The webhook server's default for `--max-request-bytes`.
 const LARGEST_REQUEST: f64 = 64.0 * 1024.0 * 1024.0;
 /// Requests in flight take three times the largest, and the rest of the process needs room too.
 const MEMORY_PER_REQUEST_BYTE: f64 = 4.0;
 
-pub fn template(server: &ConversionWebhookServer, settings: &Settings) -> Value {
+pub fn template(server: &ConversionWebhookServer, settings: &Settings) -> PodTemplateSpec {
     let spec = &server.spec;
     let mut labels = spec.pod_labels.clone().unwrap_or_default();
     labels.extend(names::identity_labels(server.name()));
-    let volumes = [
-        json!({"name": "tls", "secret": {"secretName": names::serving_secret(server.name())}}),
-        json!({"name": "tmp", "emptyDir": {}}),
-    ];
-    json!({
-        "metadata": {"labels": labels, "annotations": spec.pod_annotations},
-        "spec": {
-            "serviceAccountName": non_empty(spec.service_account_name.as_ref()).unwrap_or(&names::service(server.name())),
-            "imagePullSecrets": spec.image_pull_secrets,
-            "nodeSelector": spec.node_selector,
-            "tolerations": spec.tolerations,
-            "affinity": spec.affinity,
-            "priorityClassName": non_empty(spec.priority_class_name.as_ref()),
-            "topologySpreadConstraints": spread(server),
-            "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
-            "containers": [container(server, settings)],
-            "volumes": followed_by(volumes, spec.extra_volumes.as_deref()),
-        },
-    })
+    let secret = SecretVolumeSource { secret_name: Some(names::serving_secret(server.name())), ..Default::default() };
+    let mut volumes = hardening::volumes(Volume { name: "tls".to_owned(), secret: Some(secret), ..Default::default() });
+    volumes.extend(spec.extra_volumes.iter().flatten().cloned());
+    let account =
+        non_empty(spec.service_account_name.as_ref()).map_or_else(|| names::service(server.name()), str::to_owned);
+    PodTemplateSpec {
+        metadata: Some(ObjectMeta {
+            labels: Some(labels),
+            annotations: spec.pod_annotations.clone(),
+            ..Default::default()
+        }),
+        spec: Some(PodSpec {
+            service_account_name: Some(account),
+            image_pull_secrets: spec.image_pull_secrets.clone(),
+            node_selector: spec.node_selector.clone(),
+            tolerations: spec.tolerations.clone(),
+            affinity: spec.affinity.clone(),
+            priority_class_name: non_empty(spec.priority_class_name.as_ref()).map(str::to_owned),
+            topology_spread_constraints: Some(spread(server)),
+            security_context: Some(hardening::pod_context()),
+            containers: vec![container(server, settings)],
+            volumes: Some(volumes),
+            ..Default::default()
+        }),
+    }
+}
+
+/// Selects the server's pods.
+pub fn selector(server: &ConversionWebhookServer) -> LabelSelector {
+    LabelSelector { match_labels: Some(names::identity_labels(server.name())), match_expressions: None }
 }
 
 /// By default the pods of each rollout prefer different nodes. Zones are left out, because the scheduler then ranks no
 /// node that lacks their label.
-fn spread(server: &ConversionWebhookServer) -> Value {
-    if let Some(constraints) = server.spec.topology_spread_constraints.as_ref().filter(|given| !given.is_empty()) {
-        return json!(constraints);
-    }
-    json!([{
-        "topologyKey": "kubernetes.io/hostname",
-        "maxSkew": 1,
-        "whenUnsatisfiable": "ScheduleAnyway",
-        "labelSelector": {"matchLabels": names::identity_labels(server.name())},
-        "matchLabelKeys": ["pod-template-hash"],
-    }])
+fn spread(server: &ConversionWebhookServer) -> Vec<TopologySpreadConstraint> {
+    server.spec.topology_spread_constraints.clone().filter(|given| !given.is_empty()).unwrap_or_else(|| {
+        vec![TopologySpreadConstraint {
+            topology_key: "kubernetes.io/hostname".to_owned(),
+            max_skew: 1,
+            when_unsatisfiable: "ScheduleAnyway".to_owned(),
+            label_selector: Some(selector(server)),
+            match_label_keys: Some(vec!["pod-template-hash".to_owned()]),
+            ..Default::default()
+        }]
+    })
 }
 
-fn container(server: &ConversionWebhookServer, settings: &Settings) -> Value {
+fn container(server: &ConversionWebhookServer, settings: &Settings) -> Container {
     let spec = &server.spec;
     let image: Image = spec.image.clone().unwrap_or_default();
-    let mounts =
-        [json!({"name": "tls", "mountPath": "/tls", "readOnly": true}), json!({"name": "tmp", "mountPath": "/tmp"})];
-    let probe = |path: &str, period: u8, failures: u8| json!({"httpGet": {"path": path, "port": METRICS_PORT}, "periodSeconds": period, "timeoutSeconds": 5, "failureThreshold": failures});
-    json!({
-        "name": "webhook-server",
-        "image": image.reference(&settings.policy.default_image),
-        "imagePullPolicy": non_empty(image.pull_policy.as_ref()),
-        "args": args(server, settings),
-        "env": spec.extra_env,
-        "ports": [
-            {"name": "conversion", "containerPort": CONVERSION_PORT, "protocol": "TCP"},
-            {"name": "metrics", "containerPort": METRICS_PORT, "protocol": "TCP"},
-        ],
-        "resources": spec.resources.as_ref().map(|wanted| json!({"requests": wanted.requests, "limits": wanted.limits})),
-        "volumeMounts": followed_by(mounts, spec.extra_volume_mounts.as_deref()),
+    let mut mounts = hardening::mounts("tls", "/tls");
+    mounts.extend(spec.extra_volume_mounts.iter().flatten().cloned());
+    let port = |name: &str, number: u16| ContainerPort {
+        name: Some(name.to_owned()),
+        container_port: number.into(),
+        protocol: Some("TCP".to_owned()),
+        ..Default::default()
+    };
+    let PodSecurityContext { run_as_non_root, seccomp_profile, .. } = hardening::pod_context();
+    Container {
+        name: "webhook-server".to_owned(),
+        image: Some(image.reference(&settings.policy.default_image)),
+        image_pull_policy: non_empty(image.pull_policy.as_ref()).map(str::to_owned),
+        args: Some(args(server, settings)),
+        env: spec.extra_env.clone(),
+        ports: Some(vec![port("conversion", CONVERSION_PORT), port("metrics", METRICS_PORT)]),
+        resources: spec.resources.clone().map(|wanted| ResourceRequirements { claims: None, ..wanted }),
+        volume_mounts: Some(mounts),
         // An image that cannot read our revisions never starts, so a finished rollout proves that every pod can.
-        "startupProbe": probe(&format!("{}{}", revision::FORMAT_PROBE_PREFIX, revision::FORMAT), 1, 60),
-        "readinessProbe": probe("/readyz", 5, 3),
-        "livenessProbe": probe("/healthz", 10, 3),
-        "securityContext": {
-            "runAsNonRoot": true,
-            "seccompProfile": {"type": "RuntimeDefault"},
-            "allowPrivilegeEscalation": false,
-            "readOnlyRootFilesystem": true,
-            "capabilities": {"drop": ["ALL"]},
-        },
-    })
+        startup_probe: Some(probe(&format!("{}{}", revision::FORMAT_PROBE_PREFIX, revision::FORMAT), 1, 60)),
+        readiness_probe: Some(probe("/readyz", 5, 3)),
+        liveness_probe: Some(probe("/healthz", 10, 3)),
+        security_context: Some(SecurityContext { run_as_non_root, seccomp_profile, ..hardening::container_context() }),
+        ..Default::default()
+    }
+}
+
+fn probe(path: &str, period_seconds: i32, failures: i32) -> Probe {
+    let port = IntOrString::Int(METRICS_PORT.into());
+    Probe {
+        http_get: Some(HTTPGetAction { path: Some(path.to_owned()), port, ..Default::default() }),
+        period_seconds: Some(period_seconds),
+        timeout_seconds: Some(5),
+        failure_threshold: Some(failures),
+        ..Default::default()
+    }
 }
 
 fn args(server: &ConversionWebhookServer, settings: &Settings) -> Vec<String> {
@@ -111,8 +136,4 @@ fn args(server: &ConversionWebhookServer, settings: &Settings) -> Vec<String> {
 fn affordable_request(server: &ConversionWebhookServer) -> Option<f64> {
     let limit = quantity(&server.spec.resources.as_ref()?.limits.as_ref()?.get("memory")?.0)?;
     Some(limit / MEMORY_PER_REQUEST_BYTE).filter(|bytes| (1.0..LARGEST_REQUEST).contains(bytes))
-}
-
-fn followed_by(ours: [Value; 2], extra: Option<&[impl Serialize]>) -> Vec<Value> {
-    ours.into_iter().chain(extra.into_iter().flatten().map(|item| json!(item))).collect()
 }

@@ -1,5 +1,6 @@
 //! A server's status. It describes what was observed: each write is seen, and reported, by the pass that it sets off.
 
+use conversion_api::Reason;
 use conversion_api::status::{AssignedConfig, ServerStatus};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -17,13 +18,13 @@ const ROLLED_OUT: &str = "RolledOut";
 pub fn report(observed: &Observed, decision: &Decision, failure: Option<String>, now: Timestamp) -> ServerStatus {
     let server = &observed.server;
     let deployment = observed.owned(&observed.slots.deployment);
-    let refusal = decision.refusal.clone().or_else(|| failure.map(|message| Cause::new("ApplyFailed", message)));
+    let refusal = decision.refusal.clone().or_else(|| failure.map(|message| Cause::new(Reason::ApplyFailed, message)));
     let rolled_out = rolled_out(observed, decision);
     let revision_format = revision_format(observed, rolled_out.is_ok());
     let checks = [
         (
             "Reconciled",
-            refusal.map_or_else(|| Ok(Cause::new("Reconciled", "what the server owns is as specified")), Err),
+            refusal.map_or_else(|| Ok(Cause::new(Reason::Reconciled, "what the server owns is as specified")), Err),
         ),
         ("CertificateReady", decision.certificate.ready.clone()),
         ("Available", available(deployment)),
@@ -36,13 +37,17 @@ pub fn report(observed: &Observed, decision: &Decision, failure: Option<String>,
     };
     let conflict = (!observed.rival_defaults.is_empty()).then(|| {
         let rivals = conditions::enumerate(&observed.rival_defaults, ", ");
-        Cause::new("MultipleDefaults", format!("spec.default is also set on {rivals}; clear it on all but one server"))
+        Cause::new(
+            Reason::MultipleDefaults,
+            format!("spec.default is also set on {rivals}; clear it on all but one server"),
+        )
     });
 
     let previous = server.status.as_ref().map_or(&[][..], |status| &status.conditions);
     let mut conditions = Conditions::new(previous, server.metadata.generation, now);
     let obstacle = held.or(conflict.as_ref()).or_else(|| checks.iter().find_map(|(_, check)| check.as_ref().err()));
-    conditions.set(READY, &obstacle.cloned().map_or_else(|| Ok(Cause::new(READY, "the server is serving")), Err));
+    conditions
+        .set(READY, &obstacle.cloned().map_or_else(|| Ok(Cause::new(Reason::Ready, "the server is serving")), Err));
     for (type_, check) in &checks {
         conditions.set(type_, check);
     }
@@ -85,23 +90,23 @@ fn available(deployment: Option<&DynamicObject>) -> Check {
     let message = match deployment {
         None => "the Deployment does not exist yet",
         Some(live) if deployment_says(live, "Available", "True").is_some() => {
-            return Ok(Cause::new("DeploymentAvailable", "enough pods are available"));
+            return Ok(Cause::new(Reason::DeploymentAvailable, "enough pods are available"));
         }
         Some(live) => deployment_says(live, "ReplicaFailure", "True").unwrap_or("too few pods are available"),
     };
-    Err(Cause::new("DeploymentNotAvailable", message))
+    Err(Cause::new(Reason::DeploymentNotAvailable, message))
 }
 
 fn service_ready(observed: &Observed) -> Check {
     let slot = &observed.slots.service;
     let Some(service) = observed.owned(slot) else {
-        return Err(Cause::new("ServiceMissing", format!("{slot} does not exist yet")));
+        return Err(Cause::new(Reason::ServiceMissing, format!("{slot} does not exist yet")));
     };
     let port = observed.service.port;
     if conversion_ports(Some(service)).get(&port).is_some_and(|name| observed.ready_ports.contains(name)) {
-        Ok(Cause::new("ServiceReady", format!("{slot} has a ready endpoint")))
+        Ok(Cause::new(Reason::ServiceReady, format!("{slot} has a ready endpoint")))
     } else {
-        Err(Cause::new("NoReadyEndpoints", format!("{slot} has no ready endpoint for port {port}")))
+        Err(Cause::new(Reason::NoReadyEndpoints, format!("{slot} has no ready endpoint for port {port}")))
     }
 }
 
@@ -113,13 +118,13 @@ fn rolled_out(observed: &Observed, decision: &Decision) -> Check {
         previous.is_some_and(|was| was.status == "True" && was.observed_generation == server.metadata.generation);
     let live = observed.owned(&observed.slots.deployment).filter(|_| decision.deployment_current);
     if live.is_some_and(|live| (was_so || is_observed(live)) && has_no_old_pods(live)) {
-        return Ok(Cause::new(ROLLED_OUT, "every pod is of the present spec"));
+        return Ok(Cause::new(Reason::RolledOut, "every pod is of the present spec"));
     }
     let stuck = live.and_then(|live| {
         deployment_says(live, "ReplicaFailure", "True").or(deployment_says(live, "Progressing", "False"))
     });
     Err(stuck.map_or_else(
-        || Cause::new("RollingOut", "the pods are being brought up to the present spec"),
-        |message| Cause::new("RolloutStuck", message),
+        || Cause::new(Reason::RollingOut, "the pods are being brought up to the present spec"),
+        |message| Cause::new(Reason::RolloutStuck, message),
     ))
 }

@@ -72,7 +72,7 @@ fn deployment(observed: &mut Observed) -> &mut DynamicObject {
 }
 
 fn refusal(observed: &mut Observed) -> Option<&'static str> {
-    pass(observed, &Settings::example()).refusal.map(|cause| cause.reason)
+    pass(observed, &Settings::example()).refusal.map(|cause| cause.reason.as_str())
 }
 
 #[test]

@@ -75,15 +75,15 @@ pub fn still_needed(assigned: &[Arc<Config>], callers: &Callers) -> Option<Strin
 }
 
 /// A target's UID and generation, which between them fix its wiring.
-type Edition = (Option<String>, Option<i64>);
+type UidAndGeneration = (Option<String>, Option<i64>);
 
-fn edition_of(target: &ObjectMeta) -> Edition {
+fn uid_and_generation(target: &ObjectMeta) -> UidAndGeneration {
     (target.uid.clone(), target.generation)
 }
 
 #[derive(Default)]
 pub struct Usage {
-    wirings: Mutex<BTreeMap<TargetRef, (Edition, Option<Wiring>)>>,
+    wirings: Mutex<BTreeMap<TargetRef, (UidAndGeneration, Option<Wiring>)>>,
 }
 
 impl Usage {
@@ -97,8 +97,8 @@ impl Usage {
         let candidates = candidates(context);
         lock(&self.wirings).retain(|target, _| candidates.contains_key(target));
         let mut present = Vec::new();
-        for (target, (edition, config_kind)) in candidates {
-            let wiring = self.wiring(context, &target, &edition).await?;
+        for (target, (generation, config_kind)) in candidates {
+            let wiring = self.wiring(context, &target, &generation).await?;
             present.extend(wiring.filter(|wiring| wiring.service.server() == server.name()).map(|wiring| Caller {
                 target,
                 wiring,
@@ -112,7 +112,7 @@ impl Usage {
     /// The one server or none that a target pointed at when it had this metadata, if that has been read.
     pub fn servers_of(&self, target: &TargetRef, metadata: &ObjectMeta) -> Option<Vec<String>> {
         let wirings = lock(&self.wirings);
-        let (_, wiring) = wirings.get(target).filter(|(read, _)| *read == edition_of(metadata))?;
+        let (_, wiring) = wirings.get(target).filter(|(read, _)| *read == uid_and_generation(metadata))?;
         Some(wiring.iter().map(|wiring| wiring.service.server().to_owned()).collect())
     }
 
@@ -120,16 +120,16 @@ impl Usage {
         &self,
         context: &Context,
         target: &TargetRef,
-        edition: &Edition,
+        generation: &UidAndGeneration,
     ) -> Result<Option<Wiring>, FetchError> {
-        if let Some((_, wiring)) = lock(&self.wirings).get(target).filter(|(read, _)| read == edition) {
+        if let Some((_, wiring)) = lock(&self.wirings).get(target).filter(|(read, _)| read == generation) {
             return Ok(wiring.clone());
         }
         let (read, wiring) = match watch::fetch_target(&context.client, target).await {
-            Ok(Some(fetched)) => (edition_of(&fetched.metadata), fetched.wiring().cloned()),
+            Ok(Some(fetched)) => (uid_and_generation(&fetched.metadata), fetched.wiring().cloned()),
             Err(error @ FetchError::Get(..)) => return Err(error),
             // Its own controller reports a target that cannot be read. It must not hold up every server.
-            Ok(None) | Err(_) => (edition.clone(), None),
+            Ok(None) | Err(_) => (generation.clone(), None),
         };
         lock(&self.wirings).insert(target.clone(), (read, wiring.clone()));
         Ok(wiring)
@@ -137,7 +137,7 @@ impl Usage {
 }
 
 /// The targets that may be wired: those that a config names or that bear our mark, and the CRDs made from such XRDs.
-fn candidates(context: &Context) -> BTreeMap<TargetRef, (Edition, TargetKind)> {
+fn candidates(context: &Context) -> BTreeMap<TargetRef, (UidAndGeneration, TargetKind)> {
     let claimed: BTreeSet<_> = context.caches.all_configs().iter().map(|config| config.target.clone()).collect();
     let mut candidates = BTreeMap::new();
     for kind in [TargetKind::Xrd, TargetKind::Crd] {
@@ -146,7 +146,7 @@ fn candidates(context: &Context) -> BTreeMap<TargetRef, (Edition, TargetKind)> {
             let generated = generating_xrd(&metadata).is_some_and(|xrd| candidates.contains_key(&xrd));
             if generated || claimed.contains(&target) || is_marked_wired(&metadata) {
                 let config_kind = if generated { TargetKind::Xrd } else { kind };
-                candidates.insert(target, (edition_of(&metadata), config_kind));
+                candidates.insert(target, (uid_and_generation(&metadata), config_kind));
             }
         }
     }

@@ -21,8 +21,8 @@ pub struct GuardJob {
 
 impl GuardJob {
     pub async fn run(self) -> Reply {
-        let pace = Arc::clone(self.call.pace());
-        let answered = pace.set_apart(self.body.len(), self.call.started, move |abandoned| self.answer(abandoned));
+        let share = Arc::clone(self.call.share());
+        let answered = share.set_apart(self.body.len(), self.call.started, move |abandoned| self.answer(abandoned));
         answered.await.flatten().unwrap_or_else(unanswered)
     }
 
@@ -40,7 +40,7 @@ impl GuardJob {
             return Err(Stop::TooLarge);
         }
         // Two large updates of one target would leave no memory for the others.
-        let turn = (memory > MAX_PARSED_BYTES / 4).then(|| apart.pace.turn_for_full_allowance());
+        let turn = (memory > MAX_PARSED_BYTES / 4).then(|| apart.share.turn_for_full_allowance());
         let parsed = apart.reserve(memory)?;
         let answer = if plan.is_none_or(|plan| request.fits(plan, LIGHT)) {
             request.answer(plan)

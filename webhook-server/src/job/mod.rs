@@ -16,8 +16,8 @@ pub use self::{guard::GuardJob, review::ReviewJob};
 use crate::{
     effort::{Apart, Stop},
     metrics::{Direction, TargetMetrics, Verdict},
-    pace::{DEADLINE, Pace},
     registry::{Entry, Registry},
+    thread_share::{DEADLINE, ThreadShare},
     traces::ReviewTrace,
 };
 
@@ -46,12 +46,12 @@ impl Call {
         self.entry.as_ref().map_or(&self.registry.unknown, |entry| &entry.metrics)
     }
 
-    fn pace(&self) -> &Arc<Pace> {
-        self.entry.as_ref().map_or(&self.registry.unknown_pace, |entry| &entry.pace)
+    fn share(&self) -> &Arc<ThreadShare> {
+        self.entry.as_ref().map_or(&self.registry.unknown_share, |entry| &entry.share)
     }
 
     fn apart<'c>(&'c self, body_bytes: usize, abandoned: &'c CancellationToken) -> Apart<'c> {
-        Apart { budget: &self.budget, pace: self.pace(), body_bytes, abandoned }
+        Apart { budget: &self.budget, share: self.share(), body_bytes, abandoned }
     }
 }
 

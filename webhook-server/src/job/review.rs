@@ -29,13 +29,13 @@ impl ReviewJob {
 
     pub async fn run(mut self) -> Reply {
         let (call, bytes) = (Arc::clone(&self.call), self.body.len());
-        if call.pace().may_try_inline(bytes) {
+        if call.share().may_try_inline(bytes) {
             match self.answer(&mut Effort::inline()) {
-                Err(Stop::NeedsThread) => call.pace().record_costly(),
+                Err(Stop::NeedsThread) => call.share().record_costly(),
                 answered => return answered.unwrap_or_else(unanswered),
             }
         }
-        let answered = call.pace().set_apart(bytes, call.started, move |abandoned| {
+        let answered = call.share().set_apart(bytes, call.started, move |abandoned| {
             let call = Arc::clone(&self.call);
             self.answer(&mut Effort::Apart(call.apart(bytes, abandoned)))
         });

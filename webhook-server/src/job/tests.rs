@@ -78,19 +78,19 @@ async fn an_object_converts_alike_whatever_it_needs_and_is_counted_once() {
 async fn a_small_review_with_costly_objects_is_set_apart() {
     for (items, is_inline) in [(1, true), (FOR_THREAD, false)] {
         let call = call(&Arc::new(Budget::new(MAX_REQUEST)));
-        let pace = Arc::clone(call.pace());
+        let share = Arc::clone(call.share());
         assert_eq!(review(call, &[items]).await.status(), StatusCode::OK);
-        assert_eq!(pace.may_try_inline(1), is_inline);
+        assert_eq!(share.may_try_inline(1), is_inline);
     }
 }
 
 #[tokio::test]
 async fn what_an_object_needed_is_remembered_for_a_while_for_those_of_its_size() {
     let call = call(&Arc::new(Budget::new(MAX_REQUEST)));
-    let (pace, bytes) = (Arc::clone(call.pace()), list("v1", "a", FOR_RESERVATION).to_string().len());
+    let (share, bytes) = (Arc::clone(call.share()), list("v1", "a", FOR_RESERVATION).to_string().len());
     review(call, &[FOR_RESERVATION, 1]).await;
-    assert_eq!([pace.likely_level(bytes + 10), pace.likely_level(bytes / 2)], [Some(Level::Medium), None]);
-    assert!((0..1000).any(|_| pace.likely_level(bytes).is_none()));
+    assert_eq!([share.likely_level(bytes + 10), share.likely_level(bytes / 2)], [Some(Level::Medium), None]);
+    assert!((0..1000).any(|_| share.likely_level(bytes).is_none()));
 }
 
 #[tokio::test]

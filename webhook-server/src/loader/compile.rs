@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::observe::Observed;
-use crate::registry::{Analysed, Entry, Failure, Held, Newest, Reason};
+use crate::registry::{Analysed, Entry, Held, LoadError, Newest, Reason};
 
 /// How long a revision is still answered after nothing names it. Each apiserver takes up new wiring in its own time.
 const LINGER: Duration = Duration::from_mins(1);
@@ -67,7 +67,7 @@ pub(super) fn entry(previous: Option<&Entry>, observed: &Observed, now: Instant)
 }
 
 /// Logs and counts a failure once, however often the same inputs are looked at.
-fn report(entry: &mut Entry, failure: Option<Failure>) {
+fn report(entry: &mut Entry, failure: Option<LoadError>) {
     match failure {
         Some(failure) if entry.failure.as_ref().is_some_and(|known| known.message == failure.message) => {}
         Some(failure) => {
@@ -87,7 +87,7 @@ struct Compiler<'o> {
 
 impl Compiler<'_> {
     /// Loads all that it can, and returns the first failure.
-    fn load(&mut self, is_served: bool) -> Result<(), Failure> {
+    fn load(&mut self, is_served: bool) -> Result<(), LoadError> {
         let config = self.observed.config.as_deref().filter(|_| is_served);
         let Some(target) = &self.observed.target else { return config.map_or(Ok(()), |config| Err(not_found(config))) };
         self.schemas_hash = sha256_hex(&serde_json::to_vec(&target.schemas).expect("schemas are plain JSON"));
@@ -101,7 +101,7 @@ impl Compiler<'_> {
     }
 
     /// Analyses the rules unless that was done for these schemas: most loads follow a rewiring or a look-up.
-    fn load_config(&mut self, config: &Config, target: &Target) -> Result<(), Failure> {
+    fn load_config(&mut self, config: &Config, target: &Target) -> Result<(), LoadError> {
         let of = (self.schemas_hash.clone(), config.metadata.uid.clone(), config.metadata.generation);
         let known = self.entry.analysed.take().filter(|known| known.of == of);
         let analysed =
@@ -122,7 +122,12 @@ impl Compiler<'_> {
         Revision::from_stored(held.or(self.observed.stored.get(id))?).ok()
     }
 
-    fn hold_config(&mut self, config: &Config, target: &Target, verdict: ConfigVerdict) -> Result<RevisionId, Failure> {
+    fn hold_config(
+        &mut self,
+        config: &Config,
+        target: &Target,
+        verdict: ConfigVerdict,
+    ) -> Result<RevisionId, LoadError> {
         let rules = config.rules.as_ref().map_err(|error| Reason::InvalidRules.because(error))?;
         let errors = verdict.errors();
         let is_fatal = verdict.analysis.as_ref().is_none_or(Analysis::is_fatal);
@@ -141,7 +146,7 @@ impl Compiler<'_> {
     }
 
     /// Compiles the fetched revisions, and fits those that were held before to the live schemas.
-    fn load_stored(&mut self, target: &Target) -> Result<(), Failure> {
+    fn load_stored(&mut self, target: &Target) -> Result<(), LoadError> {
         let held = self.entry.revisions.iter().map(|(id, held)| (id.clone(), Arc::clone(&held.stored)));
         let fetched = self.observed.stored.iter().map(|(id, stored)| (id.clone(), Arc::new(stored.clone())));
         let unfitted: Vec<_> = held.chain(fetched).filter(|(id, _)| !self.is_fitted(id)).collect();
@@ -204,7 +209,7 @@ fn plan_of(stored: &ConversionRevision, target: &Target) -> Result<Plan, String>
         .ok_or_else(|| "its rules do not compile".to_owned())
 }
 
-fn not_found(config: &Config) -> Failure {
+fn not_found(config: &Config) -> LoadError {
     let reason = match config.target.kind {
         TargetKind::Crd => Reason::CrdNotFound,
         TargetKind::Xrd => Reason::XrdNotFound,

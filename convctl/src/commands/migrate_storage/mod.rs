@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
+use conversion_api::Reason;
 use conversion_api::migration::{DEFAULT_OBJECTS_PER_SECOND, DEFAULT_SETTLE_SECONDS};
 use conversion_api::validation::is_object_name;
 use conversion_migration::{DependentKinds, Error, Event, Options, Outcome, check, migrate};
@@ -135,9 +136,9 @@ fn explain(error: Error) -> anyhow::Error {
         // Its own text leaves out the apiserver's words, which this user may see.
         return anyhow!("cannot {action}: {}; {REPEAT}", line(&failure.message));
     }
-    match error.reason() {
-        "MissingRights" => anyhow!("{error}; ask for a role with these rules"),
-        "RequestFailed" => anyhow!("{error}; {REPEAT}"),
+    match error.condition_reason() {
+        Reason::MissingRights => anyhow!("{error}; ask for a role with these rules"),
+        Reason::RequestFailed => anyhow!("{error}; {REPEAT}"),
         _ => anyhow!(error),
     }
 }

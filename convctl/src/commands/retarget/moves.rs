@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 
 use super::report::{Object, Report, State};
 use super::{Canary, Flags, POLL};
-use crate::cluster::{Cluster, Collection, Failure};
+use crate::cluster::{Cluster, Collection, RequestError};
 use crate::lifecycle::Observed;
 use crate::lifecycle::crossplane::{Crossplane, Destination, Member};
 use crate::output::count;
@@ -66,7 +66,7 @@ fn canaries(crossplane: &Crossplane, canary: Canary) -> BTreeSet<String> {
 struct History {
     from: Option<String>,
     writes: usize,
-    error: Option<Failure>,
+    error: Option<RequestError>,
 }
 
 struct Mover<'m> {
@@ -132,7 +132,7 @@ impl Mover<'_> {
                 _ if patch.is_empty() && member.is_paused => (State::Paused, None),
                 _ if patch.is_empty() && !(member.is_synced && is_composed) => (State::NotSynced, None),
                 _ if patch.is_empty() => (if history.writes > 0 { State::Moved } else { State::Unchanged }, None),
-                _ if history.writes >= MAX_WRITES || history.error.as_ref().is_some_and(Failure::is_forbidden) => {
+                _ if history.writes >= MAX_WRITES || history.error.as_ref().is_some_and(RequestError::is_forbidden) => {
                     let moved_back =
                         || "something keeps moving it back; change its manifest, or its claim's".to_owned();
                     (State::Failed, Some(history.error.as_ref().map_or_else(moved_back, ToString::to_string)))

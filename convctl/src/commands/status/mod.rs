@@ -1,8 +1,8 @@
 //! `convctl status`: the servers, their configs and what each pod has loaded. `observe` reads the cluster, `judge`
 //! finds what is amiss, and `table` shows it.
 
-mod judge;
 mod observe;
+mod problems;
 mod report;
 mod table;
 
@@ -40,7 +40,7 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
     let observed =
         cluster::block_on(async { observe::observe(&flags.access.connect().await?, flags.server.as_deref()).await })?;
     let now = Timestamp::now();
-    let report = judge::judge(&observed, &flags.access.command("kubectl"), now);
+    let report = problems::report(&observed, &flags.access.command("kubectl"), now);
     output::print(&match flags.output {
         Format::Table => table::render(&report, false, now),
         Format::Wide => table::render(&report, true, now),

@@ -14,7 +14,7 @@ use kube::api::ApiResource;
 use serde::Deserialize;
 
 use super::report::Pod;
-use crate::cluster::{Cluster, Collection, Failure};
+use crate::cluster::{Cluster, Collection, RequestError};
 use crate::diagnostic::choose_from;
 use crate::lifecycle;
 use crate::lifecycle::crossplane::{Crossplane, read_members};
@@ -36,7 +36,7 @@ pub struct Observed {
     /// The composites and claims of each XRD that are not Synced because of a version.
     pub left_behind: BTreeMap<TargetRef, Vec<String>>,
     pub migrations: Vec<StorageMigration>,
-    pub unseen: BTreeSet<Failure>,
+    pub unseen: BTreeSet<RequestError>,
 }
 
 pub async fn observe(cluster: &Cluster, only: Option<&str>) -> Result<Observed> {
@@ -65,7 +65,7 @@ pub async fn observe(cluster: &Cluster, only: Option<&str>) -> Result<Observed> 
     }
 
     let migrations = cluster.list(Collection::of(ApiResource::erase::<StorageMigration>(&()))).await;
-    observed.migrations = observed.seen(Failure::absent_as_none(migrations)).flatten().unwrap_or_default();
+    observed.migrations = observed.seen(RequestError::absent_as_none(migrations)).flatten().unwrap_or_default();
     observed
         .migrations
         .retain(|migration| only.is_none() || migration.spec.target().is_some_and(|it| wanted.contains(&it)));
@@ -77,7 +77,7 @@ pub async fn observe(cluster: &Cluster, only: Option<&str>) -> Result<Observed> 
     Ok(observed)
 }
 
-async fn left_behind(cluster: &Cluster, xrd: &Target) -> Result<Vec<String>, Failure> {
+async fn left_behind(cluster: &Cluster, xrd: &Target) -> Result<Vec<String>, RequestError> {
     let definition = cluster.find_definition(&xrd.reference()).await?.unwrap_or_default();
     let xrd = lifecycle::Observed::new(xrd.clone(), definition, None).with_crds(cluster).await?;
     // Compositions are large, and seldom needed.
@@ -89,10 +89,10 @@ async fn left_behind(cluster: &Cluster, xrd: &Target) -> Result<Vec<String>, Fai
 
 async fn servers(cluster: &Cluster, only: Option<&str>) -> Result<Vec<ConversionWebhookServer>> {
     let listed = cluster.list::<RawJson>(Collection::of(ApiResource::erase::<ConversionWebhookServer>(&()))).await;
-    let listed = Failure::absent_as_none(listed)?
+    let listed = RequestError::absent_as_none(listed)?
         .context("the cluster has no kind ConversionWebhookServer; check the context, or install the operator")?;
     let servers: Result<Vec<_>, _> = listed.iter().map(|json| ConversionWebhookServer::from_json(json.get())).collect();
-    let mut servers = servers.map_err(|error| Failure::unreadable("a ConversionWebhookServer", error))?;
+    let mut servers = servers.map_err(|error| RequestError::unreadable("a ConversionWebhookServer", error))?;
     if let Some(name) = only.filter(|_| !servers.is_empty()) {
         let names = || servers.iter().map(ConversionWebhookServer::name);
         ensure!(names().any(|known| known == name), "there is no server `{name}`; {}", choose_from(name, names()));
@@ -112,7 +112,7 @@ fn namespace_of(server: &ConversionWebhookServer) -> Option<&str> {
 }
 
 impl Observed {
-    fn seen<T>(&mut self, answer: Result<T, Failure>) -> Option<T> {
+    fn seen<T>(&mut self, answer: Result<T, RequestError>) -> Option<T> {
         answer.map_err(|failure| self.unseen.insert(failure)).ok()
     }
 
@@ -135,7 +135,7 @@ fn phase(pod: &ApiPod) -> Option<&str> {
 }
 
 /// The failure is one that hides what a serving pod has loaded.
-async fn ask(proxy: &Cluster, pod: &ApiPod) -> (Pod, Option<Failure>) {
+async fn ask(proxy: &Cluster, pod: &ApiPod) -> (Pod, Option<RequestError>) {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Certificate {

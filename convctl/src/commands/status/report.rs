@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::Failure;
+use crate::cluster::RequestError;
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -11,7 +11,7 @@ pub struct Report {
     pub configs: Vec<Config>,
     pub migrations: Vec<Migration>,
     pub problems: Vec<Problem>,
-    pub unseen: Vec<Failure>,
+    pub unseen: Vec<RequestError>,
 }
 
 #[derive(Debug, Serialize)]

@@ -9,7 +9,7 @@ use super::Run;
 use super::change::{Present, Proposed};
 use super::report::{Issue, IssueType, Outcome, PathReport, SampleReport};
 use super::samples::{Sample, live_label};
-use crate::cluster::{Cluster, Collection, Failure};
+use crate::cluster::{Cluster, Collection, RequestError};
 use crate::views::Views;
 
 /// The report of each object, and warnings about the run as a whole.
@@ -22,7 +22,7 @@ pub(super) async fn test(run: &Run<'_>, cluster: &Cluster) -> Result<(Vec<Sample
         }
         Ok(present) => format!("the cluster does not serve its storage version; serve {}", present.storage),
         // The round trips need only the right to list the objects.
-        Err(error) if error.downcast_ref().is_some_and(Failure::is_forbidden) => error.to_string(),
+        Err(error) if error.downcast_ref().is_some_and(RequestError::is_forbidden) => error.to_string(),
         Err(error) => return Err(error),
     };
     Ok((reports, vec![format!("stored objects were not compared with what they show today: {obstacle}")]))
@@ -36,7 +36,7 @@ async fn round_trips(run: &Run<'_>, cluster: &Cluster) -> Result<Vec<SampleRepor
     versions.sort_by_key(|it| (it.name != tester.plan.hub(), it.name != target.schemas.storage_version));
     for version in &versions {
         let mut pages = cluster.pages(Collection::defined_by(&target.name, &version.name));
-        let Some(mut page) = Failure::absent_as_none(pages.next_values().await)? else { continue };
+        let Some(mut page) = RequestError::absent_as_none(pages.next_values().await)? else { continue };
         let mut reports = Vec::new();
         while let Some(objects) = page {
             let samples: Vec<Sample> = objects.into_iter().map(|object| Sample::live(&version.name, object)).collect();

@@ -14,26 +14,26 @@ pub enum Loss {
     Unacknowledged,
 }
 
-pub struct Judge<'j> {
+pub struct LossFinder<'j> {
     pub acknowledged: Vec<&'j Path>,
     /// Whether null, an empty object and an empty list differ from an absent field. Only preservation can promise that.
     pub exact: bool,
 }
 
-impl Judge<'_> {
+impl LossFinder<'_> {
     pub fn losses<'v>(&self, original: &'v Value, returned: &'v Value) -> Vec<(Difference<'v>, Loss)> {
         let all = differences(original, returned).into_iter();
-        all.filter(|difference| !is_set_by_server(&difference.field)).flat_map(|it| self.judge(it)).collect()
+        all.filter(|difference| !is_set_by_server(&difference.field)).flat_map(|it| self.classify(it)).collect()
     }
 
-    fn judge<'v>(&self, difference: Difference<'v>) -> Vec<(Difference<'v>, Loss)> {
+    fn classify<'v>(&self, difference: Difference<'v>) -> Vec<(Difference<'v>, Loss)> {
         let Difference { field, before, after } = &difference;
         let is_blank = is_blank(*before) && is_blank(*after);
         if is_blank && !self.exact {
             return Vec::new();
         }
         // An object that went, or came, as a whole is judged by what is in it.
-        let inside: Vec<_> = fields_of(&difference).into_iter().flat_map(|inner| self.judge(inner)).collect();
+        let inside: Vec<_> = fields_of(&difference).into_iter().flat_map(|inner| self.classify(inner)).collect();
         if let Some((_, loss)) = inside.first() {
             let is_uniform = inside.iter().all(|(_, other)| other == loss);
             return if is_uniform { vec![(difference, *loss)] } else { inside };

@@ -7,7 +7,7 @@ use conversion_engine::schema::Schema;
 use conversion_engine::{PRESERVED_PREFIX, Plan, Rules, SpokeReport, Strategy};
 use serde_json::{Value, json};
 
-use super::loss::{Judge, Loss};
+use super::loss::{Loss, LossFinder};
 use super::pairs::Pairs;
 use super::report::{IssueType, Outcome, PathReport};
 use crate::compare::{Difference, Field, Step, quote};
@@ -160,8 +160,8 @@ impl<'t> Tester<'t> {
         admit(home, &mut returned);
         let route = self.plan.route(&report.from, &report.to).unwrap_or_default();
         let acknowledged = self.spokes_along(&route).into_iter().flat_map(|spoke| &spoke.acknowledged).collect();
-        let judge = Judge { acknowledged, exact: self.rules.preservation.is_on() };
-        for (Difference { field, before, after }, loss) in judge.losses(original, &returned) {
+        let loss_finder = LossFinder { acknowledged, exact: self.rules.preservation.is_on() };
+        for (Difference { field, before, after }, loss) in loss_finder.losses(original, &returned) {
             if report.has_issue_at(&field.to_string()) {
                 continue;
             }

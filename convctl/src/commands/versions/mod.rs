@@ -13,7 +13,7 @@ use conversion_api::{TargetKind, TargetRef};
 use serde::Serialize;
 
 use crate::Verdict;
-use crate::cluster::{self, Access, Failure};
+use crate::cluster::{self, Access, RequestError};
 use crate::input::{ConfigFile, TargetFile};
 use crate::lifecycle::{Commands, Observed, Retirement, State, Topic, VersionRow};
 use crate::output::{ReportFormat, count, line};
@@ -54,7 +54,7 @@ struct Report<'r> {
     #[serde(skip_serializing_if = "Option::is_none")]
     check_unserve: Option<Unserving<'r>>,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    unseen: &'r BTreeSet<Failure>,
+    unseen: &'r BTreeSet<RequestError>,
 }
 
 #[derive(Serialize)]

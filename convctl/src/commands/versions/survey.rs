@@ -17,7 +17,7 @@ use serde_json::Value;
 
 use super::Flags;
 use crate::Verdict;
-use crate::cluster::{self, Cluster, Collection, Failure};
+use crate::cluster::{self, Cluster, Collection, RequestError};
 use crate::lifecycle::{Commands, Observed};
 use crate::output::{count, examples, line};
 
@@ -124,10 +124,10 @@ async fn survey(cluster: &Cluster, impatient: &Cluster, mut definition: Value, f
 }
 
 /// Why the webhook does not answer, if it does not. A list may come from a cache, but a read of one object does not.
-async fn probe(cluster: &Cluster, observed: &Observed) -> Result<Option<String>, Failure> {
+async fn probe(cluster: &Cluster, observed: &Observed) -> Result<Option<String>, RequestError> {
     let (crd, blame) = (
         &observed.target,
-        |failure: Failure| if failure.is_webhooks() { Ok(Some(failure.message)) } else { Err(failure) },
+        |failure: RequestError| if failure.is_webhooks() { Ok(Some(failure.message)) } else { Err(failure) },
     );
     let Some(objects) = Collection::stored_by(crd) else { return Ok(None) };
     let metadata = match cluster.first::<DynamicObject>(objects.metadata_only()).await {
@@ -145,7 +145,7 @@ async fn probe(cluster: &Cluster, observed: &Observed) -> Result<Option<String>,
 }
 
 /// Without an object, the apiserver cannot be made to call the webhook by a read.
-async fn lacks_endpoints(cluster: &Cluster, crd: &Value) -> Result<Option<String>, Failure> {
+async fn lacks_endpoints(cluster: &Cluster, crd: &Value) -> Result<Option<String>, RequestError> {
     let service = &crd["spec"]["conversion"]["webhook"]["clientConfig"]["service"];
     let Some((namespace, name)) = service["namespace"].as_str().zip(service["name"].as_str()) else { return Ok(None) };
     let slices = Collection::of(ApiResource::erase::<EndpointSlice>(&())).within(namespace);

@@ -8,7 +8,7 @@ use conversion_engine::schema::ClaimKinds;
 use serde_json::Value;
 
 use super::{Labels, labels, text};
-use crate::cluster::{Cluster, Collection, Failure};
+use crate::cluster::{Cluster, Collection, RequestError};
 use crate::lifecycle::Observed;
 use crate::output::object_name;
 
@@ -89,7 +89,7 @@ impl Member {
     }
 }
 
-pub async fn read_members(cluster: &Cluster, xrd: &Observed) -> Result<Vec<Member>, Failure> {
+pub async fn read_members(cluster: &Cluster, xrd: &Observed) -> Result<Vec<Member>, RequestError> {
     let pins_at = if xrd::is_legacy(&xrd.definition) { "/spec" } else { "/spec/crossplane" };
     let (kinds, mut members) = (ClaimKinds::of(&xrd.target.schemas), Vec::new());
     for (crd, objects) in xrd.crds().iter().filter_map(|crd| Some((crd, Collection::stored_by(crd)?))) {

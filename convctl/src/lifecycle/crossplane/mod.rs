@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Observed;
-use crate::cluster::{Cluster, Collection, Failure};
+use crate::cluster::{Cluster, Collection, RequestError};
 
 /// Crossplane's label on a revision.
 const COMPOSITION_NAME: &str = "crossplane.io/composition-name";
@@ -44,7 +44,7 @@ pub struct Crossplane {
     /// The composites, and then the claims, each by name.
     pub members: Vec<Member>,
     /// The user may not list revisions, so no Composition has any here.
-    pub unseen: Option<Failure>,
+    pub unseen: Option<RequestError>,
     /// The Compositions, of any XRD, whose steps name one of this XRD's kinds, by the version that they name.
     emitting: BTreeMap<String, Vec<String>>,
 }
@@ -85,13 +85,13 @@ impl Composition {
 
 impl Crossplane {
     /// For a CRD, only the Compositions that emit its kind.
-    pub async fn read(cluster: &Cluster, xrd: &Observed) -> Result<Self, Failure> {
+    pub async fn read(cluster: &Cluster, xrd: &Observed) -> Result<Self, RequestError> {
         let named = |role: &str| text(&xrd.definition["spec"][role]["name"]);
         let (default, enforced) = (named("defaultCompositionRef"), named("enforcedCompositionRef"));
         let mut crossplane = Self { default, enforced, ..Self::default() };
         let kind = |plural: &str| Collection::defined_by(&format!("{plural}.apiextensions.crossplane.io"), "v1");
         let mut pages = cluster.pages(kind("compositions"));
-        while let Some(page) = Failure::absent_as_none(pages.next_values().await)?.flatten() {
+        while let Some(page) = RequestError::absent_as_none(pages.next_values().await)?.flatten() {
             for object in page {
                 crossplane.add(object, xrd);
             }
@@ -104,7 +104,7 @@ impl Crossplane {
                 |it: &Value| it["metadata"]["ownerReferences"][0]["uid"] == composition.object["metadata"]["uid"];
             let mut revisions = Vec::new();
             loop {
-                match Failure::absent_as_none(pages.next_values().await).map(Option::flatten) {
+                match RequestError::absent_as_none(pages.next_values().await).map(Option::flatten) {
                     Ok(Some(page)) => {
                         revisions.extend(page.into_iter().filter(is_own).filter_map(|it| Composition::of(it, xrd)));
                     }

@@ -14,6 +14,8 @@
 //! assert!(matches!(mirrored.block(), Some(Block::FieldRename(rename)) if rename.hub_path == "spec.keepDays"));
 //! ```
 
+#![expect(clippy::duplicated_attributes, reason = "bon takes `into` once for each type")]
+
 mod edit;
 mod forms;
 mod nested;

@@ -69,7 +69,7 @@ impl<'c, 'a, 't> EntryChooser<'c, 'a, 't> {
         Restored { returned: best.returned, is_exact }
     }
 
-    /// Splits the entries until those at error are found, and returns the others and any left untried. One that is
+    /// Splits the entries until those that clash are found, and returns the others and any left untried. One that is
     /// refused may be fine once another is in.
     fn search(
         &mut self,

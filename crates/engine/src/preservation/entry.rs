@@ -1,4 +1,4 @@
-//! The stored format: what one annotation holds. `docs/preservation.md` describes it, and it never changes
+//! The stored format: what one annotation holds. `docs/reference/preservation.md` describes it, and it never changes
 //! without a new [`FORMAT`].
 
 use std::cell::Cell;

@@ -104,7 +104,7 @@ cidr('10.0.0.0/8').containsIP('ten') => fails
 [format.date().validate('2023-02-29').hasValue(), format.byte().validate('YQ==').hasValue(), format.named('x').hasValue()] => [true, false, false]
 "#;
 
-/// Where Kubernetes refuses the expression, or gives another value. `docs/cel.md` lists these.
+/// Where Kubernetes refuses the expression, or gives another value. `docs/reference/cel.md` lists these.
 const UNLIKE_KUBERNETES: &str = r"
 [1, 'a'].size() => 2
 '%.1f %d'.format([2048.0, 3.0]) == '2048.0 3' => true

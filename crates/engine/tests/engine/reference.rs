@@ -1,4 +1,4 @@
-//! Runs the examples in `docs/rules.md`, and checks that it covers the language.
+//! Runs the examples in `docs/reference/rules.md`, and checks that it covers the language.
 //!
 //! An example is a YAML block with `rules`, a `hub` object and a `spoke` object. Each must convert to the other,
 //! unless `returns` shows how the one that comes first differs when it comes back. The schemas are read off the
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::fixture::{HUB, SPOKE, plan, versions, yaml};
 
-const REFERENCE: &str = include_str!("../../../../docs/rules.md");
+const REFERENCE: &str = include_str!("../../../../docs/reference/rules.md");
 
 fn add_shape(shape: &mut Value, value: &Value) {
     match value {

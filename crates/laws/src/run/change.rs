@@ -6,14 +6,13 @@ use serde_json::{Value, json};
 
 use super::{Breach, Run};
 use crate::{
-    Case, Change, Kind, VERSIONS, Version, World,
-    judge::{Leeway, one_sided_defaults},
-    managers_of,
+    Case, Change, Kind, VERSIONS, Version, World, managers_of,
     model::{
         cases::Allowances,
         view::{fill_defaults, held_by},
     },
     stand_in::managed_fields,
+    view_check::{Leeway, one_sided_defaults},
     world::{Form, Kind as FieldKind, Leaf},
 };
 

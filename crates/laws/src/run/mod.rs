@@ -10,8 +10,8 @@ use serde_json::Value;
 use crate::{
     Case, Counts, Kind, Request, StandIn, Twin, Version,
     clients::Clients,
-    judge::{Judge, Leeway, one_sided_defaults},
     model::cases::Allowance,
+    view_check::{Leeway, ViewChecker, one_sided_defaults},
 };
 
 #[derive(Clone, Debug)]
@@ -91,7 +91,7 @@ impl Run {
         let world = &self.kind.world;
         let objects =
             world.served().map(|version| Ok((version, self.read(version)?))).collect::<Result<Vec<_>, _>>()?;
-        let mut judge = Judge::new(world, &self.one_sided_defaults, &objects);
+        let mut judge = ViewChecker::new(world, &self.one_sided_defaults, &objects);
         judge.leeway = leeway;
         let settled = judge.settle(expected, allowances);
         let (state, cases) = settled.map_err(|details| Breach { summary: summary.to_owned(), details })?;

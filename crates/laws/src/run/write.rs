@@ -8,13 +8,13 @@ use super::{Breach, Exchange, Run};
 use crate::{
     Case, Kind, Request, StandIn, Twin, VERSIONS, Verb, Version, World, Write,
     clients::{Intent, Occasion},
-    judge::Leeway,
     managers_of,
     model::{
         cases::{Allowance, Allowances, emptied_objects},
         view::{fill_defaults, flatten, held_by},
     },
     stand_in::{Refusal, first_null},
+    view_check::Leeway,
     world::{Form, Kind as FieldKind, Leaf},
 };
 

@@ -28,14 +28,14 @@ pub struct Awx {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("{request} {problem}")]
+#[error("{request} {cause}")]
 pub struct AwxError {
     request: String,
-    problem: Problem,
+    cause: AnswerError,
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Problem {
+enum AnswerError {
     #[error("was answered {0}{hint}", hint = hint(*.0))]
     Status(StatusCode),
     #[error("failed: {0}")]
@@ -136,7 +136,7 @@ impl Awx {
     pub async fn job_status(&self, id: i64) -> Result<Option<String>, AwxError> {
         match self.call::<Job>(Method::GET, &format!("jobs/{id}/"), None).await {
             // A proxy answers 404 for everything while AWX is away.
-            Err(AwxError { problem: Problem::Status(StatusCode::NOT_FOUND), .. }) => {
+            Err(AwxError { cause: AnswerError::Status(StatusCode::NOT_FOUND), .. }) => {
                 self.template().await.map(|_| None)
             }
             job => Ok(Some(job?.status)),
@@ -146,7 +146,7 @@ impl Awx {
     pub async fn cancel(&self, id: i64) -> Result<(), AwxError> {
         match self.call(Method::POST, &format!("jobs/{id}/cancel/"), Some(json!({}))).await {
             // The answer has no body.
-            Err(AwxError { problem: Problem::Unreadable, .. }) => Ok(()),
+            Err(AwxError { cause: AnswerError::Unreadable, .. }) => Ok(()),
             result => result,
         }
     }
@@ -165,28 +165,28 @@ impl Awx {
             request = request.json(&body);
         }
         let exchange = async {
-            let transport = |error: reqwest::Error| Problem::Transport(root_cause(&error));
+            let transport = |error: reqwest::Error| AnswerError::Transport(root_cause(&error));
             let mut response = request.send().await.map_err(transport)?;
             if !response.status().is_success() {
-                return Err(Problem::Status(response.status()));
+                return Err(AnswerError::Status(response.status()));
             }
             let mut answer = Vec::new();
             while let Some(chunk) = response.chunk().await.map_err(transport)? {
                 if answer.len() + chunk.len() > MAX_ANSWER_BYTES {
-                    return Err(Problem::TooLarge);
+                    return Err(AnswerError::TooLarge);
                 }
                 answer.extend_from_slice(&chunk);
             }
-            serde_json::from_slice(&answer).map_err(|_| Problem::Unreadable)
+            serde_json::from_slice(&answer).map_err(|_| AnswerError::Unreadable)
         };
-        exchange.await.map_err(|problem| AwxError { request: format!("{method} {url}"), problem })
+        exchange.await.map_err(|cause| AwxError { request: format!("{method} {url}"), cause })
     }
 }
 
 impl AwxError {
     /// Whether the request is known to have had no effect.
     pub fn is_refusal(&self) -> bool {
-        matches!(self.problem, Problem::Status(status) if matches!(status.as_u16(), 400 | 401 | 403 | 404 | 405))
+        matches!(self.cause, AnswerError::Status(status) if matches!(status.as_u16(), 400 | 401 | 403 | 404 | 405))
     }
 }
 

@@ -3,18 +3,24 @@
 //! The Job is created suspended, recorded in the status, and only then let go. So one that is not recorded has never
 //! run and may be made again, and one that is recorded is never made again.
 
+use std::collections::BTreeMap;
+
 use conversion_api::migration::{HookState, JobRun};
 use conversion_api::names::{self, FIELD_MANAGER};
 use k8s_openapi::ByteString;
-use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::{ConfigMap, ServiceAccount};
-use kube::api::{Patch, PostParams};
+use k8s_openapi::api::batch::v1::{Job, JobSpec};
+use k8s_openapi::api::core::v1::{
+    ConfigMap, ConfigMapVolumeSource, Container, EnvVar, PodSecurityContext, PodSpec, PodTemplateSpec, ServiceAccount,
+    Volume,
+};
+use kube::api::{ObjectMeta, Patch, PostParams};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::{Value, json};
 
 use super::policy::AllowedJob;
 use super::{Halt, Pass, Seen, Stage, during, unavailable};
 use crate::conditions::Cause;
+use crate::hardening;
 use crate::writes::patch_params;
 
 const DIRECTORY: &str = "/etc/migration";
@@ -64,9 +70,17 @@ async fn create_suspended(pass: &Pass<'_>, stage: Stage, job: &AllowedJob) -> Re
     check(client, job).await?;
     let (migration, namespace) = (pass.migration.name_any(), job.namespace.clone());
     let name = name(&migration, &pass.run_id(stage), stage, job);
-    let labels = json!({names::MIGRATION_LABEL: names::label_value(&migration), names::HOOK_LABEL: stage.name()});
-    let mut metadata = json!({"name": name, "labels": labels, "ownerReferences": [pass.migration.owner_ref(&())]});
-    metadata["labels"][names::MANAGED_BY_LABEL] = json!(FIELD_MANAGER);
+    let labels = BTreeMap::from([
+        (names::MIGRATION_LABEL.to_owned(), names::label_value(&migration)),
+        (names::HOOK_LABEL.to_owned(), stage.name().to_owned()),
+    ]);
+    let ours = (names::MANAGED_BY_LABEL.to_owned(), FIELD_MANAGER.to_owned());
+    let metadata = ObjectMeta {
+        name: Some(name.clone()),
+        labels: Some(labels.clone().into_iter().chain([ours]).collect()),
+        owner_references: pass.migration.owner_ref(&()).map(|owner| vec![owner]),
+        ..Default::default()
+    };
     let params = PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PostParams::default() };
     let exists = |error: &kube::Error| matches!(error, kube::Error::Api(status) if status.is_already_exists());
 
@@ -77,7 +91,7 @@ async fn create_suspended(pass: &Pass<'_>, stage: Stage, job: &AllowedJob) -> Re
         return Err(during(format!("create ConfigMap {namespace}/{name}"))(error).into());
     }
     let jobs = Api::<Job>::namespaced(client.clone(), &namespace);
-    let created = match jobs.create(&params, &manifest(&metadata, &labels, job)).await {
+    let created = match jobs.create(&params, &manifest(metadata, labels, job)).await {
         Err(error) if exists(&error) => jobs.get(&name).await,
         created => created,
     };
@@ -98,54 +112,63 @@ fn name(migration: &str, run_id: &str, stage: Stage, job: &AllowedJob) -> String
     format!("{prefix}-{}-{}", stage.name(), &hash[..10])
 }
 
-fn config_map(metadata: &Value, description: &Value, job: &AllowedJob) -> ConfigMap {
-    let files = json!({
-        "metadata": metadata,
-        "immutable": true,
-        "data": {"migration.json": format!("{description:#}\n")},
-        "binaryData": job.script.clone().map(|script| json!({"script": ByteString(script)})),
-    });
-    serde_json::from_value(files).expect("the ConfigMap is well-formed")
+fn config_map(metadata: &ObjectMeta, description: &Value, job: &AllowedJob) -> ConfigMap {
+    ConfigMap {
+        metadata: metadata.clone(),
+        immutable: Some(true),
+        data: Some([("migration.json".to_owned(), format!("{description:#}\n"))].into()),
+        binary_data: job.script.clone().map(|script| [("script".to_owned(), ByteString(script))].into()),
+    }
+}
+
+fn manifest(metadata: ObjectMeta, pod_labels: BTreeMap<String, String>, job: &AllowedJob) -> Job {
+    let name = metadata.name.clone().unwrap_or_default();
+    let files = ConfigMapVolumeSource { name, default_mode: Some(0o555), ..Default::default() };
+    let files = Volume { name: "migration".to_owned(), config_map: Some(files), ..Default::default() };
+    let pod = PodSpec {
+        restart_policy: Some("Never".to_owned()),
+        service_account_name: Some(job.account.clone()),
+        enable_service_links: Some(false),
+        security_context: Some(PodSecurityContext {
+            run_as_user: job.run_as_user.map(i64::from),
+            ..hardening::pod_context()
+        }),
+        containers: vec![container(job)],
+        volumes: Some(hardening::volumes(files)),
+        ..Default::default()
+    };
+    let spec = JobSpec {
+        suspend: Some(true),
+        backoff_limit: Some(1),
+        active_deadline_seconds: Some(job.deadline_seconds.into()),
+        // The retry never runs beside a first attempt that is still stopping.
+        pod_replacement_policy: Some("Failed".to_owned()),
+        template: PodTemplateSpec {
+            metadata: Some(ObjectMeta { labels: Some(pod_labels), ..Default::default() }),
+            spec: Some(pod),
+        },
+        ..Default::default()
+    };
+    Job { metadata, spec: Some(spec), status: None }
 }
 
 /// The script is only ever a file, so nothing in it is expanded or quoted.
-fn manifest(metadata: &Value, pod_labels: &Value, job: &AllowedJob) -> Job {
+fn container(job: &AllowedJob) -> Container {
     let script = format!("{DIRECTORY}/script");
     let command = job
         .script
         .as_ref()
-        .map(|text| if text.starts_with(b"#!") { json!([script]) } else { json!(["/bin/sh", script]) });
-    let container = json!({
-        "name": "hook",
-        "image": job.image,
-        "command": command,
-        "env": [{"name": "MIGRATION_FILE", "value": format!("{DIRECTORY}/migration.json")}, {"name": "HOME", "value": "/tmp"}],
-        "volumeMounts": [{"name": "migration", "mountPath": DIRECTORY, "readOnly": true}, {"name": "tmp", "mountPath": "/tmp"}],
-        "terminationMessagePolicy": "FallbackToLogsOnError",
-        "securityContext": {
-            "allowPrivilegeEscalation": false,
-            "capabilities": {"drop": ["ALL"]},
-            "readOnlyRootFilesystem": true,
-        },
-    });
-    let pod = json!({
-        "restartPolicy": "Never",
-        "serviceAccountName": job.account,
-        "enableServiceLinks": false,
-        "securityContext": {"runAsNonRoot": true, "runAsUser": job.run_as_user, "seccompProfile": {"type": "RuntimeDefault"}},
-        "containers": [container],
-        "volumes": [
-            {"name": "migration", "configMap": {"name": metadata["name"], "defaultMode": 0o555}},
-            {"name": "tmp", "emptyDir": {}},
-        ],
-    });
-    let spec = json!({
-        "suspend": true,
-        "backoffLimit": 1,
-        "activeDeadlineSeconds": job.deadline_seconds,
-        // The retry never runs beside a first attempt that is still stopping.
-        "podReplacementPolicy": "Failed",
-        "template": {"metadata": {"labels": pod_labels}, "spec": pod},
-    });
-    serde_json::from_value(json!({"metadata": metadata, "spec": spec})).expect("the Job is well-formed")
+        .map(|text| if text.starts_with(b"#!") { vec![script] } else { vec!["/bin/sh".to_owned(), script] });
+    let variable =
+        |name: &str, value: &str| EnvVar { name: name.to_owned(), value: Some(value.to_owned()), value_from: None };
+    Container {
+        name: "hook".to_owned(),
+        image: Some(job.image.clone()),
+        command,
+        env: Some(vec![variable("MIGRATION_FILE", &format!("{DIRECTORY}/migration.json")), variable("HOME", "/tmp")]),
+        volume_mounts: Some(hardening::mounts("migration", DIRECTORY)),
+        termination_message_policy: Some("FallbackToLogsOnError".to_owned()),
+        security_context: Some(hardening::container_context()),
+        ..Default::default()
+    }
 }

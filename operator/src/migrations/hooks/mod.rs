@@ -6,6 +6,7 @@ mod awx_api;
 mod job;
 mod policy;
 
+use conversion_api::Reason;
 use conversion_api::migration::{Hook, HookState, HookStatus};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -20,7 +21,6 @@ use crate::conditions::Cause;
 use crate::writes::RequestError;
 use policy::Allowed;
 
-pub const INVALID_HOOK: &str = "InvalidHook";
 /// The version of the JSON that describes a migration to its hooks.
 const DESCRIPTION_FORMAT: u8 = 1;
 
@@ -67,9 +67,6 @@ impl Pass<'_> {
 
     /// Returns once the hook has succeeded, or at once if there is none.
     pub async fn run_hook(&mut self, stage: Stage) -> Result<(), Halt> {
-        if self.record(stage).as_ref().is_some_and(|record| record.state == HookState::Succeeded) {
-            return Ok(());
-        }
         let seen = match self.allowed(stage)? {
             None => return Ok(()),
             Some(Allowed::Job(job)) => job::drive(self, stage, &job).await?,
@@ -77,7 +74,9 @@ impl Pass<'_> {
         };
         let hook = format!("the {}-hook", stage.name());
         match seen {
-            Seen::Running(how) => Err(Halt::At(Standing::Working(Cause::new("HookRunning", format!("{hook} {how}"))))),
+            Seen::Running(how) => {
+                Err(Halt::At(Standing::Working(Cause::new(Reason::HookRunning, format!("{hook} {how}")))))
+            }
             Seen::Succeeded => {
                 self.set_state(stage, HookState::Succeeded);
                 Ok(())
@@ -85,8 +84,10 @@ impl Pass<'_> {
             Seen::Failed(how) => {
                 self.set_state(stage, HookState::Failed);
                 let (reason, outcome) = match stage {
-                    Stage::Pre => ("PreHookFailed", "No object was written"),
-                    Stage::Post => ("PostHookFailed", "Every object had been rewritten, and storedVersions trimmed"),
+                    Stage::Pre => (Reason::PreHookFailed, "No object was written"),
+                    Stage::Post => {
+                        (Reason::PostHookFailed, "Every object had been rewritten, and storedVersions trimmed")
+                    }
                 };
                 let message = format!("{hook} {how}. {outcome}. To try again, create the migration again");
                 Err(Halt::At(Standing::Failed(Cause::new(reason, message))))
@@ -101,7 +102,7 @@ impl Pass<'_> {
             |hook: &Hook| self.shared.policy.allow(hook, spec.service_account_name.as_deref(), operator_namespace);
         let hook = if stage == Stage::Pre { &spec.pre_hook } else { &spec.post_hook };
         let allowed = hook.as_ref().map(allow).transpose();
-        allowed.map_err(|problem| Cause::new(INVALID_HOOK, format!("spec.{}Hook{problem}", stage.name())))
+        allowed.map_err(|problem| Cause::new(Reason::InvalidHook, format!("spec.{}Hook{problem}", stage.name())))
     }
 
     fn record(&mut self, stage: Stage) -> &mut Option<HookStatus> {
@@ -127,7 +128,7 @@ impl Pass<'_> {
             job: None,
             awx: None,
         }));
-        let launching = Cause::new("HookRunning", format!("the {}-hook is being launched", stage.name()));
+        let launching = Cause::new(Reason::HookRunning, format!("the {}-hook is being launched", stage.name()));
         self.save(&Standing::Working(launching)).await.map_err(Halt::Unsaved)
     }
 
@@ -162,7 +163,7 @@ impl Pass<'_> {
 }
 
 fn unavailable(message: impl Into<String>) -> Cause {
-    Cause::new("HookUnavailable", message)
+    Cause::new(Reason::HookUnavailable, message)
 }
 
 /// For `map_err` on a request in the namespace of hooks. `action` completes "cannot ...".
@@ -178,6 +179,6 @@ fn during(action: String) -> impl FnOnce(kube::Error) -> Cause {
         let remedy = "The chart's value migration.hooks.namespace grants these rules there: {apiGroups: [batch], \
                       resources: [jobs], verbs: [get, create, patch]}, {apiGroups: [\"\"], resources: [configmaps], \
                       verbs: [create]}, {apiGroups: [\"\"], resources: [serviceaccounts, secrets], verbs: [get]}";
-        Cause::new("MissingRights", format!("{message}. {remedy}"))
+        Cause::new(Reason::MissingRights, format!("{message}. {remedy}"))
     }
 }

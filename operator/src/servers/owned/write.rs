@@ -5,6 +5,7 @@ use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::Client;
 use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, Preconditions};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::drift::covers;
@@ -26,9 +27,9 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    /// `content` is the object's top-level fields, with only annotations in its metadata. Nulls mean "unset".
-    pub fn new(slot: Slot, server: &ConversionWebhookServer, mut content: Value) -> Self {
-        let resource = slot.kind.resource();
+    /// Of the object's metadata only the annotations count. Nulls mean "unset".
+    pub fn new(slot: &Slot, server: &ConversionWebhookServer, object: &impl Serialize) -> Self {
+        let (resource, mut content) = (slot.kind.resource(), json!(object));
         let annotations = content["metadata"]["annotations"].take();
         content["apiVersion"] = json!(resource.api_version);
         content["kind"] = json!(resource.kind);
@@ -37,7 +38,7 @@ impl Manifest {
         drop_nulls(&mut content);
         content["metadata"]["annotations"][MANIFEST_HASH] =
             json!(names::sha256_hex(content.to_string().as_bytes())[..16]);
-        Self { slot, object: content, adopts: adopts(server) }
+        Self { slot: slot.clone(), object: content, adopts: adopts(server) }
     }
 
     /// Whether this very manifest was the last that the operator applied to `live`.

@@ -64,8 +64,11 @@ fn edit_location([path, hub, spoke]: [&mut Option<String>; 3], edit: &mut PathEd
     if was_shared {
         (*hub, *spoke) = (path.clone(), path.take());
     }
-    hub.iter_mut().for_each(|path| edit(Side::Hub, path));
-    spoke.iter_mut().for_each(|path| edit(Side::Spoke, path));
+    for (side, path) in [(Side::Hub, &mut *hub), (Side::Spoke, &mut *spoke)] {
+        if let Some(path) = path {
+            edit(side, path);
+        }
+    }
     if was_shared && hub == spoke {
         (*path, *spoke) = (hub.take(), None);
     }

@@ -38,7 +38,7 @@ pub(crate) struct Leeway {
     pub ignored: BTreeSet<String>,
 }
 
-pub(crate) struct Judge<'j> {
+pub(crate) struct ViewChecker<'j> {
     world: &'j World,
     one_sided: &'j BTreeSet<String>,
     /// The names of lists that some version holds as a map, which has no order.
@@ -47,7 +47,7 @@ pub(crate) struct Judge<'j> {
     pub leeway: Leeway,
 }
 
-impl<'j> Judge<'j> {
+impl<'j> ViewChecker<'j> {
     pub fn new(world: &'j World, one_sided: &'j BTreeSet<String>, objects: &[(Version, Value)]) -> Self {
         let lists = world.fields().into_iter().filter(|field| field.kind == Kind::ListOrMap);
         let unordered =

@@ -7,7 +7,7 @@ use conversion_api::migration::MigrationPhase;
 use conversion_api::server::CertificateSource;
 use conversion_api::status::Phase;
 use conversion_api::validation::Lifetime;
-use conversion_api::{Config, ConversionWebhookServer, Route, StorageMigration, Target, Wiring};
+use conversion_api::{Config, ConversionWebhookServer, Reason, Route, StorageMigration, Target, Wiring};
 use conversion_engine::Code;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
@@ -22,19 +22,19 @@ const CHECK_OPERATOR: &str = "if it lasts, check that the operator runs and lead
 /// For a certificate whose renewal is not ours to schedule.
 const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(14 * 24);
 /// The reasons of a migration that works, is done, or waits for a step of the user's.
-const UNDER_WAY: [&str; 9] = [
-    "Succeeded",
-    "Settling",
-    "Rewriting",
-    "HookRunning",
-    "AnotherMigration",
-    "StillStorageVersion",
-    "NotMigrated",
-    "StillServed",
-    "ClearingManagers",
+const UNDER_WAY: [Reason; 9] = [
+    Reason::Succeeded,
+    Reason::Settling,
+    Reason::Rewriting,
+    Reason::HookRunning,
+    Reason::AnotherMigration,
+    Reason::StillStorageVersion,
+    Reason::NotMigrated,
+    Reason::StillServed,
+    Reason::ClearingManagers,
 ];
 
-struct Judge<'j> {
+struct Reporter<'j> {
     observed: &'j Observed,
     /// `kubectl`, with the flags for this cluster.
     kubectl: &'j str,
@@ -42,21 +42,26 @@ struct Judge<'j> {
     problems: Vec<Problem>,
 }
 
-pub fn judge(observed: &Observed, kubectl: &str, now: Timestamp) -> Report {
-    let mut judge = Judge { observed, kubectl, now, problems: Vec::new() };
+pub fn report(observed: &Observed, kubectl: &str, now: Timestamp) -> Report {
+    let mut reporter = Reporter { observed, kubectl, now, problems: Vec::new() };
     if observed.servers.is_empty() {
-        judge.raise(SERVER, "NoServer", "there is none, so nothing converts", "create one with `spec.default: true`");
+        reporter.raise(
+            SERVER,
+            "NoServer",
+            "there is none, so nothing converts",
+            "create one with `spec.default: true`",
+        );
     }
     Report {
-        servers: observed.servers.iter().map(|server| judge.server(server)).collect(),
-        configs: observed.configs.iter().map(|config| judge.config(config)).collect(),
-        migrations: observed.migrations.iter().map(|migration| judge.migration(migration)).collect(),
-        problems: judge.problems,
+        servers: observed.servers.iter().map(|server| reporter.server(server)).collect(),
+        configs: observed.configs.iter().map(|config| reporter.config(config)).collect(),
+        migrations: observed.migrations.iter().map(|migration| reporter.migration(migration)).collect(),
+        problems: reporter.problems,
         unseen: observed.unseen.iter().cloned().collect(),
     }
 }
 
-impl Judge<'_> {
+impl Reporter<'_> {
     fn raise(&mut self, object: &str, reason: &str, message: impl Into<String>, remedy: impl Into<String>) {
         let (object, reason) = (object.to_owned(), reason.to_owned());
         self.problems.push(Problem { object, reason, message: message.into(), remedy: remedy.into() });
@@ -66,27 +71,31 @@ impl Judge<'_> {
     fn is_ready(&mut self, object: &str, generation: Option<i64>, conditions: &[Condition]) -> bool {
         match ready_condition(conditions).filter(|ready| ready.observed_generation == generation) {
             Some(ready) if ready.status == "True" => return true,
-            Some(ready) => self.raise(object, &ready.reason, &ready.message, self.remedy(object, &ready.reason)),
+            Some(ready) => self.raise(object, &ready.reason, &ready.message, self.remedy(object, ready)),
             None => self.raise(object, "NotObserved", "the operator has not seen its present spec", CHECK_OPERATOR),
         }
         false
     }
 
-    fn remedy(&self, object: &str, reason: &str) -> String {
-        let remedy = match reason {
-            "ValidationFailed" | "SchemaDrift" => "make the rules fit the schemas; `convctl validate` shows each fault",
-            "FailedClosed" => "make the rules fit the schemas, or set `driftPolicy: KeepServingStale`",
-            "ResumingWrites" => "wait a few seconds",
-            "Released" => "finish handing the target over, or take the annotation off",
-            "ServerNotReady" => "mend the server first",
-            "Propagating" | "NotEstablished" => "wait; if it lasts, see the target's own conditions",
-            "MultipleServedVersions" | "MultipleStoredVersions" => {
+    fn remedy(&self, object: &str, condition: &Condition) -> String {
+        let remedy = match Reason::of(condition) {
+            Some(Reason::ValidationFailed | Reason::SchemaDrift) => {
+                "make the rules fit the schemas; `convctl validate` shows each fault"
+            }
+            Some(Reason::FailedClosed) => "make the rules fit the schemas, or set `driftPolicy: KeepServingStale`",
+            Some(Reason::ResumingWrites) => "wait a few seconds",
+            Some(Reason::Released) => "finish handing the target over, or take the annotation off",
+            Some(Reason::ServerNotReady) => "mend the server first",
+            Some(Reason::Propagating | Reason::NotEstablished) => "wait; if it lasts, see the target's own conditions",
+            Some(Reason::MultipleServedVersions | Reason::MultipleStoredVersions) => {
                 "`convctl retire` gives the steps for each old version"
             }
-            "DeploymentNotAvailable" | "NoReadyEndpoints" | "RolloutStuck" => "describe its pods, and read their logs",
-            "RollingOut" | "Draining" => "wait; if it lasts, describe its pods",
-            "CertificateNotReady" => "mend the issuer, or the Secret that it fills",
-            "ReadFailed" | "MissingRights" => "give the operator the right that the message names",
+            Some(Reason::DeploymentNotAvailable | Reason::NoReadyEndpoints | Reason::RolloutStuck) => {
+                "describe its pods, and read their logs"
+            }
+            Some(Reason::RollingOut | Reason::Draining) => "wait; if it lasts, describe its pods",
+            Some(Reason::CertificateNotReady) => "mend the issuer, or the Secret that it fills",
+            Some(Reason::ReadFailed | Reason::MissingRights) => "give the operator the right that the message names",
             _ => "put right what the message names",
         };
         format!("{remedy}. For more: {} describe {}", self.kubectl, object.to_lowercase())
@@ -163,7 +172,7 @@ impl Judge<'_> {
             self.compare_with_live(&object, config, target);
         }
         if let Some(found) = config.status.conditions.iter().find(|it| it.type_ == "UnconvertedWrites") {
-            self.raise(&object, &found.reason, &found.message, self.remedy(&object, &found.reason));
+            self.raise(&object, &found.reason, &found.message, self.remedy(&object, found));
         }
         let left_behind = self.observed.left_behind.get(&config.target).filter(|names| !names.is_empty());
         if let Some((names, xrd)) = left_behind.zip(target) {
@@ -234,12 +243,12 @@ impl Judge<'_> {
         let (name, status) = (migration.name_any(), migration.status.clone().unwrap_or_default());
         let object = format!("StorageMigration/{name}");
         let phase = status.phase.unwrap_or(MigrationPhase::Pending);
-        if ready_condition(&status.conditions).is_none_or(|ready| !UNDER_WAY.contains(&ready.reason.as_str())) {
+        if ready_condition(&status.conditions).is_none_or(|ready| !is_under_way(ready)) {
             self.is_ready(&object, migration.metadata.generation, &status.conditions);
         } else if let Some(retired) = status.conditions.iter().find(|it| it.type_ == "Retired" && it.status == "False")
-            && !UNDER_WAY.contains(&retired.reason.as_str())
+            && !is_under_way(retired)
         {
-            self.raise(&object, &retired.reason, &retired.message, self.remedy(&object, &retired.reason));
+            self.raise(&object, &retired.reason, &retired.message, self.remedy(&object, retired));
         }
         report::Migration {
             name,
@@ -270,4 +279,8 @@ fn only_version_left<'t>(config: &Config, target: &'t Target) -> Option<&'t str>
         [only] if target.wiring().is_some() && !config.is_deleting() => Some(&only.name),
         _ => None,
     }
+}
+
+fn is_under_way(condition: &Condition) -> bool {
+    Reason::of(condition).is_some_and(|reason| UNDER_WAY.contains(&reason))
 }

@@ -9,15 +9,15 @@ use tokio::{sync::watch, task::JoinSet};
 
 use crate::{Cluster, eventually, relay};
 
-pub struct Roadblock {
-    /// Leads through the roadblock, with a ServiceAccount's rights.
+pub struct HoldingProxy {
+    /// Leads through the proxy, with a ServiceAccount's rights.
     pub kubeconfig: PathBuf,
     /// The method and path to hold back. Each request that is being held has a receiver.
     blocked: watch::Sender<Option<String>>,
     _tasks: JoinSet<()>,
 }
 
-impl Roadblock {
+impl HoldingProxy {
     pub async fn start(cluster: &Cluster, namespace: &str, account: &str) -> Result<Self> {
         let blocked = watch::Sender::new(None);
         let shared = blocked.clone();
@@ -41,7 +41,7 @@ impl Roadblock {
 
     /// Waits until a request is being held.
     pub async fn reached(&self) -> Result<()> {
-        eventually("a request at the roadblock", async || {
+        eventually("a request at the proxy", async || {
             ensure!(self.blocked.receiver_count() > 0, "nothing has asked for {:?}", *self.blocked.borrow());
             Ok(())
         })

@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use conversion_api::Reason;
 use conversion_api::names::UNCONVERTED_WRITES_CHECKED;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
@@ -10,26 +11,30 @@ use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::core::{GroupVersionKind, PartialObjectMeta};
 use kube::{Api, Client};
 
-use super::refusal::Refusal;
 use super::unsafe_writes::Differing;
+use super::write_policy::PolicyState;
 use super::{Decision, Observed, rewire};
 use crate::conditions::{Cause, find};
 
 pub const UNCONVERTED_WRITES: &str = "UnconvertedWrites";
-const REASON: &str = "WrittenBeforeWiring";
 const PAGE_SIZE: u32 = 200;
 const MAX_NAMED: usize = 10;
 /// The config's status waits for the search.
 const TIME_LIMIT: Duration = Duration::from_secs(5);
 
 /// The cause for [`UNCONVERTED_WRITES`]. Once a target is wired, later writes look the same, so what was found stays.
-pub async fn search(client: &Client, observed: &Observed, decision: &Decision, refusal: &Refusal) -> Option<Cause> {
+pub async fn search(
+    client: &Client,
+    observed: &Observed,
+    decision: &Decision,
+    write_policy: &PolicyState,
+) -> Option<Cause> {
     let config = observed.claimants.iter().find(|config| decision.is_owner(config))?;
     if observed.target.is_none() || config.is_annotated(UNCONVERTED_WRITES_CHECKED) {
         return None;
     }
     if let Some(found) = find(&config.status.conditions, UNCONVERTED_WRITES) {
-        return Some(Cause::new(REASON, &found.message));
+        return Some(Cause::new(Reason::WrittenBeforeWiring, &found.message));
     }
     // Most writes to a target that has lost its wiring were converted. That has an Event of its own.
     if decision.restores || config.status.wiring.as_ref().is_some_and(|record| record.last_restored_time.is_some()) {
@@ -42,7 +47,7 @@ pub async fn search(client: &Client, observed: &Observed, decision: &Decision, r
     let was_unwired = |crd: &&Differing| {
         crd.is_unwired
             || unreported.is_some()
-            || matches!(refusal, Refusal::Removed(crds) if crds.contains(&crd.writes.crd))
+            || matches!(write_policy, PolicyState::Removed(crds) if crds.contains(&crd.writes.crd))
     };
     let (until, mut found) = (unreported.unwrap_or_else(Timestamp::now), Vec::new());
     let search = async {
@@ -66,7 +71,7 @@ pub async fn search(client: &Client, observed: &Observed, decision: &Decision, r
             config.target,
             found.join(", "),
         );
-        Cause::new(REASON, message)
+        Cause::new(Reason::WrittenBeforeWiring, message)
     })
 }
 

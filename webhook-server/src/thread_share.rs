@@ -31,7 +31,7 @@ static THREADS: Semaphore = Semaphore::const_new(8);
 
 /// One target's share.
 #[derive(Debug)]
-pub struct Pace {
+pub struct ThreadShare {
     wary_for: AtomicU32,
     last_costly: Mutex<Option<CostlyObject>>,
     queue: Arc<Semaphore>,
@@ -46,7 +46,7 @@ struct CostlyObject {
     uses_left: u32,
 }
 
-impl Default for Pace {
+impl Default for ThreadShare {
     fn default() -> Self {
         Self {
             wary_for: AtomicU32::new(0),
@@ -58,7 +58,7 @@ impl Default for Pace {
     }
 }
 
-impl Pace {
+impl ThreadShare {
     /// Whether to try a review of this size on the thread that read it.
     pub fn may_try_inline(&self, bytes: usize) -> bool {
         bytes <= LARGE_BYTES && self.wary_for.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err()
@@ -124,15 +124,15 @@ mod tests {
 
     #[test]
     fn large_reviews_are_set_apart_and_so_are_those_after_a_small_costly_one() {
-        let pace = Pace::default();
-        assert!(!pace.may_try_inline(LARGE_BYTES + 1) && pace.may_try_inline(LARGE_BYTES));
-        pace.record_costly();
-        assert_eq!((0..=WARY_REVIEWS).find(|_| pace.may_try_inline(1)), Some(WARY_REVIEWS));
+        let share = ThreadShare::default();
+        assert!(!share.may_try_inline(LARGE_BYTES + 1) && share.may_try_inline(LARGE_BYTES));
+        share.record_costly();
+        assert_eq!((0..=WARY_REVIEWS).find(|_| share.may_try_inline(1)), Some(WARY_REVIEWS));
     }
 
     #[tokio::test]
     async fn a_target_with_a_full_queue_is_refused_and_holds_up_no_other() {
-        let (flooded, other, now) = (Pace::default(), Pace::default(), Instant::now());
+        let (flooded, other, now) = (ThreadShare::default(), ThreadShare::default(), Instant::now());
         let mut queued: Vec<_> =
             (0..QUEUE_KIB / REVIEW_KIB.0).map(|_| Box::pin(flooded.set_apart(1, now, until_abandoned))).collect();
         for review in &mut queued {
@@ -144,9 +144,9 @@ mod tests {
 
     #[tokio::test]
     async fn work_is_told_when_its_request_is_dropped() {
-        let (pace, (sender, token)) = (Pace::default(), oneshot::channel());
+        let (share, (sender, token)) = (ThreadShare::default(), oneshot::channel());
         let (_finish, finished) = std::sync::mpsc::channel::<()>();
-        let request = pace.set_apart(1, Instant::now(), move |abandoned| {
+        let request = share.set_apart(1, Instant::now(), move |abandoned| {
             sender.send(abandoned.clone()).unwrap();
             finished.recv().ok();
         });
@@ -160,6 +160,6 @@ mod tests {
     #[tokio::test]
     async fn a_review_is_given_up_at_the_deadline() {
         let started = Instant::now().checked_sub(DEADLINE).unwrap();
-        assert_eq!(Pace::default().set_apart(1, started, until_abandoned).await, Err(Stop::Abandoned));
+        assert_eq!(ThreadShare::default().set_apart(1, started, until_abandoned).await, Err(Stop::Abandoned));
     }
 }

@@ -4,7 +4,7 @@ use conversion_api::assignment::{self, Unassigned};
 use conversion_api::status::is_true;
 use conversion_api::validation::{ConfigVerdict, validate_config, validate_wired_config};
 use conversion_api::{
-    Config, ConversionRevision, ConversionWebhookServer, Revision, RevisionId, ServiceRef, Target, revision,
+    Config, ConversionRevision, ConversionWebhookServer, Reason, Revision, RevisionId, ServiceRef, Target, revision,
 };
 use conversion_engine::Code;
 
@@ -22,7 +22,7 @@ const INJECTORS: [&str; 4] = [
 
 /// Why a config is not valid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
+pub enum Invalidity {
     SwitchedOff,
     NoTarget,
     /// Wrong whatever the schemas are.
@@ -37,7 +37,7 @@ pub enum Fault {
 pub struct Gates {
     /// Without its plan.
     pub verdict: ConfigVerdict,
-    pub fault: Option<(Fault, String)>,
+    pub invalidity: Option<(Invalidity, String)>,
     /// The revision of the present rules and schemas, if they are sound. It is the wired one if only remarks differ.
     pub revision: Option<(RevisionId, ConversionRevision)>,
     pub server: Option<String>,
@@ -51,7 +51,7 @@ pub struct Gates {
 }
 
 impl Gates {
-    pub fn judge(config: &Config, observed: &Observed, settings: &Settings) -> Self {
+    pub fn check(config: &Config, observed: &Observed, settings: &Settings) -> Self {
         let target = observed.target.as_ref();
         let wired = wired_revision(observed);
         let mut verdict = validate_wired_config(config, target, wired.as_ref());
@@ -60,16 +60,16 @@ impl Gates {
         }
         let assigned = assignment::assign(config, observed.servers());
         let sound = sound_revision(config, observed, wired.as_ref(), &verdict, settings);
-        let unassigned = assigned.as_ref().err().map(|error| (Fault::Unassigned, error.to_string()));
+        let unassigned = assigned.as_ref().err().map(|error| (Invalidity::Unassigned, error.to_string()));
         Self {
-            fault: sound.as_ref().err().cloned().or(unassigned),
+            invalidity: sound.as_ref().err().cloned().or(unassigned),
             revision: sound.ok(),
             server: assigned.as_ref().ok().map(|server| server.name().to_owned()),
             established: match target {
                 Some(target) if target.established => {
-                    Ok(Cause::new("Established", format!("{} is established", config.target)))
+                    Ok(Cause::new(Reason::Established, format!("{} is established", config.target)))
                 }
-                _ => Err(Cause::new("NotEstablished", format!("{} is not established", config.target))),
+                _ => Err(Cause::new(Reason::NotEstablished, format!("{} is not established", config.target))),
             },
             destination: destination(config, assigned, observed, settings),
             contested: target.filter(|target| target.wiring().is_none()).and_then(injector).map(|annotation| {
@@ -77,22 +77,22 @@ impl Gates {
                     "another controller would overwrite the caBundle; remove the annotation {annotation} from {}",
                     config.target
                 );
-                Cause::new("CABundleInjected", message)
+                Cause::new(Reason::CABundleInjected, message)
             }),
             released: config.releases_target().then(|| {
                 let next = if observed.wiring().is_some() { "point it at the other webhook, and then " } else { "" };
                 let message = format!("the wiring of {} is left as it is; {next}delete this config", config.target);
-                Cause::new("Released", message)
+                Cause::new(Reason::Released, message)
             }),
             verdict,
         }
     }
 
     pub fn validated(&self) -> Check {
-        match &self.fault {
-            None => Ok(Cause::new("Validated", "the rules fit the target's schemas")),
-            Some((Fault::Unsound, message)) => Err(Cause::new("ValidationFailed", message)),
-            Some((_, message)) => Err(Cause::new("Invalid", message)),
+        match &self.invalidity {
+            None => Ok(Cause::new(Reason::Validated, "the rules fit the target's schemas")),
+            Some((Invalidity::Unsound, message)) => Err(Cause::new(Reason::ValidationFailed, message)),
+            Some((_, message)) => Err(Cause::new(Reason::Invalid, message)),
         }
     }
 
@@ -105,7 +105,10 @@ impl Gates {
     /// Whether the rules do not fit the target, which is what `driftPolicy` is about. Objects may be applied in any
     /// order, so rules that only wait for a version have not drifted while the wired ones still fit.
     pub fn has_drifted(&self, observed: &Observed) -> bool {
-        let misfits = matches!(self.fault, Some((Fault::Malformed | Fault::Unanalysable | Fault::Unsound, _)));
+        let misfits = matches!(
+            self.invalidity,
+            Some((Invalidity::Malformed | Invalidity::Unanalysable | Invalidity::Unsound, _))
+        );
         misfits && !(self.waits_for_a_version() && wired_rules_fit(observed))
     }
 
@@ -118,11 +121,11 @@ impl Gates {
 
     /// The `reason` of `dco_manager_analyze_failures_total`.
     pub fn analysis_failure(&self) -> Option<&'static str> {
-        match self.fault.as_ref()?.0 {
-            Fault::Malformed => Some("InvalidConfig"),
-            Fault::Unanalysable => Some("AnalyzeFailed"),
-            Fault::Unsound => Some("ValidationErrors"),
-            Fault::SwitchedOff | Fault::NoTarget | Fault::Unassigned => None,
+        match self.invalidity.as_ref()?.0 {
+            Invalidity::Malformed => Some("InvalidConfig"),
+            Invalidity::Unanalysable => Some("AnalyzeFailed"),
+            Invalidity::Unsound => Some("ValidationErrors"),
+            Invalidity::SwitchedOff | Invalidity::NoTarget | Invalidity::Unassigned => None,
         }
     }
 }
@@ -142,16 +145,16 @@ fn sound_revision(
     wired: Option<&Revision>,
     verdict: &ConfigVerdict,
     settings: &Settings,
-) -> Result<(RevisionId, ConversionRevision), (Fault, String)> {
+) -> Result<(RevisionId, ConversionRevision), (Invalidity, String)> {
     if let Some(message) = settings.switched_off(config.target.kind) {
-        return Err((Fault::SwitchedOff, message));
+        return Err((Invalidity::SwitchedOff, message));
     }
     let errors = verdict.errors();
     let Some(target) = &observed.target else {
         let missing = format!("{} does not exist; the config waits for it", config.target);
-        return Err((Fault::NoTarget, enumerate(&[vec![missing], errors].concat(), "; ")));
+        return Err((Invalidity::NoTarget, enumerate(&[vec![missing], errors].concat(), "; ")));
     };
-    let fault = match (&config.rules, &verdict.analysis) {
+    let invalidity = match (&config.rules, &verdict.analysis) {
         (Ok(rules), _) if errors.is_empty() => {
             let revision = Revision::new(target, rules);
             let kept =
@@ -165,14 +168,14 @@ fn sound_revision(
             return revision
                 .to_stored()
                 .map(|stored| (revision.id(), stored))
-                .map_err(|error| (Fault::Malformed, error.to_string()));
+                .map_err(|error| (Invalidity::Malformed, error.to_string()));
         }
-        _ if !verdict.problems.is_empty() => Fault::Malformed,
-        (_, Some(analysis)) if !analysis.is_fatal() => Fault::Unsound,
-        _ if validate_config(config, None).errors().is_empty() => Fault::Unanalysable,
-        _ => Fault::Malformed,
+        _ if !verdict.problems.is_empty() => Invalidity::Malformed,
+        (_, Some(analysis)) if !analysis.is_fatal() => Invalidity::Unsound,
+        _ if validate_config(config, None).errors().is_empty() => Invalidity::Unanalysable,
+        _ => Invalidity::Malformed,
     };
-    Err((fault, enumerate(&errors, "; ")))
+    Err((invalidity, enumerate(&errors, "; ")))
 }
 
 fn destination(
@@ -181,14 +184,14 @@ fn destination(
     observed: &Observed,
     settings: &Settings,
 ) -> Result<ServiceRef, Cause> {
-    let server = assigned.map_err(|error| Cause::new("ServerNotReady", error.to_string()))?;
+    let server = assigned.map_err(|error| Cause::new(Reason::ServerNotReady, error.to_string()))?;
     let name = server.name();
     if !assignment::selects(server, config) {
         let message =
             format!("the cacheSelector of server {name} does not match this config; label it, or use another server");
-        return Err(Cause::new("NotSelected", message));
+        return Err(Cause::new(Reason::NotSelected, message));
     }
-    let not_ready = |why: &str| Cause::new("ServerNotReady", format!("ConversionWebhookServer {name} {why}"));
+    let not_ready = |why: &str| Cause::new(Reason::ServerNotReady, format!("ConversionWebhookServer {name} {why}"));
     let service = server_readiness(server, &settings.policy.operator_namespace).map_err(not_ready)?;
     if observed.bundles.contains_key(&service.host()) { Ok(service) } else { Err(not_ready("has no certificate yet")) }
 }

@@ -8,8 +8,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::decide::decide;
-use super::refusal::Refusal;
 use super::report::{Achieved, report};
+use super::write_policy::PolicyState;
 use super::{Change, Decision, Observed};
 use crate::conditions::find;
 use crate::flags::Settings;
@@ -359,15 +359,15 @@ fn writes_are_unsafe_only_where_nothing_converts_and_the_rules_are_sound_and_cha
 #[test]
 fn ready_waits_until_the_apiserver_has_dropped_the_policy() {
     let mut world = World::wired();
-    let mut ready_after = |refusal, second| {
-        let (observed, achieved) = (world.observe(), Achieved { refusal, ..Achieved::default() });
+    let mut ready_after = |write_policy, second| {
+        let (observed, achieved) = (world.observe(), Achieved { write_policy, ..Achieved::default() });
         let now = Timestamp::from_second(second).unwrap();
         let status = report(&observed.claimants[0], &observed, &world.decide(), &achieved, now);
         world.config["status"] = json!(status);
         find(&status.conditions, "Ready").unwrap().reason.clone()
     };
-    assert_eq!(ready_after(Refusal::InForce, 0), "ResumingWrites");
-    assert_eq!(ready_after(Refusal::Removed(Vec::new()), 10), "ResumingWrites");
-    assert_eq!(ready_after(Refusal::Absent, 12), "ResumingWrites");
-    assert_eq!(ready_after(Refusal::Absent, 13), "Applied");
+    assert_eq!(ready_after(PolicyState::InForce, 0), "ResumingWrites");
+    assert_eq!(ready_after(PolicyState::Removed(Vec::new()), 10), "ResumingWrites");
+    assert_eq!(ready_after(PolicyState::Absent, 12), "ResumingWrites");
+    assert_eq!(ready_after(PolicyState::Absent, 13), "Applied");
 }

@@ -26,7 +26,7 @@ impl Display for Right {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Failure {
+pub struct RequestError {
     pub message: String,
     pub remedy: String,
     /// The HTTP status, if there was an answer.
@@ -34,7 +34,7 @@ pub struct Failure {
     code: Option<u16>,
 }
 
-impl Failure {
+impl RequestError {
     pub(super) fn of(right: &Right, error: &kube::Error, address: &str) -> Self {
         let code = if let kube::Error::Api(status) = error { Some(status.code) } else { None };
         let (cause, remedy) = match error {
@@ -121,10 +121,10 @@ pub(super) fn innermost(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |outer| (*outer).source()).last().unwrap_or(error).to_string()
 }
 
-impl Display for Failure {
+impl Display for RequestError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}; {}", self.message, self.remedy)
     }
 }
 
-impl Error for Failure {}
+impl Error for RequestError {}

@@ -1,15 +1,15 @@
 //! A config's status and Events, from what was observed, decided and achieved.
 
 use conversion_api::status::{ConfigStatus, Phase, WiringRecord};
-use conversion_api::{Config, RevisionId, Route, TargetKind, Wiring, names};
+use conversion_api::{Config, Reason, RevisionId, Route, TargetKind, Wiring, names};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::decide::{Change, Owner, foreign_webhook, last_good_revision};
 use super::early_writes::UNCONVERTED_WRITES;
 use super::findings::{general_warnings, spoke_status};
-use super::gates::{Fault, Gates};
-use super::refusal::{self, RESUMING, Refusal, WRITES_REFUSED};
+use super::gates::{Gates, Invalidity};
+use super::write_policy::{self, PolicyState, WRITES_REFUSED};
 use super::{Decision, Observed, generated, rewire};
 use crate::conditions::{Cause, Check, Conditions, READY};
 use crate::events::Notice;
@@ -19,7 +19,7 @@ use crate::events::Notice;
 pub struct Achieved {
     /// Why its change was not made, if it was not.
     pub failure: Option<String>,
-    pub refusal: Refusal,
+    pub write_policy: PolicyState,
     /// Names the objects that were written before the target was wired.
     pub early_writes: Option<Cause>,
 }
@@ -36,7 +36,7 @@ pub fn report(
     let mut status = match &decision.owner {
         Some(owner) if owner.name == config.name() => {
             let wiring = if failure.is_some() { observed.wiring() } else { decision.wiring.as_ref() };
-            let refused = achieved.refusal.condition(config, decision, now);
+            let refused = achieved.write_policy.condition(config, decision, now);
             let mut status = report_gates(config, observed, owner, wiring, failure, refused.as_ref(), &mut conditions);
             conditions.raise(UNCONVERTED_WRITES, achieved.early_writes.as_ref());
             status.generated_crds = generated::report(observed, wiring, &mut conditions);
@@ -49,13 +49,13 @@ pub fn report(
         Some(owner) => {
             let rival = format!("{}/{}", config.target.kind.config_kind(), owner.name);
             let cause = Cause::new(
-                "TargetConflict",
+                Reason::TargetConflict,
                 format!("{rival} already converts {}; delete one of the two", config.target),
             );
             report_failure(Phase::Invalid, "Validated", cause, ConfigStatus::default(), &mut conditions)
         }
         None => {
-            let cause = Cause::new("RevertFailed", failure.unwrap_or_default());
+            let cause = Cause::new(Reason::RevertFailed, failure.unwrap_or_default());
             report_failure(Phase::Failed, "Applied", cause, config.status.clone(), &mut conditions)
         }
     };
@@ -91,14 +91,14 @@ fn report_gates(
     refused: Option<&Check>,
     conditions: &mut Conditions,
 ) -> ConfigStatus {
-    let obstacle = failure.map(|message| Cause::new("ApplyFailed", message)).or_else(|| gates.obstacle());
+    let obstacle = failure.map(|message| Cause::new(Reason::ApplyFailed, message)).or_else(|| gates.obstacle());
     let applied = applied(observed, wiring, failure);
     let is_wired = wiring.is_some_and(|wiring| wiring.route != Route::Closed);
     let lost_target = observed.target.is_none() && matches!(config.status.phase, Some(Phase::Applied | Phase::Stale));
-    let stale = obstacle.as_ref().filter(|_| is_wired || lost_target).map(|cause| match &gates.fault {
+    let stale = obstacle.as_ref().filter(|_| is_wired || lost_target).map(|cause| match &gates.invalidity {
         _ if gates.released.is_some() => cause.clone(),
-        Some((Fault::Unsound, _)) if failure.is_none() => Cause::new("SchemaDrift", &cause.message),
-        Some(_) if failure.is_none() => Cause::new("PostApplyInvalid", &cause.message),
+        Some((Invalidity::Unsound, _)) if failure.is_none() => Cause::new(Reason::SchemaDrift, &cause.message),
+        Some(_) if failure.is_none() => Cause::new(Reason::PostApplyInvalid, &cause.message),
         _ => cause.clone(),
     });
     let (phase, outcome) = match (&stale, obstacle, &applied) {
@@ -106,21 +106,22 @@ fn report_gates(
         (None, Some(cause), Err(closed)) if wiring.is_some() => {
             (Phase::Failed, Err(Cause::new(closed.reason, format!("{}: {}", closed.message, cause.message))))
         }
-        (None, Some(cause), _) if gates.fault.is_some() => (Phase::Invalid, Err(cause)),
+        (None, Some(cause), _) if gates.invalidity.is_some() => (Phase::Invalid, Err(cause)),
         (None, Some(cause), _) => (Phase::Pending, Err(cause)),
         (None, None, Err(_)) => (Phase::Pending, applied.clone()),
         (None, None, Ok(_)) => (Phase::Applied, applied.clone()),
     };
 
     // Whoever waits for `Ready` and then writes must not be refused.
-    let is_refusing =
-        refused.is_some_and(|refused| refused.as_ref().err().is_none_or(|cause| cause.reason == RESUMING));
-    let delay = held.clone().or_else(|| (is_refusing && outcome.is_ok()).then(refusal::resuming));
+    let is_refusing = refused
+        .is_some_and(|refused| refused.as_ref().err().is_none_or(|cause| cause.reason == Reason::ResumingWrites));
+    let delay = held.clone().or_else(|| (is_refusing && outcome.is_ok()).then(write_policy::resuming));
     conditions.set(READY, &delay.map_or_else(|| outcome.clone(), Err));
     conditions.set("Validated", &gates.validated());
     conditions.set(&format!("{}Healthy", config.target.kind), &gates.established);
-    let server_ready =
-        |service: conversion_api::ServiceRef| Cause::new("ServerReady", format!("{} is ready", service.endpoint()));
+    let server_ready = |service: conversion_api::ServiceRef| {
+        Cause::new(Reason::ServerReady, format!("{} is ready", service.endpoint()))
+    };
     conditions.set("WebhookServerReady", &gates.destination.clone().map(server_ready));
     conditions.set("Applied", &applied);
     conditions.raise("Stale", stale.as_ref());
@@ -153,14 +154,14 @@ fn report_gates(
 fn applied(observed: &Observed, wiring: Option<&Wiring>, failure: Option<&str>) -> Check {
     let target = &observed.reference;
     let Some(wiring) = wiring else {
-        let untouched = || Cause::new("NotApplied", format!("{target} is not wired"));
-        return Err(failure.map_or_else(untouched, |message| Cause::new("ApplyFailed", message)));
+        let untouched = || Cause::new(Reason::NotApplied, format!("{target} is not wired"));
+        return Err(failure.map_or_else(untouched, |message| Cause::new(Reason::ApplyFailed, message)));
     };
     if wiring.route == Route::Closed {
-        return Err(Cause::new("FailedClosed", "every conversion is refused, because driftPolicy is FailClosed"));
+        return Err(Cause::new(Reason::FailedClosed, "every conversion is refused, because driftPolicy is FailClosed"));
     }
     generated::propagation(&generated::crds(observed, Some(wiring)).unwrap_or_default())?;
-    Ok(Cause::new("Applied", format!("{target} is wired to {}", wiring.service.endpoint())))
+    Ok(Cause::new(Reason::Applied, format!("{target} is wired to {}", wiring.service.endpoint())))
 }
 
 fn took_over(observed: &Observed) -> Option<Cause> {
@@ -168,7 +169,7 @@ fn took_over(observed: &Observed) -> Option<Cause> {
     let webhook = foreign_webhook(target).or_else(|| target.annotation(names::REPLACED_WEBHOOK_ANNOTATION))?;
     let message =
         format!("{} used the webhook at {webhook}; deleting this config will not bring that back", observed.reference);
-    Some(Cause::new("ReplacedWebhook", message))
+    Some(Cause::new(Reason::ReplacedWebhook, message))
 }
 
 fn report_wiring(status: &mut ConfigStatus, config: &Config, observed: &Observed, wiring: Option<&Wiring>) {
@@ -205,18 +206,18 @@ pub fn notices(observed: &Observed, decision: &Decision) -> Vec<Notice> {
              spec.conversion out of the manifest, and apply it instead of replacing it",
             observed.reference,
         );
-        Cause::new("WiringRestored", message)
+        Cause::new(Reason::WiringRestored, message)
     });
     let causes = restored.into_iter().chain(foreign_webhook(target).and_then(|_| took_over(observed)));
-    causes.map(|cause| Notice { warning: true, reason: cause.reason.to_owned(), note: cause.message }).collect()
+    causes.map(|cause| Notice { warning: true, reason: cause.reason, note: cause.message }).collect()
 }
 
 /// The `reason` of `dco_manager_phase_transitions_total`: mostly that of `Ready`.
 pub fn transition_reason<'a>(to: Option<Phase>, gates: Option<&Gates>, ready_reason: &'a str) -> &'a str {
-    match (to, gates.and_then(|gates| gates.fault.as_ref())) {
+    match (to, gates.and_then(|gates| gates.invalidity.as_ref())) {
         (Some(Phase::Applied), _) => "Applied",
-        (Some(Phase::Invalid | Phase::Stale), Some((Fault::Malformed, _))) => "InvalidConfig",
-        (Some(Phase::Invalid | Phase::Stale), Some((Fault::Unanalysable, _))) => "AnalyzeFailed",
+        (Some(Phase::Invalid | Phase::Stale), Some((Invalidity::Malformed, _))) => "InvalidConfig",
+        (Some(Phase::Invalid | Phase::Stale), Some((Invalidity::Unanalysable, _))) => "AnalyzeFailed",
         _ => ready_reason,
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use conversion_api::status::is_true;
-use conversion_api::{Config, TargetKind};
+use conversion_api::{Config, Reason, TargetKind};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Decision, Observed};
@@ -13,7 +13,6 @@ use crate::context::Context;
 use crate::writes::RequestError;
 
 pub const WRITES_REFUSED: &str = "WritesRefused";
-pub const RESUMING: &str = "ResumingWrites";
 /// An apiserver reloads its policies once a second, and a condition's time is cut to whole seconds.
 const RELOAD: SignedDuration = SignedDuration::from_secs(3);
 const RELOAD_POLL: Duration = Duration::from_millis(500);
@@ -21,7 +20,7 @@ const RETRY: Duration = Duration::from_secs(30);
 
 /// What a pass has left of the policy.
 #[derive(Debug, Default)]
-pub enum Refusal {
+pub enum PolicyState {
     #[default]
     Absent,
     InForce,
@@ -37,25 +36,29 @@ pub async fn sync(
     observed: &Observed,
     decision: &Decision,
     is_applied: bool,
-) -> Result<Refusal, RequestError> {
+) -> Result<PolicyState, RequestError> {
     let (client, target) = (&context.client, &observed.reference);
     let may_exist = context.caches.policies.iter().any(|cache| cache.get(&unwired::name(target)).is_some())
         || observed.claimants.iter().any(|config| is_true(&config.status.conditions, WRITES_REFUSED));
     let writes: Vec<_> = decision.differing.iter().filter(|crd| crd.is_unwired).map(|crd| &crd.writes).collect();
     if writes.is_empty() {
-        return Ok(if may_exist { Refusal::Removed(unwired::allow(client, target).await?) } else { Refusal::Absent });
+        return Ok(if may_exist {
+            PolicyState::Removed(unwired::allow(client, target).await?)
+        } else {
+            PolicyState::Absent
+        });
     }
     // Wiring takes effect sooner than a new policy would. An old one stays until the next pass has seen the wiring.
     if is_applied && decision.wiring.is_some() && target.kind == TargetKind::Crd {
-        return Ok(if may_exist { Refusal::InForce } else { Refusal::Absent });
+        return Ok(if may_exist { PolicyState::InForce } else { PolicyState::Absent });
     }
     Ok(match unwired::refuse(client, target, &writes).await {
-        Ok(()) => Refusal::InForce,
-        Err(error) => Refusal::Unavailable(error.to_string()),
+        Ok(()) => PolicyState::InForce,
+        Err(error) => PolicyState::Unavailable(error.to_string()),
     })
 }
 
-impl Refusal {
+impl PolicyState {
     /// The condition [`WRITES_REFUSED`], if the config should have it.
     pub fn condition(&self, config: &Config, decision: &Decision, now: Timestamp) -> Option<Check> {
         let previous = find(&config.status.conditions, WRITES_REFUSED);
@@ -66,17 +69,21 @@ impl Refusal {
                     format!("{} at {}{updates}", crd.writes.crd, enumerate(&crd.writes.versions, ", "))
                 });
                 let refused = refused.collect::<Vec<_>>().join("; ");
-                Some(Ok(Cause::new("NotWired", format!("until they can be converted, writes are refused: {refused}"))))
+                Some(Ok(Cause::new(
+                    Reason::NotWired,
+                    format!("until they can be converted, writes are refused: {refused}"),
+                )))
             }
             Self::Unavailable(error) => {
                 let message =
                     format!("writes can lose fields until {} is wired, so hold them back: {error}", config.target);
-                Some(Err(Cause::new("PolicyUnavailable", message)))
+                Some(Err(Cause::new(Reason::PolicyUnavailable, message)))
             }
             Self::Absent | Self::Removed(_) => {
                 let previous = previous?;
                 let elapsed = now.duration_since(previous.last_transition_time.0).abs();
-                let lingers = previous.status == "True" || previous.reason == RESUMING && elapsed < RELOAD;
+                let lingers = previous.status == "True"
+                    || Reason::of(previous) == Some(Reason::ResumingWrites) && elapsed < RELOAD;
                 lingers.then(|| Err(resuming()))
             }
         }
@@ -84,14 +91,14 @@ impl Refusal {
 }
 
 pub fn resuming() -> Cause {
-    Cause::new(RESUMING, "the apiserver is about to stop refusing writes")
+    Cause::new(Reason::ResumingWrites, "the apiserver is about to stop refusing writes")
 }
 
 /// When a config with this reason for [`WRITES_REFUSED`] must be looked at again, as no watch would tell.
-pub fn revisit(reason: &str) -> Option<Duration> {
+pub fn revisit(reason: Reason) -> Option<Duration> {
     match reason {
-        RESUMING => Some(RELOAD_POLL),
-        "PolicyUnavailable" => Some(RETRY),
+        Reason::ResumingWrites => Some(RELOAD_POLL),
+        Reason::PolicyUnavailable => Some(RETRY),
         _ => None,
     }
 }

@@ -1,7 +1,7 @@
 //! What a config says of an XRD in particular: the CRDs that Crossplane makes from it, and the package that owns it.
 
 use conversion_api::status::GeneratedCrd;
-use conversion_api::{TargetKind, Wiring};
+use conversion_api::{Reason, TargetKind, Wiring};
 
 use super::Observed;
 use crate::conditions::{Cause, Check, Conditions, enumerate};
@@ -22,19 +22,22 @@ pub fn crds(observed: &Observed, wiring: Option<&Wiring>) -> Option<Vec<Generate
 pub fn propagation(crds: &[GeneratedCrd]) -> Check {
     let behind: Vec<_> = crds.iter().filter(|crd| !crd.propagated).map(|crd| &crd.name).collect();
     if behind.is_empty() {
-        return Ok(Cause::new("Propagated", "every CRD that Crossplane makes from the XRD has its wiring"));
+        return Ok(Cause::new(Reason::Propagated, "every CRD that Crossplane makes from the XRD has its wiring"));
     }
-    Err(Cause::new("Propagating", format!("waiting for Crossplane to copy the wiring to {}", enumerate(&behind, ", "))))
+    Err(Cause::new(
+        Reason::Propagating,
+        format!("waiting for Crossplane to copy the wiring to {}", enumerate(&behind, ", ")),
+    ))
 }
 
 pub fn report(observed: &Observed, wiring: Option<&Wiring>, conditions: &mut Conditions) -> Vec<GeneratedCrd> {
     let (Some(crds), Some(xrd)) = (crds(observed, wiring), &observed.target) else { return Vec::new() };
-    let unwired = || Err(Cause::new("NotApplied", format!("{} is not wired", observed.reference)));
+    let unwired = || Err(Cause::new(Reason::NotApplied, format!("{} is not wired", observed.reference)));
     conditions.set("ConversionPropagated", &wiring.map_or_else(unwired, |_| propagation(&crds)));
     let packaged = xrd.package().map(|revision| {
         let message = format!("ConfigurationRevision {revision} owns the XRD, so change its versions in that package");
-        Cause::new("OwnedByPackage", message)
+        Cause::new(Reason::OwnedByPackage, message)
     });
-    conditions.set("PackageManaged", &packaged.ok_or_else(|| Cause::new("NoPackage", "no package owns the XRD")));
+    conditions.set("PackageManaged", &packaged.ok_or_else(|| Cause::new(Reason::NoPackage, "no package owns the XRD")));
     crds
 }

@@ -6,10 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use conversion_api::config::DriftPolicy;
 use conversion_api::wiring::Conversion;
 use conversion_api::{
-    Config, ConversionRevision, ConversionWebhookServer, RevisionId, Route, Target, Wiring, assignment, names,
+    Config, ConversionRevision, ConversionWebhookServer, Reason, RevisionId, Route, Target, Wiring, assignment, names,
 };
 
-use super::gates::{self, Fault, Gates};
+use super::gates::{self, Gates, Invalidity};
 use super::unsafe_writes::{self, Differing};
 use super::{Observed, rewire};
 use crate::conditions::Cause;
@@ -86,7 +86,7 @@ pub fn decide(observed: &Observed, settings: &Settings) -> Decision {
                 decision.change =
                     observed.writable().filter(|target| rewire::has_traces(target)).map(|_| Change::Revert);
             } else {
-                let gates = Gates::judge(config, observed, settings);
+                let gates = Gates::check(config, observed, settings);
                 decision.restores = earlier.is_some() && observed.wiring().is_none();
                 decision.wiring =
                     wiring(config, &gates, earlier, observed).map(|wiring| with_current_bundle(wiring, observed));
@@ -117,7 +117,7 @@ fn release(decision: &mut Decision, config: &Config, observed: &Observed, settin
         None => rewire::has_traces(target).then_some(Change::Revert),
     });
     if !config.is_deleting() {
-        let gates = Gates::judge(config, observed, settings);
+        let gates = Gates::check(config, observed, settings);
         decision.owner = Some(Owner { name: config.name().to_owned(), gates, held: None });
     }
 }
@@ -161,7 +161,7 @@ fn wiring(config: &Config, gates: &Gates, earlier: Option<Wiring>, observed: &Ob
     // But a kind that is switched off is served only by the server that already has it.
     if let Ok(service) = &gates.destination
         && wiring.route != Route::Newest
-        && !matches!(gates.fault, Some((Fault::SwitchedOff, _)))
+        && !matches!(gates.invalidity, Some((Invalidity::SwitchedOff, _)))
     {
         wiring.service = service.clone();
     }
@@ -206,10 +206,10 @@ fn deletion_obstacle(config: &Config, observed: &Observed) -> Option<Cause> {
     let in_use: BTreeSet<_> = stored.map(String::as_str).chain(served.iter().copied()).collect();
     let list = |versions: BTreeSet<&str>| Vec::from_iter(versions).join(", ");
     let (reason, problem) = if served.len() > 1 {
-        ("MultipleServedVersions", format!("serves {}; stop serving all but the storage version", list(served)))
+        (Reason::MultipleServedVersions, format!("serves {}; stop serving all but the storage version", list(served)))
     } else if in_use.len() > 1 {
         let remedy = "rewrite its objects in the one served version, and trim status.storedVersions";
-        ("MultipleStoredVersions", format!("serves or stores {}; {remedy}", list(in_use)))
+        (Reason::MultipleStoredVersions, format!("serves or stores {}; {remedy}", list(in_use)))
     } else {
         return None;
     };

@@ -10,19 +10,19 @@ mod findings;
 mod gates;
 mod generated;
 mod observe;
-mod refusal;
 mod report;
 mod revisions;
 mod rewire;
 #[cfg(test)]
 mod tests;
 mod unsafe_writes;
+mod write_policy;
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use conversion_api::status::ConfigStatus;
-use conversion_api::{Config, TargetRef};
+use conversion_api::{Config, Reason, TargetRef};
 use jiff::Timestamp;
 
 pub use gates::server_readiness;
@@ -36,8 +36,8 @@ use crate::queue::{RESYNC, Revisit};
 use crate::writes::{RequestError, Subject};
 use decide::{Change, Decision};
 use observe::Observed;
-use refusal::{Refusal, WRITES_REFUSED};
 use report::Achieved;
+use write_policy::{PolicyState, WRITES_REFUSED};
 
 pub async fn reconcile(context: Arc<Context>, target: TargetRef) -> anyhow::Result<Revisit> {
     let observed = match observe::observe(&context, target.clone()).await {
@@ -60,12 +60,13 @@ pub async fn reconcile(context: Arc<Context>, target: TargetRef) -> anyhow::Resu
         Err(error) if error.is_conflict() => return Err(error.into()),
         result => result.err(),
     };
-    let refusal = refusal::sync(&context, &observed, &decision, failure.is_none()).await.unwrap_or_else(|error| {
-        failure.get_or_insert(error);
-        Refusal::InForce
-    });
-    let early_writes = early_writes::search(&context.client, &observed, &decision, &refusal).await;
-    let achieved = Achieved { failure: failure.as_ref().map(ToString::to_string), refusal, early_writes };
+    let write_policy =
+        write_policy::sync(&context, &observed, &decision, failure.is_none()).await.unwrap_or_else(|error| {
+            failure.get_or_insert(error);
+            PolicyState::InForce
+        });
+    let early_writes = early_writes::search(&context.client, &observed, &decision, &write_policy).await;
+    let achieved = Achieved { failure: failure.as_ref().map(ToString::to_string), write_policy, early_writes };
     let mut revisit = RESYNC;
     for (config, subject) in observed.claimants.iter().zip(&mut subjects) {
         if failure.is_none() && decision.releases(config) {
@@ -79,7 +80,7 @@ pub async fn reconcile(context: Arc<Context>, target: TargetRef) -> anyhow::Resu
         }
         let status = report::report(config, &observed, &decision, &achieved, Timestamp::now());
         let refused = conditions::find(&status.conditions, WRITES_REFUSED);
-        revisit = refused.and_then(|refused| refusal::revisit(&refused.reason)).unwrap_or(revisit);
+        revisit = refused.and_then(|refused| write_policy::revisit(Reason::of(refused)?)).unwrap_or(revisit);
         write_status(&context, config, subject, &status, &decision).await?;
     }
     if let Some(crds) = generated::crds(&observed, decision.wiring.as_ref()).filter(|_| decision.wiring.is_some()) {
