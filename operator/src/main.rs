@@ -1,4 +1,4 @@
-//! The operator. [`servers`] turns each ConversionWebhookServer into pods, [`targets`] wires each CRD or XRD to them,
+//! The operator. [`servers`] turns each ConversionWebhookServer into pods, [`configs`] wires each CRD or XRD to them,
 //! and [`migrations`] rewrites stored objects. Only the leader runs those three; every replica answers [`admission`].
 
 mod admission;

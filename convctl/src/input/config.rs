@@ -131,7 +131,7 @@ impl ConfigFile {
         diagnostic
     }
 
-    /// The engine sees that a nested rule is misspelt; the shape_errors know where, and what was meant.
+    /// The engine sees that a nested rule is misspelt; the shape errors know where, and what was meant.
     fn locate_finding(&self, finding: &Finding) -> Vec<Diagnostic> {
         let found = Diagnostic::of_finding(&self.document, finding);
         let at = format!("/spec{}", finding.at);

@@ -105,6 +105,13 @@ fn the_hub_links_sets_and_policies_are_compared() {
 }
 
 #[test]
+fn list_keys_are_compared() {
+    let keys = json!([{"path": "spec.cones", "keys": ["a"]}]);
+    let report = diff(&edited(|spec| spec["listKeys"] = keys.clone()), "").exits(1).json();
+    assert_eq!(report["settingChanges"], json!([{"setting": "listKeys", "from": [], "to": keys}]));
+}
+
+#[test]
 fn needs_two_configs_that_can_be_analysed() {
     let project = edited(|spec| spec["hubVersion"] = json!("v9"));
     diff(&project, "").exits(2).tells("no version `v9`");

@@ -148,7 +148,14 @@ pub(crate) fn normalize_numbers(value: &mut Value) {
 }
 
 pub(crate) fn decimal(number: &Number) -> BigDecimal {
-    number.as_i64().map_or_else(|| number.to_string().parse().expect("a JSON number is a decimal"), BigDecimal::from)
+    number.as_i64().map_or_else(
+        || {
+            // Under `arbitrary_precision` an exponent may be of any size, and so would the arithmetic be.
+            let text = standard_number(number).map_or_else(|| "1e999".to_owned(), |number| number.to_string());
+            text.parse().expect("a JSON number is a decimal")
+        },
+        BigDecimal::from,
+    )
 }
 
 /// An integer if it is one that fits, and otherwise the nearest float.

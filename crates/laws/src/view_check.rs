@@ -52,9 +52,9 @@ impl<'j> ViewChecker<'j> {
         let lists = world.fields().into_iter().filter(|field| field.kind == Kind::ListOrMap);
         let unordered =
             lists.filter(|field| field.forms.contains(&Some(Form::Other))).map(|field| &*field.name).collect();
-        let mut judge = Self { world, one_sided, unordered, shown: Vec::new(), leeway: Leeway::default() };
-        judge.shown = objects.iter().map(|(version, object)| (*version, judge.sorted(content(object)))).collect();
-        judge
+        let mut checker = Self { world, one_sided, unordered, shown: Vec::new(), leeway: Leeway::default() };
+        checker.shown = objects.iter().map(|(version, object)| (*version, checker.sorted(content(object)))).collect();
+        checker
     }
 
     /// The state that the versions agree on and the cases that it takes to get there from `expected`, or else the

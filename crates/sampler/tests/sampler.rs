@@ -69,7 +69,7 @@ fn partial_objects_lack_required_fields_but_never_list_keys() {
 }
 
 #[test]
-fn favourites_become_values_and_map_keys_where_they_are_valid() {
+fn hints_become_values_and_map_keys_where_they_are_valid() {
     let (schema, mut sampler) = (demanding(), Sampler::default());
     for field in ["note", "tags", "count"] {
         sampler.favour(field, [json!("rare")]);

@@ -48,3 +48,6 @@ pub use programs::{Package, Programs};
 pub use traffic::{Traffic, TrafficReport};
 pub use tripwire::Tripwire;
 pub use wait::eventually;
+
+#[deprecated = "use HoldingProxy"]
+pub type Roadblock = HoldingProxy;

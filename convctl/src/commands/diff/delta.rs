@@ -121,10 +121,11 @@ impl Delta {
     }
 }
 
-fn settings(Operand { config, rules, .. }: &Operand) -> [(&'static str, Value); 6] {
+fn settings(Operand { config, rules, .. }: &Operand) -> [(&'static str, Value); 7] {
     [
         ("conversionReviewVersions", json!(config.review_versions())),
         ("driftPolicy", json!(config.serving.drift_policy)),
+        ("listKeys", json!(rules.list_keys)),
         ("preservation", json!(rules.preservation)),
         ("strict", json!(rules.strict)),
         ("unmappedFieldPolicy", json!(rules.unmapped_field_policy)),

@@ -1,4 +1,4 @@
-//! `convctl status`: the servers, their configs and what each pod has loaded. `observe` reads the cluster, `judge`
+//! `convctl status`: the servers, their configs and what each pod has loaded. `observe` reads the cluster, `problems`
 //! finds what is amiss, and `table` shows it.
 
 mod observe;

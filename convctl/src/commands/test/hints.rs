@@ -1,6 +1,6 @@
 //! Tells the generator which values the rules look for, where a schema only says "string".
 
-use conversion_engine::language::{Block, When};
+use conversion_engine::language::{Block, EnumRemap, TypeCoerce, When};
 use conversion_engine::{Path, Rule, Rules, Side};
 use conversion_sampler::{Sampler, texts};
 use serde_json::Value;
@@ -17,7 +17,13 @@ pub fn sampler_for(rules: &Rules) -> Sampler {
 fn add_hints(rule: &Rule, sampler: &mut Sampler) {
     let Some(block) = rule.block() else { return };
     let mut paths = Side::BOTH.map(|side| rule.paths(side)).concat();
-    paths.dedup();
+    // One `path` that stands for both sides is one hint.
+    if matches!(
+        block,
+        Block::EnumRemap(EnumRemap { path: Some(_), .. }) | Block::TypeCoerce(TypeCoerce { path: Some(_), .. })
+    ) {
+        paths.dedup();
+    }
     for path in paths {
         favour(&path, values_for(block), sampler);
     }

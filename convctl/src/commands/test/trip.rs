@@ -99,7 +99,7 @@ impl<'t> Tester<'t> {
             report.fields_converted = scalars_in(object);
             return report;
         }
-        if let Some(mut converted) = self.leg(object, to, "(conversion)", &mut report) {
+        if let Some(mut converted) = self.convert(object, to, "(conversion)", &mut report) {
             // Its apiVersion was set, not converted.
             report.fields_converted = scalars_in(&converted).saturating_sub(1);
             self.come_back(object, &converted, from, Defaults::Without, &mut report);
@@ -119,7 +119,7 @@ impl<'t> Tester<'t> {
     }
 
     /// Converts and prunes an object. `label` stands for the field in the report of a refusal.
-    fn leg(&self, object: &Value, to: &Version, label: &str, report: &mut PathReport) -> Option<Value> {
+    fn convert(&self, object: &Value, to: &Version, label: &str, report: &mut PathReport) -> Option<Value> {
         let mut trace = match self.plan.trace(object, &to.api_version) {
             Ok(trace) => trace,
             Err(error) => {
@@ -153,7 +153,7 @@ impl<'t> Tester<'t> {
         defaults: Defaults,
         report: &mut PathReport,
     ) {
-        let Some(mut returned) = self.leg(converted, home, "(round-trip conversion)", report) else { return };
+        let Some(mut returned) = self.convert(converted, home, "(round-trip conversion)", report) else { return };
         if defaults == Defaults::With {
             forget_preserved_defaults(original, &mut returned);
         }

@@ -52,7 +52,7 @@ impl Checker<'_> {
                 self.invalid(&place.below("name"), format!("two rule sets are named `{}`", set.name), "rename one");
             }
             for (index, rule) in set.rules.iter().enumerate() {
-                self.rule(rule, &place.below(format_args!("rules/{index}")), 0, true);
+                self.rule(rule.clone(), &place.below(format_args!("rules/{index}")), 0, true);
             }
         }
     }
@@ -82,12 +82,12 @@ impl Checker<'_> {
                 self.invalid(&place.below("against"), message, "write one spoke of the cycle against the hub");
             }
             for (index, rule) in spoke.rules.iter().enumerate() {
-                self.rule(rule, &place.of_rule(index), 0, true);
+                self.rule(rule.clone(), &place.of_rule(index), 0, true);
             }
         }
     }
 
-    fn rule(&mut self, rule: &Rule, place: &Place, depth: usize, parent_preserved: bool) {
+    fn rule(&mut self, rule: Rule, place: &Place, depth: usize, parent_preserved: bool) {
         let (strategy, key) = (rule.strategy, rule.strategy.block_key());
         let blocks: Vec<&str> = rule.strategies_with_a_block().map(Strategy::block_key).collect();
         if blocks != [key] {
@@ -103,12 +103,12 @@ impl Checker<'_> {
             let remedy = "set `acknowledgeLossy: true`, or `preservation: Annotations` on the config";
             self.report(place, Note::error(Code::UnacknowledgedLoss, "CEL always counts as lossy", remedy));
         }
-        let Some(parameters) = block_of(rule) else { return };
+        let Some(parameters) = block_of(&rule) else { return };
         let block = place.below(key);
         for (parameter, note) in parameters.check(self.rules) {
             self.report(&block.below(parameter), note);
         }
-        for (parameter, nested) in rule.nested_lists() {
+        for (parameter, nested) in rule.into_nested() {
             self.nested(&nested, &block.below(parameter), depth + 1, preserved);
         }
     }
@@ -128,7 +128,7 @@ impl Checker<'_> {
                         let note = Note::strict(Code::UnknownKey, message, "correct or remove it: it has no effect");
                         self.report(&place.below(pointer.trim_start_matches('/')), note);
                     }
-                    self.rule(&rule, &place, depth, preserved);
+                    self.rule(rule, &place, depth, preserved);
                 }
                 Err(error) => {
                     let message = format!("the nested rule cannot be read: {error}");

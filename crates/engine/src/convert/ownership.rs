@@ -7,6 +7,7 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value};
 
+use crate::document::parse_value;
 use crate::json::same_value;
 use crate::plan::{Plan, version_of};
 use crate::preservation::PRESERVED_PREFIX;
@@ -116,7 +117,7 @@ fn select<'v>(value: &'v Value, element: &str) -> Option<&'v Value> {
     if kind == "f" {
         return value.get(name);
     }
-    let wanted: Value = serde_json::from_str(name).ok()?;
+    let wanted = parse_value(name).ok()?;
     value.as_array()?.iter().find(|item| match (kind, wanted.as_object()) {
         ("k", Some(keys)) => keys.iter().all(|(key, value)| same_value(&item[key], value)),
         _ => same_value(item, &wanted),

@@ -24,7 +24,7 @@ fn failing_call(message: String, remedy: impl Into<String>) -> Note {
 
 /// Leaves each function under its full name, so that no namespace looks like a variable.
 pub(super) fn check(expression: &mut IdedExpr, failing: &mut Vec<Note>) -> Result<(), Note> {
-    let flaw = match &mut expression.expr {
+    let problem = match &mut expression.expr {
         Expr::Call(call) if is_named(call) => {
             qualify(call);
             let text = call.args.first().and_then(literal_text);
@@ -41,8 +41,8 @@ pub(super) fn check(expression: &mut IdedExpr, failing: &mut Vec<Note>) -> Resul
         }
         _ => None,
     };
-    if let Some(flaw) = flaw {
-        failing.push(flaw);
+    if let Some(problem) = problem {
+        failing.push(problem);
         *expression = tree::call(operators::DIVIDE, vec![tree::integer(1), tree::integer(0)]);
     }
     children(expression).into_iter().try_for_each(|child| check(child, failing))

@@ -25,7 +25,7 @@ impl Rule {
 
     /// The rules directly inside this one, without any that cannot be read.
     pub fn nested(&self) -> Vec<Self> {
-        self.nested_lists().iter().flat_map(|(_, list)| list.readable()).collect()
+        self.clone().into_nested().iter().flat_map(|(_, list)| list.readable()).collect()
     }
 
     /// The rule with `rules` inside it in place of those that it has. `None` unless it holds exactly one list of rules.
@@ -36,8 +36,8 @@ impl Rule {
         Some(rule)
     }
 
-    pub(crate) fn nested_lists(&self) -> Vec<(String, NestedRules)> {
-        self.clone().nested_mut().into_iter().map(|(pointer, list)| (pointer, std::mem::take(list))).collect()
+    pub(crate) fn into_nested(mut self) -> Vec<(String, NestedRules)> {
+        self.nested_mut().into_iter().map(|(pointer, list)| (pointer, std::mem::take(list))).collect()
     }
 
     /// The names of the rule sets that this rule, or one nested in it, includes.
@@ -52,7 +52,7 @@ impl Rule {
     /// copy of each rule set that is included. `None` if the rule, or one nested in it, is malformed or does
     /// what no rule can do the other way round.
     pub fn mirrored(&self, rename_set: &dyn Fn(&str) -> String) -> Option<Self> {
-        let mut rule = self.mirrored_block()?;
+        let mut rule = self.mirrored_block().filter(|_| self.strategies_with_a_block().count() == 1)?;
         rule.when = self.when.clone().map(When::mirrored);
         (rule.acknowledge_lossy, rule.preserve, rule.reason) =
             (self.acknowledge_lossy, self.preserve, self.reason.clone());

@@ -41,8 +41,7 @@ impl Rule {
     pub fn short_form(&self) -> Value {
         let (mut rule, key) = (self.clone(), self.strategy.block_key());
         for (_, list) in rule.nested_mut() {
-            // A misspelt key must stay, for its author to find.
-            list.respell(|inner, has_unknown_keys| (!has_unknown_keys).then(|| inner.short_form()));
+            list.shorten();
         }
         let mut short = json::to_value(&rule);
         for parameter in self.parameter_names() {
@@ -69,15 +68,6 @@ impl Rule {
         let block = RawJson::of(&self.block()).into_node().into_object().unwrap_or_default();
         block.fields.into_iter().map(|(name, _)| name.into_owned()).collect()
     }
-
-    fn without_remarks(&self) -> Self {
-        let mut rule = self.clone();
-        rule.reason = None;
-        for (_, list) in rule.nested_mut() {
-            list.respell(|inner, _| Some(json::to_value(&inner.without_remarks())));
-        }
-        rule
-    }
 }
 
 impl Rules {
@@ -90,7 +80,8 @@ impl Rules {
         let mut rules = Self { unmapped_field_reason: None, ..self.clone() };
         let lists = rules.spokes.iter_mut().map(|spoke| &mut spoke.rules);
         for rule in lists.chain(rules.rule_sets.iter_mut().map(|set| &mut set.rules)).flatten() {
-            *rule = rule.without_remarks();
+            rule.reason = None;
+            rule.nested_mut().into_iter().for_each(|(_, list)| list.remove_reasons());
         }
         rules
     }

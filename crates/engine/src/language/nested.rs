@@ -38,15 +38,18 @@ impl NestedRules {
         self.0.iter().filter_map(|rule| Rule::deserialize(rule).ok())
     }
 
-    /// Replaces the JSON of each rule that can be read. `spell` is also told whether it has keys that mean nothing.
-    pub(super) fn respell(&mut self, spell: impl Fn(&Rule, bool) -> Option<Value>) {
-        let spelled: Vec<_> = self
-            .parse()
-            .map(|parsed| parsed.ok().and_then(|(rule, unknown)| spell(&rule, !unknown.is_empty())))
-            .collect();
-        for (old, new) in self.0.iter_mut().zip(spelled) {
+    /// Puts each rule in its short form. One with a misspelt key stays as it is, for its author to find that key.
+    pub(super) fn shorten(&mut self) {
+        let well_spelt = self.parse().map(|parsed| parsed.ok().filter(|(_, unknown)| unknown.is_empty()));
+        let short: Vec<_> = well_spelt.map(|parsed| parsed.map(|(rule, _)| rule.short_form())).collect();
+        for (old, new) in self.0.iter_mut().zip(short) {
             *old = new.unwrap_or_else(|| old.take());
         }
+    }
+
+    /// Works on the JSON in place, because the rules may be malformed or past a limit.
+    pub(super) fn remove_reasons(&mut self) {
+        self.0.iter_mut().for_each(remove_reason);
     }
 
     /// Whether there is no rule.
@@ -62,6 +65,20 @@ impl NestedRules {
             Ok((rule, unknown))
         })
     }
+}
+
+/// Goes only where rules can be, because a literal in a rule may have a `reason` that is data.
+fn remove_reason(rule: &mut Value) {
+    let Some(rule) = rule.as_object_mut() else { return };
+    rule.remove("reason");
+    for block in rule.values_mut() {
+        items(block, "rules").for_each(remove_reason);
+        items(block, "cases").flat_map(|case| items(case, "rules")).for_each(remove_reason);
+    }
+}
+
+fn items<'v>(object: &'v mut Value, key: &str) -> impl Iterator<Item = &'v mut Value> + use<'v> {
+    object.get_mut(key).and_then(Value::as_array_mut).into_iter().flatten()
 }
 
 fn pointer(path: &serde_ignored::Path<'_>) -> String {

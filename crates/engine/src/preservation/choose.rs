@@ -180,14 +180,19 @@ impl Comparison<'_, '_> {
 }
 
 /// A typed client leaves out empty lists and maps, and that is no edit.
+///
+/// The nodes that are compared have been opened to different depths, so this opens all that may hold an empty value.
 fn omit_empty(node: &mut Node<'_>, schema: &Schema) {
-    match node {
-        Node::Json(_) => {}
-        Node::Object(object) => object.fields.retain_mut(|(key, field)| {
+    if schema.is_schemaless() || matches!(node, Node::Json(text) if !text.contains("[]") && !text.contains("{}")) {
+        return;
+    }
+    if let Some(object) = node.as_object() {
+        object.fields.retain_mut(|(key, field)| {
             let inner = schema.field(key).unwrap_or(Schema::anything());
             omit_empty(field, inner);
             !is_omitted_when_empty(field, inner)
-        }),
-        Node::List(list) => list.items.iter_mut().for_each(|item| omit_empty(item, schema.item())),
+        });
+    } else if let Some(list) = node.as_list() {
+        list.items.iter_mut().for_each(|item| omit_empty(item, schema.item()));
     }
 }

@@ -1,4 +1,4 @@
-//! One hop of a route: converts the object, restores what was kept for the destination, and keeps what that cannot hold.
+//! One hop of a route: converts the object, restores what was kept for the destination, and keeps what that version cannot hold.
 
 use std::cell::{Cell, OnceCell};
 

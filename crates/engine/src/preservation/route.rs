@@ -161,7 +161,7 @@ impl<'j, 'a, 't> PreservingRoute<'j, 'a, 't> {
         Ok(())
     }
 
-    /// Whether all that the route has yet to do lies beyond this hop.
+    /// Whether all that is left to do lies beyond this hop.
     fn leaves_for_good(&self, hop: Hop, to: usize) -> bool {
         let route = |version: usize| self.plan.hops(self.at, version);
         let mut pending = self.kept_data.stored.iter().filter_map(|group| self.plan.position(group.version()));

@@ -53,6 +53,19 @@ fn a_value_of_another_type_comes_back_over_the_default_that_took_its_place() {
     }
 }
 
+#[test]
+fn an_empty_map_elsewhere_is_not_taken_for_a_clash_with_a_kept_value() {
+    let other = "{x: {'*': {kind: {$type: integer, $default: 1}}}}";
+    let pair = pair(&format!(
+        "{{hub: {{a: {{x: intOrString}}, b: {other}}}, spoke: {{a: {{x: {{$type: string, $default: yew}}}}, b: {other}}}}}"
+    ))
+    .preserving();
+    let (plan, object) = (pair.plan(), widget(HUB, &yaml("{a: {x: 65}, b: {x: {}}}")));
+    let mut stored = plan.convert_value(&object, SPOKE).unwrap();
+    Schema::parse_root(&pair.schemas.versions[1].schema).apply_defaults(&mut stored);
+    assert_eq!(visible(&plan.convert_value(&stored, HUB).unwrap()), object);
+}
+
 const TO_METADATA: &str = "{hub: {a: string, b: string}, spoke: {}, rules: [
     {strategy: ToAnnotation, toAnnotation: {hubPath: spec.a, key: a, serialization: String, restoreOnReverse: true}},
     {strategy: ToLabel, toLabel: {hubPath: spec.b, key: b, serialization: String, restoreOnReverse: true}}]}";

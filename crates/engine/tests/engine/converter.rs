@@ -2,7 +2,7 @@
 //! `arbitrary_precision` turned on.
 
 use conversion_engine::language::Duration;
-use conversion_engine::{Code, ConvertErrorKind, Converter, RawJson, ReviewError, Rule, Rules, SetupError};
+use conversion_engine::{Code, ConvertErrorKind, Converter, RawJson, ReviewError, Rule, Rules, SetupError, same_value};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -80,6 +80,16 @@ fn an_object_that_cannot_be_converted_gives_a_failure_and_an_error_to_match_on()
         assert_eq!(reply["response"]["result"], json!({"status": "Failure", "message": error.to_string()}));
     }
     assert!(converter.answer(b"{}").is_err());
+}
+
+/// Only `arbitrary_precision` can read these at all.
+#[test]
+fn a_number_past_the_range_of_a_float_costs_no_more_than_another() {
+    for text in ["1e99999999999999999999", "1e-999999999"] {
+        assert!(serde_json::from_str(text).ok().is_none_or(|number| !same_value(&number, &json!(0.5))));
+        let object = format!(r#"{{"apiVersion":"{HUB}","spec":{{"weight":{text}}}}}"#);
+        assert!(converter().answer(&review(&object, SPOKE)).unwrap().error.is_none());
+    }
 }
 
 #[test]

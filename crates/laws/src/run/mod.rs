@@ -91,9 +91,9 @@ impl Run {
         let world = &self.kind.world;
         let objects =
             world.served().map(|version| Ok((version, self.read(version)?))).collect::<Result<Vec<_>, _>>()?;
-        let mut judge = ViewChecker::new(world, &self.one_sided_defaults, &objects);
-        judge.leeway = leeway;
-        let settled = judge.settle(expected, allowances);
+        let mut checker = ViewChecker::new(world, &self.one_sided_defaults, &objects);
+        checker.leeway = leeway;
+        let settled = checker.settle(expected, allowances);
         let (state, cases) = settled.map_err(|details| Breach { summary: summary.to_owned(), details })?;
         self.twin.replace(&self.kind.twin_schema, state);
         Ok(cases)

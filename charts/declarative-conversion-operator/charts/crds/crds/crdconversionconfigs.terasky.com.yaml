@@ -67,6 +67,7 @@ spec:
                   What identifies the items of lists whose schemas do not say, so that an item
                   keeps its hidden fields when edited.
                 items:
+                  description: The fields that identify the items of one list.
                   properties:
                     keys:
                       description: The fields of an item that together identify it.
@@ -102,6 +103,7 @@ spec:
               ruleSets:
                 description: Named lists of rules, for the Include strategy to use.
                 items:
+                  description: A list of rules that Include can apply in several places.
                   properties:
                     name:
                       description: What Include calls it.
@@ -292,6 +294,7 @@ spec:
                               mapping:
                                 description: Where a value is listed twice, its last row is used.
                                 items:
+                                  description: One value, as each version spells it.
                                   properties:
                                     hub:
                                       description: The value in the hub version.
@@ -545,6 +548,7 @@ spec:
                               hubToSpoke:
                                 description: Applied on the way to the spoke.
                                 items:
+                                  description: One RFC 6902 operation.
                                   properties:
                                     from:
                                       description: The source of a move or copy.
@@ -577,6 +581,7 @@ spec:
                               spokeToHub:
                                 description: Applied on the way to the hub.
                                 items:
+                                  description: One RFC 6902 operation.
                                   properties:
                                     from:
                                       description: The source of a move or copy.
@@ -960,7 +965,7 @@ spec:
                             - spokePath
                             type: object
                           strategy:
-                            description: What a rule does. The rule's parameters go in the block of the same name.
+                            description: What the rule does. Its parameters go in the block of the same name.
                             enum:
                             - FieldRename
                             - ForEach
@@ -1007,6 +1012,7 @@ spec:
                                   Tried in order. Cases may use the same fields; a field that only other cases
                                   use is dropped.
                                 items:
+                                  description: A condition, and the rules that apply under it.
                                   properties:
                                     rules:
                                       description: Their paths start where the Switch's would.
@@ -1152,6 +1158,7 @@ spec:
               spokes:
                 description: The other versions, each with the rules that join it to the hub.
                 items:
+                  description: A version other than the hub, and its rules.
                   properties:
                     against:
                       description: >-
@@ -1344,6 +1351,7 @@ spec:
                               mapping:
                                 description: Where a value is listed twice, its last row is used.
                                 items:
+                                  description: One value, as each version spells it.
                                   properties:
                                     hub:
                                       description: The value in the hub version.
@@ -1597,6 +1605,7 @@ spec:
                               hubToSpoke:
                                 description: Applied on the way to the spoke.
                                 items:
+                                  description: One RFC 6902 operation.
                                   properties:
                                     from:
                                       description: The source of a move or copy.
@@ -1629,6 +1638,7 @@ spec:
                               spokeToHub:
                                 description: Applied on the way to the hub.
                                 items:
+                                  description: One RFC 6902 operation.
                                   properties:
                                     from:
                                       description: The source of a move or copy.
@@ -2012,7 +2022,7 @@ spec:
                             - spokePath
                             type: object
                           strategy:
-                            description: What a rule does. The rule's parameters go in the block of the same name.
+                            description: What the rule does. Its parameters go in the block of the same name.
                             enum:
                             - FieldRename
                             - ForEach
@@ -2059,6 +2069,7 @@ spec:
                                   Tried in order. Cases may use the same fields; a field that only other cases
                                   use is dropped.
                                 items:
+                                  description: A condition, and the rules that apply under it.
                                   properties:
                                     rules:
                                       description: Their paths start where the Switch's would.

@@ -69,6 +69,7 @@ spec:
                   What identifies the items of lists whose schemas do not say, so that an item
                   keeps its hidden fields when edited.
                 items:
+                  description: The fields that identify the items of one list.
                   properties:
                     keys:
                       description: The fields of an item that together identify it.
@@ -104,6 +105,7 @@ spec:
               ruleSets:
                 description: Named lists of rules, for the Include strategy to use.
                 items:
+                  description: A list of rules that Include can apply in several places.
                   properties:
                     name:
                       description: What Include calls it.
@@ -294,6 +296,7 @@ spec:
                               mapping:
                                 description: Where a value is listed twice, its last row is used.
                                 items:
+                                  description: One value, as each version spells it.
                                   properties:
                                     hub:
                                       description: The value in the hub version.
@@ -547,6 +550,7 @@ spec:
                               hubToSpoke:
                                 description: Applied on the way to the spoke.
                                 items:
+                                  description: One RFC 6902 operation.
                                   properties:
                                     from:
                                       description: The source of a move or copy.
@@ -579,6 +583,7 @@ spec:
                               spokeToHub:
                                 description: Applied on the way to the hub.
                                 items:
+                                  description: One RFC 6902 operation.
                                   properties:
                                     from:
                                       description: The source of a move or copy.
@@ -962,7 +967,7 @@ spec:
                             - spokePath
                             type: object
                           strategy:
-                            description: What a rule does. The rule's parameters go in the block of the same name.
+                            description: What the rule does. Its parameters go in the block of the same name.
                             enum:
                             - FieldRename
                             - ForEach
@@ -1009,6 +1014,7 @@ spec:
                                   Tried in order. Cases may use the same fields; a field that only other cases
                                   use is dropped.
                                 items:
+                                  description: A condition, and the rules that apply under it.
                                   properties:
                                     rules:
                                       description: Their paths start where the Switch's would.
@@ -1154,6 +1160,7 @@ spec:
               spokes:
                 description: The other versions, each with the rules that join it to the hub.
                 items:
+                  description: A version other than the hub, and its rules.
                   properties:
                     against:
                       description: >-
@@ -1346,6 +1353,7 @@ spec:
                               mapping:
                                 description: Where a value is listed twice, its last row is used.
                                 items:
+                                  description: One value, as each version spells it.
                                   properties:
                                     hub:
                                       description: The value in the hub version.
@@ -1599,6 +1607,7 @@ spec:
                               hubToSpoke:
                                 description: Applied on the way to the spoke.
                                 items:
+                                  description: One RFC 6902 operation.
                                   properties:
                                     from:
                                       description: The source of a move or copy.
@@ -1631,6 +1640,7 @@ spec:
                               spokeToHub:
                                 description: Applied on the way to the hub.
                                 items:
+                                  description: One RFC 6902 operation.
                                   properties:
                                     from:
                                       description: The source of a move or copy.
@@ -2014,7 +2024,7 @@ spec:
                             - spokePath
                             type: object
                           strategy:
-                            description: What a rule does. The rule's parameters go in the block of the same name.
+                            description: What the rule does. Its parameters go in the block of the same name.
                             enum:
                             - FieldRename
                             - ForEach
@@ -2061,6 +2071,7 @@ spec:
                                   Tried in order. Cases may use the same fields; a field that only other cases
                                   use is dropped.
                                 items:
+                                  description: A condition, and the rules that apply under it.
                                   properties:
                                     rules:
                                       description: Their paths start where the Switch's would.
