@@ -219,7 +219,11 @@ fn a_revision_is_immutable_and_comes_back_even_when_the_config_has_moved_on() ->
         let revision = wired_revision(bed, &widgets).await?;
         let stored = revision.get().await?;
         assert!(
-            format!("{:#}", revision.patch(&json!({"spec": {"format": 2}})).await.unwrap_err()).contains("immutable")
+            format!(
+                "{:#}",
+                revision.patch(&json!({"spec": {"format": conversion_api::revision::FORMAT + 1}})).await.unwrap_err()
+            )
+            .contains("immutable")
         );
 
         widgets.rules().clear();

@@ -34,7 +34,7 @@ fn server(name: &str, ready: bool) -> Value {
     json!({
         "metadata": {"name": name},
         "spec": {"default": name == "main"},
-        "status": {"endpoint": endpoint, "readyReplicas": 1, "revisionFormat": 1, "conditions": conditions},
+        "status": {"endpoint": endpoint, "readyReplicas": 1, "revisionFormat": conversion_api::revision::FORMAT, "conditions": conditions},
     })
 }
 

@@ -1,6 +1,6 @@
 //! The ways of converting one object, from the best to the last resort.
 
-use super::route::Arrival;
+use super::run::Arrival;
 use super::{ConvertError, ConvertErrorKind};
 use crate::budget::{self, Allowance, Shortage};
 use crate::document::{Node, RawJson, parse_resource};

@@ -7,7 +7,7 @@ mod guard;
 mod object;
 mod ownership;
 mod review;
-mod route;
+mod run;
 
 pub use converter::{Answer, Converter, ReviewError, SetupError};
 pub use error::{ConvertError, ConvertErrorKind};

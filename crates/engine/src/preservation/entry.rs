@@ -71,7 +71,7 @@ pub(super) type Rank = (usize, usize);
 /// What became of an entry when it was last resolved.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum State {
-    /// A client has removed its place, or has made an edit that it would undo.
+    /// It is not restored: a client has removed its place, or has made an edit that it would undo. Each entry starts so.
     #[default]
     Edited,
     /// Its place holds another value than it was made over.

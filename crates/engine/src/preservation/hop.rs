@@ -51,7 +51,7 @@ pub(super) struct PreservingHop<'a, 't> {
     pub trials: &'t Cell<usize>,
 }
 
-/// An object as the client sent it, and as conversion gives it so far.
+/// An object as it came to this hop (`view`), and as conversion gives it so far.
 pub(super) struct Start<'a> {
     pub view: Node<'a>,
     pub converted: Node<'a>,
@@ -108,13 +108,13 @@ impl<'a> PreservingHop<'a, '_> {
         // those are named afterwards, unless they would have moved by then.
         let is_due = unjudged.is_empty() || unjudged.iter().flatten().any(|entry| entry.may_move_items());
         if let Some((lost, returned)) = lost.take_if(|_| is_due) {
-            self.take_down(object, &lost, [returned], kept_data)?;
+            self.record_loss(object, &lost, [returned], kept_data)?;
         }
         for entries in unjudged {
             self.restore_unjudged(object, &mut start.view, entries);
         }
         if let Some((lost, returned)) = lost {
-            self.take_down(object, &lost, [self.rehearse(self.back, object.clone()), returned], kept_data)?;
+            self.record_loss(object, &lost, [self.rehearse(self.back, object.clone()), returned], kept_data)?;
         }
         Ok(())
     }
@@ -269,7 +269,7 @@ impl<'a> PreservingHop<'a, '_> {
     }
 
     /// Records how the way back differs from the view. `returned` is what that gives, the best guide first.
-    fn take_down(
+    fn record_loss(
         &self,
         object: &Node<'a>,
         delta: &Delta,

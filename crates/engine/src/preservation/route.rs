@@ -240,7 +240,7 @@ impl<'j, 'a, 't> PreservingRoute<'j, 'a, 't> {
             object.open_along(path);
         }
         if self.purpose != Purpose::Plain && is_on_route {
-            self.kept_data.witnesses.take_down(
+            self.kept_data.witnesses.record(
                 object,
                 from,
                 &to.name,

@@ -126,14 +126,7 @@ impl Witnesses {
     }
 
     /// `is_part` says that the object is known not to be the whole.
-    pub fn take_down(
-        &mut self,
-        object: &mut Node<'_>,
-        from: &Version,
-        toward: &str,
-        reliance: &Reliance,
-        is_part: bool,
-    ) {
+    pub fn record(&mut self, object: &mut Node<'_>, from: &Version, toward: &str, reliance: &Reliance, is_part: bool) {
         let mut walk = Walk { path: Vec::new(), found: Vec::new(), seal: Checksum::default(), is_part };
         walk.visit(object, &from.schema, Some(reliance), false);
         self.all.retain(|witness| witness.of != from.name || witness.toward != toward);
