@@ -286,3 +286,28 @@ fn a_bad_command_line_exits_with_its_cause() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn an_embedded_converter_answers_with_the_same_bytes() -> Result<()> {
+    shared(async |bed| {
+        let mut widgets = Widgets::new(bed, "embedded");
+        widgets.spec_fields("v2")["notes"] =
+            json!({"type": "array", "items": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        widgets.config["spec"]["preservation"] = json!("Annotations");
+        widgets.install().await?;
+        let replica = Standalone::start(bed, "embedded", &[]).await?;
+        let (mut connection, path) = (replica.connect().await?, widgets.wired_path().await?);
+        let (crd, rules) = (widgets.live_crd().get().await?, &widgets.config["spec"]);
+        let converter = conversion_engine::Converter::new(&crd, &serde_json::from_value(rules.clone())?)?;
+
+        for (from, expected) in [("v2", "preserved.conversion"), ("v9", "Failure")] {
+            let (from, to) = (widgets.api_version(from), widgets.api_version("v1"));
+            let object = format!(r#"{{"apiVersion":"{from}","spec":{{"notes":[{{"z":1.50,"a":2}}],"capacity":1}}}}"#);
+            let review = format!(r#"{{"request":{{"uid":"u","desiredAPIVersion":"{to}","objects":[{object}]}}}}"#);
+            let served = connection.post(&path, review.clone()).await?.ok()?;
+            assert!(served.contains(expected), "{served}");
+            assert_eq!(String::from_utf8(converter.answer(review.as_bytes())?.body)?, served);
+        }
+        Ok(())
+    })
+}
