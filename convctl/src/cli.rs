@@ -25,7 +25,7 @@ struct Cli {
 enum Command {
     /// Check a config as the cluster would on admission
     Validate(validate::Flags),
-    /// Show what each spoke loses, and every finding
+    /// Show what each spoke hides and loses, and every finding
     Analyze(analyze::Flags),
     /// Send sample, generated or live objects to every other version and back
     Test(test::Flags),
@@ -113,9 +113,33 @@ pub fn run() -> Result<Verdict> {
     for stray in innermost.and_then(|matches| matches.try_get_many::<String>(STRAY).ok()?).into_iter().flatten() {
         output::warn(format_args!("ignoring the argument `{stray}`, which belongs to no flag"));
     }
+    warn_of_repeated_flags();
     match Cli::from_arg_matches(&matches)?.command {
         Some(command) => command.run(),
         None => passed(&Cli::command().render_help().to_string()),
+    }
+}
+
+/// Of a flag that takes one value, the last counts. The arguments are read again to find those that had several.
+fn warn_of_repeated_flags() {
+    fn collecting(command: clap::Command) -> clap::Command {
+        let collect =
+            |flag: Arg| if matches!(flag.get_action(), ArgAction::Set) { flag.action(ArgAction::Append) } else { flag };
+        command.mut_subcommands(collecting).mut_args(collect)
+    }
+    let mut command = &with_go_conventions(Cli::command());
+    let Ok(matches) = collecting(command.clone()).try_get_matches() else { return };
+    let mut matches = &matches;
+    while let Some((inner, its_matches)) =
+        matches.subcommand().and_then(|(name, it)| Some((command.find_subcommand(name)?, it)))
+    {
+        (command, matches) = (inner, its_matches);
+    }
+    for flag in command.get_arguments().filter(|flag| matches!(flag.get_action(), ArgAction::Set)) {
+        let times = matches.get_raw_occurrences(flag.get_id().as_str()).map_or(0, Iterator::count);
+        if let Some(name) = flag.get_long().filter(|_| times > 1) {
+            output::warn(format_args!("--{name} is given {times} times, and only the last counts"));
+        }
     }
 }
 

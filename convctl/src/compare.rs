@@ -1,9 +1,10 @@
-//! Where two values differ.
+//! Places in a value, and where two values differ.
 
 use std::collections::BTreeSet;
 use std::fmt;
 
-use conversion_engine::same_value;
+use conversion_engine::schema::Schema;
+use conversion_engine::{Path, same_value};
 use serde_json::Value;
 
 const MAX_QUOTED_CHARS: usize = 80;
@@ -17,6 +18,62 @@ pub enum Step {
 /// A place in one object: `spec.ports[0].name`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Field(pub Vec<Step>);
+
+impl Field {
+    #[must_use]
+    pub fn then(&self, step: Step) -> Self {
+        Self(self.0.iter().cloned().chain([step]).collect())
+    }
+
+    pub fn find<'v>(&self, object: &'v Value) -> Option<&'v Value> {
+        self.0.iter().try_fold(object, |value, step| match step {
+            Step::Key(key) => value.get(key),
+            Step::Index(index) => value.get(index),
+        })
+    }
+
+    /// The path of the field in a schema, with `[]` for list indices and for the keys of maps other than metadata's.
+    pub fn in_schema(&self, schema: &Schema) -> Path {
+        let (mut path, mut schema) = (Path::default(), Some(schema));
+        for step in &self.0 {
+            let is_map = |key: &str| {
+                schema.is_some_and(|it| it.values.is_some() && !it.properties.contains_key(key))
+                    && path.first().is_some_and(|it| it != "metadata")
+            };
+            (path, schema) = match step {
+                Step::Key(key) if !is_map(key) => {
+                    (path.child(key), schema.and_then(|it| it.properties.get(key)).map(|it| &**it))
+                }
+                _ => (path.each(), schema.and_then(|it| it.items.as_deref().or(it.values.as_deref()))),
+            };
+        }
+        path
+    }
+}
+
+/// Each step into a value, with what is there.
+pub fn children(value: &Value) -> Vec<(Step, &Value)> {
+    match value {
+        Value::Object(fields) => fields.iter().map(|(key, field)| (Step::Key(key.clone()), field)).collect(),
+        Value::Array(items) => items.iter().enumerate().map(|(index, item)| (Step::Index(index), item)).collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// Every value of an object at a path, in which `[]` stands for each item or map value.
+pub fn values_at<'v>(object: &'v Value, path: &[String]) -> Vec<(Field, &'v Value)> {
+    path.iter().fold(vec![(Field::default(), object)], |found, key| {
+        let inside = |(field, value): (Field, &'v Value)| {
+            let steps = if Path::is_each(key) {
+                children(value)
+            } else {
+                Vec::from_iter(value.get(key).map(|it| (Step::Key(key.clone()), it)))
+            };
+            steps.into_iter().map(move |(step, inner)| (field.then(step), inner))
+        };
+        found.into_iter().flat_map(inside).collect()
+    })
+}
 
 impl fmt::Display for Field {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

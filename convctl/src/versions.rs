@@ -1,8 +1,10 @@
 //! A target's versions, and what the apiserver does to an object of each.
 
+use std::sync::OnceLock;
+
 use anyhow::{Result, anyhow};
-use conversion_engine::Schemas;
 use conversion_engine::schema::{Kind, Schema};
+use conversion_engine::{Schemas, Validations};
 use serde_json::Value;
 
 use crate::compare::{Field, Step, differences, quote};
@@ -15,9 +17,16 @@ pub struct Version {
     pub api_version: String,
     pub served: bool,
     pub schema: Schema,
+    source: Value,
+    validations: OnceLock<Validations>,
 }
 
 impl Version {
+    /// Its `x-kubernetes-validations`.
+    pub fn validations(&self) -> &Validations {
+        self.validations.get_or_init(|| Validations::of(&self.source))
+    }
+
     /// Prunes an object, and returns the undeclared fields that held something.
     pub fn prune(&self, object: &mut Value) -> Vec<Field> {
         let whole = object.clone();
@@ -69,6 +78,8 @@ impl Versions {
             api_version: format!("{group}/{}", version.name),
             served: version.served,
             schema: Schema::parse_root(&version.schema),
+            source: version.schema.clone(),
+            validations: OnceLock::new(),
         });
         Self(versions.collect())
     }

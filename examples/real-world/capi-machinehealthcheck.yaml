@@ -11,35 +11,69 @@ spec:
   hubVersion: v1beta2
   spokes:
     - version: v1beta1
+      hidden:
+        spoke:
+          - spec.remediationTemplate.fieldPath
+          - spec.remediationTemplate.namespace
+          - spec.remediationTemplate.resourceVersion
+          - spec.remediationTemplate.uid
       rules:
-        - strategy: ForEach
-          forEach:
+        - forEach:
             hubItemsPath: spec.checks.unhealthyNodeConditions
             spokeItemsPath: spec.unhealthyConditions
             rules:
-              - strategy: Duration
-                duration: {hubPath: timeoutSeconds, spokePath: timeout, onFractionalSeconds: Truncate, clamp: true}
-        - strategy: Duration
-          duration:
+              - duration: {hubPath: timeoutSeconds, spokePath: timeout, onFractionalSeconds: Truncate, clamp: true}
+        - duration:
             hubPath: spec.checks.nodeStartupTimeoutSeconds
             spokePath: spec.nodeStartupTimeout
             onFractionalSeconds: Truncate
             clamp: true
-
-        - strategy: FieldRename
-          fieldRename: {hubPath: spec.remediation.triggerIf.unhealthyLessThanOrEqualTo, spokePath: spec.maxUnhealthy}
-        - strategy: FieldRename
-          fieldRename: {hubPath: spec.remediation.triggerIf.unhealthyInRange, spokePath: spec.unhealthyRange}
-        - strategy: Reference
-          reference: {hubPath: spec.remediation.templateRef, spokePath: spec.remediationTemplate}
-
-        # Each version has both kinds of condition, and calls its own kind status.conditions.
-        - strategy: FieldRename
-          fieldRename: {hubPath: status.conditions, spokePath: status.v1beta2.conditions}
-        - strategy: FieldRename
-          fieldRename: {hubPath: status.deprecated.v1beta1.conditions, spokePath: status.conditions}
+        - reference: {hubPath: spec.remediation.templateRef, spokePath: spec.remediationTemplate}
+        - renames:
+            spec.remediation.triggerIf.unhealthyLessThanOrEqualTo: spec.maxUnhealthy
+            spec.remediation.triggerIf.unhealthyInRange: spec.unhealthyRange
+            # Each version has both kinds of condition, and calls its own kind status.conditions.
+            status.conditions: status.v1beta2.conditions
+            status.deprecated.v1beta1.conditions: status.conditions
+        - omitEmpty: {existsOn: Hub}
 
     - version: v1alpha4
       against: v1beta1
+      hidden:
+        hub: [status.v1beta2]
     - version: v1alpha3
       against: v1alpha4
+      hidden:
+        hub: [spec.unhealthyRange]
+
+  accept:
+    - code: RejectedValue
+      reason: A generation is never negative.
+      path: status.observedGeneration
+    - code: RejectedValue
+      reason: A reference that is incomplete or malformed never worked. v1beta2 only says so earlier.
+      paths: [spec.remediationTemplate.apiVersion, spec.remediationTemplate.kind, spec.remediationTemplate.name]
+    - code: UnfilledRequiredField
+      reason: A reference that is incomplete or malformed never worked. v1beta2 only says so earlier.
+      paths:
+        - spec.remediation.templateRef.apiVersion
+        - spec.remediation.templateRef.kind
+        - spec.remediation.templateRef.name
+    - code: RejectedValue
+      reason: v1alpha4 is no longer served, so nobody writes it.
+      paths:
+        - spec.unhealthyConditions
+        - spec.clusterName
+        - spec.unhealthyRange
+        - status.conditions[].message
+        - status.conditions[].reason
+        - status.conditions[].severity
+        - status.conditions[].type
+        - status.targets
+        - status.targets[]
+    - code: UnfilledRequiredField
+      reason: v1alpha4 is no longer served, so nobody writes it.
+      paths: [spec.unhealthyConditions, "status.conditions[].lastTransitionTime"]
+    - code: RejectedResult
+      reason: v1beta2 requires what a health check has always needed.
+      paths: [spec, "spec.checks.unhealthyNodeConditions[].timeoutSeconds"]

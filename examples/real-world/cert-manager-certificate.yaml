@@ -11,19 +11,16 @@ spec:
   hubVersion: v1
   spokes:
     - version: v1beta1
+      hidden: {}
       rules:
-        - strategy: FieldRename
-          fieldRename: {hubPath: spec.emailAddresses, spokePath: spec.emailSANs}
-        - strategy: FieldRename
-          fieldRename: {hubPath: spec.uris, spokePath: spec.uriSANs}
+        - renames: {spec.emailAddresses: spec.emailSANs, spec.uris: spec.uriSANs}
 
     - version: v1alpha3
       against: v1beta1
+      hidden: {}
       rules:
-        - strategy: FieldRename
-          fieldRename: {hubPath: spec.privateKey.size, spokePath: spec.keySize}
-        - strategy: EnumRemap
-          enumRemap:
+        - renames: {spec.privateKey.size: spec.keySize}
+        - enumRemap:
             hubPath: spec.privateKey.algorithm
             spokePath: spec.keyAlgorithm
             mapping:
@@ -31,8 +28,7 @@ spec:
               - {hub: ECDSA, spoke: ecdsa}
             onUnmappedHubValue: Keep
             onUnmappedSpokeValue: Keep
-        - strategy: EnumRemap
-          enumRemap:
+        - enumRemap:
             hubPath: spec.privateKey.encoding
             spokePath: spec.keyEncoding
             mapping:
@@ -43,6 +39,11 @@ spec:
 
     - version: v1alpha2
       against: v1alpha3
+      hidden: {}
       rules:
-        - strategy: FieldRename
-          fieldRename: {hubPath: spec.subject.organizations, spokePath: spec.organization}
+        - renames: {spec.subject.organizations: spec.organization}
+
+  accept:
+    - code: RejectedResult
+      reason: A Certificate without a spec never worked.
+      path: spec

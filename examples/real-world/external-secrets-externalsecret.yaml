@@ -11,13 +11,38 @@ spec:
   hubVersion: v1beta1
   spokes:
     - version: v1alpha1
+      hidden:
+        hub:
+          - spec.data[].remoteRef.decodingStrategy
+          - spec.data[].remoteRef.metadataPolicy
+          - spec.data[].sourceRef
+          - spec.dataFrom[].extract.decodingStrategy
+          - spec.dataFrom[].extract.metadataPolicy
+          - spec.dataFrom[].find
+          - spec.dataFrom[].rewrite
+          - spec.dataFrom[].sourceRef
+          - spec.target.deletionPolicy
+          - spec.target.template.mergePolicy
+          - spec.target.template.templateFrom[].configMap.items[].templateAs
+          - spec.target.template.templateFrom[].literal
+          - spec.target.template.templateFrom[].secret.items[].templateAs
+          - spec.target.template.templateFrom[].target
       rules:
-        - strategy: ForEach
-          forEach:
+        - forEach:
             hubItemsPath: spec.dataFrom
             spokeItemsPath: spec.dataFrom
             filter:
               hub: has(self.extract.key)
             rules:
-              - strategy: FieldRename
-                fieldRename: {hubPath: extract, spokePath: "."}
+              - renames: {extract: "."}
+
+  accept:
+    - code: DifferingDefault
+      reason: v1beta1 changed these defaults on purpose.
+      paths: [spec.target, spec.target.template.engineVersion]
+    - code: RejectedValue
+      reason: v1alpha1 cannot express what v1beta1 added. Such an object can still be read at v1alpha1.
+      paths: [spec.target.creationPolicy, "spec.target.template.templateFrom[]"]
+    - code: UnfilledRequiredField
+      reason: Only v1beta1 lets each entry name a store of its own.
+      path: spec.secretStoreRef

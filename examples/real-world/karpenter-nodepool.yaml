@@ -11,34 +11,47 @@ spec:
   hubVersion: v1
   spokes:
     - version: v1beta1
+      hidden:
+        hub:
+          - 'metadata.annotations["karpenter.sh/stored-version-migrated"]'
+          - spec.disruption.budgets[].reasons
+          - spec.template.spec.terminationGracePeriod
+        spoke: [spec.template.spec.kubelet, spec.template.spec.resources]
       rules:
-        - strategy: FieldRename
-          fieldRename: {hubPath: spec.template.spec.expireAfter, spokePath: spec.disruption.expireAfter}
-        - strategy: Reference
-          reference: {hubPath: spec.template.spec.nodeClassRef, spokePath: spec.template.spec.nodeClassRef}
-        - strategy: Delete
-          delete:
+        - renames: {spec.template.spec.expireAfter: spec.disruption.expireAfter}
+        # A provider knows the version of its node classes, and would add it to `versions`.
+        - reference: {hubPath: spec.template.spec.nodeClassRef, spokePath: spec.template.spec.nodeClassRef}
+        - delete:
             path: metadata.annotations["karpenter.sh/stored-version-migrated"]
             existsOn: Hub
 
-        - strategy: EnumRemap
-          enumRemap:
+        - enumRemap:
             path: spec.disruption.consolidationPolicy
             mapping:
               - {hub: WhenEmptyOrUnderutilized, spoke: WhenUnderutilized}
               - {hub: WhenEmpty, spoke: WhenEmpty}
-        - strategy: Switch
-          switch:
+        - switch:
             cases:
               # v1beta1 allows no delay under this policy. One that was set through v1 is preserved.
               - when:
                   hub: self.spec.disruption.consolidationPolicy == 'WhenEmptyOrUnderutilized'
                   spoke: self.spec.disruption.consolidationPolicy == 'WhenUnderutilized'
                 rules:
-                  - strategy: Constant
-                    constant: {path: spec.disruption.consolidateAfter, existsOn: Hub, value: 0s}
+                  - constant: {path: spec.disruption.consolidateAfter, existsOn: Hub, value: 0s}
               - rules:
-                  - strategy: FieldRename
-                    fieldRename: {hubPath: spec.disruption.consolidateAfter, spokePath: spec.disruption.consolidateAfter}
-                  - strategy: Fill
-                    fill: {paths: [spec.disruption.consolidateAfter], existsOn: Hub, value: Never}
+                  - renames: {spec.disruption.consolidateAfter: spec.disruption.consolidateAfter}
+                  - fill: {paths: [spec.disruption.consolidateAfter], existsOn: Hub, value: Never}
+
+  accept:
+    - code: DifferingDefault
+      reason: Both defaults mean that a node is consolidated at once.
+      path: spec.disruption
+    - code: UnlistedGroup
+      reason: Only the provider knows the version.
+      path: spec.template.spec.nodeClassRef.group
+    - code: UnfilledRequiredField
+      reason: Only the provider knows the usual kind.
+      path: spec.template.spec.nodeClassRef.kind
+    - code: AddedDefault
+      reason: Both versions let nodes expire after 720 hours.
+      path: spec.template

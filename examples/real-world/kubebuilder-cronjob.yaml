@@ -11,9 +11,9 @@ spec:
   hubVersion: v1
   spokes:
     - version: v2
+      hidden: {}
       rules:
-        - strategy: ScalarToFields
-          scalarToFields:
+        - scalarToFields:
             hubPath: spec.schedule
             pattern: '^(?P<minute>\S+) (?P<hour>\S+) (?P<day>\S+) (?P<month>\S+) (?P<weekday>\S+)$'
             joinTemplate: "{{.minute}} {{.hour}} {{.day}} {{.month}} {{.weekday}}"
@@ -23,8 +23,7 @@ spec:
               day: spec.schedule.dayOfMonth
               month: spec.schedule.month
               weekday: spec.schedule.dayOfWeek
-        - strategy: Omit
-          reason: v2 leaves out a part that matches every time.
+        - reason: v2 leaves out a part that matches every time.
           omit:
             existsOn: Spoke
             value: "*"
@@ -34,3 +33,8 @@ spec:
               - spec.schedule.dayOfMonth
               - spec.schedule.month
               - spec.schedule.dayOfWeek
+
+  accept:
+    - code: RejectedResult
+      reason: v2 cannot show a schedule that does not split.
+      path: spec.schedule

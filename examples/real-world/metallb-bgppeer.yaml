@@ -11,3 +11,28 @@ spec:
   hubVersion: v1beta2
   spokes:
     - version: v1beta1
+      hidden:
+        hub:
+          - spec.connectTime
+          - spec.disableMP
+          - spec.dualStackAddressFamily
+          - spec.dynamicASN
+          - spec.enableGracefulRestart
+          - spec.interface
+          - spec.localASN
+          - spec.passwordSecret
+          - spec.vrf
+
+  accept:
+    - code: RejectedValue
+      reason: v1beta2 also allows selectors without values, such as Exists.
+      paths: ["spec.nodeSelectors[].matchExpressions[].values", spec.peerPort]
+    - code: DifferingDefault
+      reason: MetalLB takes no port for 179.
+      path: spec.peerPort
+    - code: UnfilledRequiredField
+      reason: v1beta2 also allows selectors without values, such as Exists.
+      path: spec.nodeSelectors[].matchExpressions[].values
+    - code: UnfilledRequiredField
+      reason: v1beta2 has other ways to name the peer, which v1beta1 cannot express.
+      paths: [spec.peerASN, spec.peerAddress]

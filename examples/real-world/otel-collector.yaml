@@ -12,20 +12,57 @@ spec:
   ruleSets:
     - name: metrics
       rules:
-        - strategy: FieldRename
-          fieldRename: {hubPath: disablePrometheusAnnotations, spokePath: DisablePrometheusAnnotations}
+        - renames: {disablePrometheusAnnotations: DisablePrometheusAnnotations}
     - name: selector
       rules:
-        - strategy: ObjectToScalar
-          objectToScalar: {hubPath: ".", spokePath: ".", key: matchLabels}
+        - objectToScalar: {hubPath: ".", spokePath: ".", key: matchLabels}
 
   spokes:
     - version: v1alpha1
+      hidden:
+        hub:
+          - spec.command
+          - spec.configVersions
+          - spec.dnsPolicy
+          - spec.hostAliases
+          - spec.hostPID
+          - spec.hostUsers
+          - spec.httpRoute
+          - spec.ipFamilies
+          - spec.ipFamilyPolicy
+          - spec.networkPolicy
+          - spec.observability.metrics.extraLabels
+          - spec.persistentVolumeClaimRetentionPolicy
+          - spec.podDnsConfig
+          - spec.podManagementPolicy
+          - spec.readinessProbe
+          - spec.sessionAffinity
+          - spec.sessionAffinityConfig
+          - spec.startupProbe
+          - spec.targetAllocator.allowInsecureAuthSecrets
+          - spec.targetAllocator.collectorNotReadyGracePeriod
+          - spec.targetAllocator.collectorTargetReloadInterval
+          - spec.targetAllocator.mtls
+          - spec.targetAllocator.observability.metrics.extraLabels
+          - spec.targetAllocator.prometheusCR.allowNamespaces
+          - spec.targetAllocator.prometheusCR.denyNamespaces
+          - spec.targetAllocator.prometheusCR.evaluationInterval
+          - spec.targetAllocator.prometheusCR.podMonitorNamespaceSelector
+          - spec.targetAllocator.prometheusCR.podMonitorSelector.matchExpressions
+          - spec.targetAllocator.prometheusCR.probeNamespaceSelector
+          - spec.targetAllocator.prometheusCR.probeSelector
+          - spec.targetAllocator.prometheusCR.scrapeConfigNamespaceSelector
+          - spec.targetAllocator.prometheusCR.scrapeConfigSelector
+          - spec.targetAllocator.prometheusCR.scrapeProtocols
+          - spec.targetAllocator.prometheusCR.secretNamespaces
+          - spec.targetAllocator.prometheusCR.serviceMonitorNamespaceSelector
+          - spec.targetAllocator.prometheusCR.serviceMonitorSelector.matchExpressions
+          - status.conditions
+          - status.observedGeneration
+        spoke: [status.messages, status.replicas]
       rules:
-        - strategy: EmbeddedDocument
-          embeddedDocument: {hubPath: spec.config, spokePath: spec.config}
-        - strategy: Fill
-          reason: v1beta1 requires these, even of text that does not parse.
+        - embeddedDocument: {hubPath: spec.config, spokePath: spec.config}
+        - reason: v1beta1 requires these, even of text that does not parse.
           when:
             spoke: has(self.spec.config)
           fill:
@@ -39,30 +76,23 @@ spec:
               - spec.config.service.pipelines
 
         # The deprecated bounds count only where the autoscaler has none.
-        - strategy: Fill
-          fill: {paths: [spec.autoscaler.minReplicas], existsOn: Hub, from: spec.minReplicas, createParents: true}
-        - strategy: Fill
-          fill: {paths: [spec.autoscaler.maxReplicas], existsOn: Hub, from: spec.maxReplicas, createParents: true}
+        - fill: {paths: [spec.autoscaler.minReplicas], existsOn: Hub, from: spec.minReplicas, createParents: true}
+        - fill: {paths: [spec.autoscaler.maxReplicas], existsOn: Hub, from: spec.maxReplicas, createParents: true}
 
-        - strategy: FieldRename
-          fieldRename: {hubPath: spec.daemonSetUpdateStrategy, spokePath: spec.updateStrategy}
-        - strategy: Include
-          include:
+        - renames: {spec.daemonSetUpdateStrategy: spec.updateStrategy}
+        - include:
             ruleSet: metrics
             at: [spec.observability.metrics, spec.targetAllocator.observability.metrics]
 
-        - strategy: Include
-          include:
+        - include:
             ruleSet: selector
             at: &selectors
               - spec.targetAllocator.prometheusCR.podMonitorSelector
               - spec.targetAllocator.prometheusCR.serviceMonitorSelector
-        - strategy: Fill
-          reason: No selector meant everything in v1alpha1, and means nothing in v1beta1.
+        - reason: No selector meant everything in v1alpha1, and means nothing in v1beta1.
           fill: {paths: *selectors, existsOn: Hub, value: {}}
 
-        - strategy: EnumRemap
-          reason: v1beta1 knows only one filter.
+        - reason: v1beta1 knows only one filter.
           enumRemap:
             path: spec.targetAllocator.filterStrategy
             mapping:
@@ -71,3 +101,19 @@ spec:
             onUnmappedHubValue: Keep
             onUnmappedSpokeValue: Fallback
             fallback: {hub: "", spoke: ""}
+
+  accept:
+    - code: RejectedValue
+      reason: Such numbers never worked. v1beta1 only says so earlier.
+      paths:
+        - spec.autoscaler.maxReplicas
+        - spec.autoscaler.minReplicas
+        - spec.autoscaler.targetCPUUtilization
+        - spec.autoscaler.targetMemoryUtilization
+        - spec.livenessProbe.failureThreshold
+        - spec.livenessProbe.initialDelaySeconds
+        - spec.livenessProbe.periodSeconds
+        - spec.livenessProbe.successThreshold
+        - spec.livenessProbe.terminationGracePeriodSeconds
+        - spec.livenessProbe.timeoutSeconds
+        - spec.ports[].hostPort

@@ -11,56 +11,50 @@ spec:
   hubVersion: v1beta2
   spokes:
     - version: v1beta1
+      hidden:
+        spoke:
+          - spec.forProvider.nodeConfig[].index
+          - spec.initProvider.nodeConfig[].index
+          - status.atProvider.nodeConfig[].index
       rules:
-        - strategy: Include
-          include: {ruleSet: nodePool, at: [spec.forProvider, spec.initProvider, status.atProvider]}
+        - include: {ruleSet: nodePool, at: [spec.forProvider, spec.initProvider, status.atProvider]}
 
   ruleSets:
     # A block with no other block inside it.
     - name: block
       rules:
-        - strategy: ObjectToSingletonArray
-          objectToSingletonArray: {hubPath: ".", spokePath: ".", emptyAsObject: true}
+        - objectToSingletonArray: {hubPath: ".", spokePath: ".", emptyAsObject: true}
 
     - name: nodePool
       rules:
-        - strategy: Include
-          include: {ruleSet: block, at: [autoscaling, management, placementPolicy, queuedProvisioning]}
-        - strategy: ObjectToSingletonArray
-          objectToSingletonArray:
+        - include: {ruleSet: block, at: [autoscaling, management, placementPolicy, queuedProvisioning]}
+        - objectToSingletonArray:
             hubPath: networkConfig
             spokePath: networkConfig
             emptyAsObject: true
             rules:
-              - strategy: Include
-                include: {ruleSet: block, at: [networkPerformanceConfig, podCidrOverprovisionConfig]}
-        - strategy: ObjectToSingletonArray
-          objectToSingletonArray:
+              - include: {ruleSet: block, at: [networkPerformanceConfig, podCidrOverprovisionConfig]}
+        - objectToSingletonArray:
             hubPath: nodeConfig
             spokePath: nodeConfig
             emptyAsObject: true
             rules:
-              - strategy: Include
-                include: {ruleSet: nodeConfig}
-        - strategy: ObjectToSingletonArray
-          objectToSingletonArray:
+              - include: {ruleSet: nodeConfig}
+        - objectToSingletonArray:
             hubPath: upgradeSettings
             spokePath: upgradeSettings
             emptyAsObject: true
             rules:
-              - strategy: ObjectToSingletonArray
-                objectToSingletonArray:
+              - objectToSingletonArray:
                   hubPath: blueGreenSettings
                   spokePath: blueGreenSettings
                   emptyAsObject: true
                   rules:
-                    - strategy: Include
-                      include: {ruleSet: block, at: [standardRolloutPolicy]}
+                    - include: {ruleSet: block, at: [standardRolloutPolicy]}
 
     - name: nodeConfig
       rules:
-        - strategy: Include
-          include:
+        - include:
             ruleSet: block
             at:
               - advancedMachineFeatures
@@ -79,19 +73,16 @@ spec:
               - shieldedInstanceConfig
               - soleTenantConfig
               - workloadMetadataConfig
-        - strategy: ObjectToSingletonArray
-          objectToSingletonArray:
+        - objectToSingletonArray:
             hubPath: containerdConfig
             spokePath: containerdConfig
             emptyAsObject: true
             rules:
-              - strategy: ObjectToSingletonArray
-                objectToSingletonArray:
+              - objectToSingletonArray:
                   hubPath: privateRegistryAccessConfig
                   spokePath: privateRegistryAccessConfig
                   emptyAsObject: true
                   rules:
-                    - strategy: Include
-                      include:
+                    - include:
                         ruleSet: block
                         at: ["certificateAuthorityDomainConfig[].gcpSecretManagerCertificateConfig"]

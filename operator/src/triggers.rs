@@ -96,7 +96,8 @@ fn server_changed(context: &Context, change: &Change<ConversionWebhookServer>) {
     context.server_queue.add(change.key.clone());
     let namespace = &context.settings.policy.operator_namespace;
     let as_configs_see_it = |server: &Arc<ConversionWebhookServer>| {
-        (server.metadata.uid.clone(), server.metadata.generation, configs::server_readiness(server, namespace))
+        let format = server.status.as_ref().and_then(|status| status.revision_format);
+        (server.metadata.uid.clone(), server.metadata.generation, configs::server_readiness(server, namespace), format)
     };
     if change.old.as_ref().map(as_configs_see_it) == change.new.as_ref().map(as_configs_see_it) {
         return;

@@ -69,7 +69,14 @@ fn taken(report: &SpokeReport) -> Both<Vec<Path>> {
 }
 
 fn to_json(suggestions: &Suggestions<'_>) -> Value {
-    let spoke = |(version, rules): &(&str, Vec<Proposal>)| json!({"version": version, "rules": rules});
+    let spoke = |(version, proposals): &(&str, Vec<Proposal>)| {
+        let (rules, guesses): (Vec<_>, Vec<_>) = proposals.iter().partition(|proposal| proposal.is_written());
+        let mut spoke = json!({"version": version, "rules": rules});
+        if !guesses.is_empty() {
+            spoke["guesses"] = json!(guesses);
+        }
+        spoke
+    };
     json!({"spokes": (!suggestions.is_empty()).then(|| suggestions.iter().map(spoke).collect::<Value>())})
 }
 
@@ -78,7 +85,11 @@ fn to_yaml(suggestions: &Suggestions<'_>) -> String {
     if suggestions.is_empty() {
         yaml.comment(0, 0, "There is no rule to suggest.");
     } else {
-        yaml.comment(0, 0, "Inferred from the schemas alone. Check each GUESS, and add the rules to your config.");
+        yaml.comment(
+            0,
+            0,
+            "Inferred from the schemas alone. Add the rules to your config. Each GUESS is commented out.",
+        );
         yaml.line(0, "spokes:");
     }
     for (version, proposals) in suggestions {

@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use crate::Verdict;
 use crate::diagnostic::Diagnostic;
-use crate::input::Inputs;
+use crate::hidden::HiddenFields;
+use crate::input::{ConfigFile, Inputs, TargetFile};
 use crate::output::{self, ReportFormat};
 
 #[derive(Debug, Args)]
@@ -23,33 +24,54 @@ pub struct Flags {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Report<'r> {
-    config: &'r str,
+struct Report {
+    config: String,
     structurally_valid: bool,
     schema_validated: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     errors: Vec<String>,
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    findings: &'r [Diagnostic],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    findings: Vec<Diagnostic>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    notices: Vec<String>,
+    /// The reports of the file's other configs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    others: Vec<Report>,
+    #[serde(skip)]
+    table: String,
 }
 
 pub fn run(flags: &Flags) -> Result<Verdict> {
-    let (config, target) = flags.inputs.load_with_optional_target()?;
-    let checked = config.check(target.as_ref().map(|file| &file.target), flags.strict)?;
-    let report = Report {
-        config: config.name(),
-        structurally_valid: config.check(None, flags.strict)?.is_valid(),
-        schema_validated: target.is_some() && checked.is_valid(),
-        errors: checked.errors().map(ToString::to_string).collect(),
-        findings: &checked.diagnostics,
-    };
+    let pairs = flags.inputs.load_all()?;
+    let reports = pairs.iter().map(|(config, target)| Report::of(config, target.as_ref(), flags.strict));
+    let mut reports = reports.collect::<Result<Vec<_>>>()?;
+    let is_valid = reports.iter().all(|report| report.errors.is_empty());
     output::print(&match flags.output {
-        ReportFormat::Json => output::json(&report)?,
-        ReportFormat::Table => {
-            let Report { config, structurally_valid, schema_validated, .. } = report;
-            let schema = target.map(|_| format!("schema validated: {schema_validated}\n")).unwrap_or_default();
-            format!("config: {config}\nstructurally valid: {structurally_valid}\n{schema}{}", checked.render())
-        }
+        ReportFormat::Table => reports.into_iter().map(|report| report.table).collect::<Vec<_>>().join("\n"),
+        ReportFormat::Json => output::json(&Report { others: reports.split_off(1), ..reports.remove(0) })?,
     })?;
-    Ok(Verdict::passed_if(checked.is_valid()))
+    Ok(Verdict::passed_if(is_valid))
+}
+
+impl Report {
+    fn of(config: &ConfigFile, target: Option<&TargetFile>, strict: bool) -> Result<Self> {
+        let checked = config.check(target.map(|file| &file.target), strict)?;
+        let structurally_valid = config.check(None, strict)?.is_valid();
+        let schema_validated = target.is_some() && checked.is_valid();
+        let analysed = schema_validated.then(|| checked.analysed()).transpose()?;
+        let notices = analysed.map(|(rules, analysis)| HiddenFields::undeclared(rules, analysis)).unwrap_or_default();
+        let mut table = format!("config: {}\nstructurally valid: {structurally_valid}\n", config.name());
+        table.extend(target.map(|_| format!("schema validated: {schema_validated}\n")));
+        table.extend(notices.iter().map(|notice| format!("notice: {}\n", output::line(notice))));
+        Ok(Self {
+            config: config.name().to_owned(),
+            structurally_valid,
+            schema_validated,
+            errors: checked.errors().map(ToString::to_string).collect(),
+            table: table + &checked.render(),
+            findings: checked.diagnostics,
+            notices,
+            others: Vec::new(),
+        })
+    }
 }

@@ -18,6 +18,7 @@ impl Link {
     pub fn new(schemas: &Schemas, versions: [&str; 2], rules: &[Rule]) -> Option<Self> {
         let [middle, far] =
             versions.map(|version| Some(Arc::new(Schema::parse_root(&schemas.version(version)?.schema))));
+        let rules: Vec<Rule> = rules.iter().flat_map(Rule::split_up).collect();
         let others = rules.iter().filter(|rule| plain_move(rule).is_none()).cloned().collect();
         Some(Self { middle: middle?, far: far?, moves: rules.iter().filter_map(plain_move).collect(), others })
     }
@@ -47,9 +48,14 @@ impl Link {
     /// A rule that has the middle version as its hub, with the far one in its place. Adds the rule's paths in the middle
     /// version to `used`.
     pub fn rewrite(&self, rule: &Rule, used: &mut Vec<Path>) -> Option<Rule> {
-        use Strategy::{CEL, Fill, Include, JSONPatch, ListItem, Omit, Switch};
+        use Strategy::{BranchMap, CEL, Fill, Include, ItemMetadata, JSONPatch, ListItem, Omit, OmitEmpty, Switch};
         // These name fields in expressions or in rules that they splice in, or share them with other rules.
-        if rule.when.is_some() || matches!(rule.strategy, CEL | Fill | Include | JSONPatch | ListItem | Omit | Switch) {
+        if rule.when.is_some()
+            || matches!(
+                rule.strategy,
+                BranchMap | CEL | Fill | Include | ItemMetadata | JSONPatch | ListItem | Omit | OmitEmpty | Switch
+            )
+        {
             return None;
         }
         rule.with_paths(|side, path| if side == Side::Hub { self.follow(path, used) } else { Some(path.to_owned()) })

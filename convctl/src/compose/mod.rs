@@ -22,8 +22,15 @@ pub fn bypass(rules: &Rules, schemas: &Schemas, middle: &str) -> (Rules, Vec<Str
     for (index, spoke) in rules.spokes.iter().enumerate().filter(|(_, it)| rules.counterpart(it) == middle.version) {
         let draft = compose(schemas, rules.counterpart(middle), middle, spoke).map(|composed| {
             let mut draft = result.clone();
-            draft.spokes[index] =
-                Spoke { version: spoke.version.clone(), against: middle.against.clone(), rules: composed };
+            draft.spokes[index] = Spoke {
+                version: spoke.version.clone(),
+                against: middle.against.clone(),
+                hidden: None,
+                rules: composed,
+            };
+            if spoke.hidden.is_some() {
+                draft.spokes[index].hidden = analyze(&draft, schemas).spokes.get(index).map(|it| it.hidden.clone());
+            }
             draft
         });
         let is_alike = |draft: &Rules| {

@@ -2,15 +2,15 @@
 
 use conversion_engine::Rule;
 use conversion_engine::language::{
-    ArrayToMapByKey, Duration, EmbeddedDocument, FieldRename, ForEach, ListJoin, NumericScale, ObjectToScalar,
-    Quantity, Reference, SingletonArrayToObject, TypeCoerce,
+    ArrayToMapByKey, Duration, DurationUnit, EmbeddedDocument, FieldRename, ForEach, ListJoin, NumericScale,
+    ObjectToScalar, Quantity, QuantityUnit, Reference, SingletonArrayToObject, TypeCoerce,
 };
 use conversion_engine::schema::{Kind, ListType};
 use serde_json::Value;
 
 use super::field::Field;
-use super::names::Words;
-use super::units::{self, SECONDS, Unit};
+use super::names::{Words, has_plural};
+use super::units::{self, Unit};
 use super::{Both, enums};
 
 /// The builder of a block that has `hubPath` and `spokePath`, with those left for later.
@@ -23,8 +23,10 @@ macro_rules! unplaced {
 pub(super) struct Bridge<'s> {
     /// The rule without its nested rules, and with `.` for each path.
     pub template: Rule,
-    /// What the schemas leave open about the strategy or its parameters.
+    /// What the schemas leave open about the strategy or its parameters. The rule is then only offered.
     pub doubt: Option<&'static str>,
+    /// What a reader should know of a rule that is not in doubt.
+    pub remark: Option<&'static str>,
     /// The values at which nested rules start.
     pub contents: Option<Both<Field<'s>>>,
     /// The keys of those values that the strategy itself deals with.
@@ -42,6 +44,9 @@ impl<'s> Bridge<'s> {
             between_collections(fields)
         } else if hub.schema.kind == spoke.schema.kind {
             (!hub.is_record() && !spoke.is_record()).then(Self::rename)
+        } else if fields.iter().any(|field| field.schema.kind == Kind::Any) {
+            // A field without a type holds the other's value as it is.
+            None
         } else {
             let ways =
                 [Reshape { this: hub, other: spoke, on_hub: true }, Reshape { this: spoke, other: hub, on_hub: false }];
@@ -54,16 +59,20 @@ impl<'s> Bridge<'s> {
         Self::new(unplaced!(FieldRename).build())
     }
 
-    fn coercion() -> Self {
+    pub fn coercion() -> Self {
         Self::new(TypeCoerce::builder().path(".").build())
     }
 
     fn new(template: impl Into<Rule>) -> Self {
-        Self { template: template.into(), doubt: None, contents: None, handled_keys: Vec::new() }
+        Self { template: template.into(), doubt: None, remark: None, contents: None, handled_keys: Vec::new() }
     }
 
     fn doubting(self, doubt: &'static str) -> Self {
-        Self { doubt: Some(doubt), ..self }
+        self.doubting_unless(false, doubt)
+    }
+
+    fn doubting_unless(self, is_sure: bool, doubt: &'static str) -> Self {
+        if is_sure { Self { remark: Some(doubt), ..self } } else { Self { doubt: Some(doubt), ..self } }
     }
 
     fn containing(self, contents: Both<Field<'s>>) -> Self {
@@ -77,7 +86,8 @@ fn is_scalar(field: &Field<'_>) -> bool {
 
 fn between_scalars<'s>(fields: &Both<Field<'s>>) -> Option<Bridge<'s>> {
     if let Some(remap) = enums::remap(fields.each_ref().map(|field| field.schema)) {
-        return Some(Bridge::new(remap).doubting("values are paired by spelling"));
+        let is_sure = enums::only_respells(&remap);
+        return Some(Bridge::new(remap).doubting_unless(is_sure, "values are paired by spelling"));
     }
     let [hub, spoke] = fields;
     match (hub.schema.kind, spoke.schema.kind) {
@@ -92,7 +102,11 @@ fn between_scalars<'s>(fields: &Both<Field<'s>>) -> Option<Bridge<'s>> {
         (Kind::String | Kind::IntOrString, Kind::Integer) => return between_integer_and_text(spoke, hub),
         _ => {}
     }
-    Some(if hub.schema.kind == spoke.schema.kind { Bridge::rename() } else { Bridge::coercion() })
+    Some(match (hub.schema.kind, spoke.schema.kind) {
+        (one, other) if one == other => Bridge::rename(),
+        (Kind::Boolean, _) | (_, Kind::Boolean) => Bridge::coercion().doubting("the other value spells true or false"),
+        _ => Bridge::coercion(),
+    })
 }
 
 fn between_units<'s>(hub: Unit, spoke: Unit) -> Option<Bridge<'s>> {
@@ -100,25 +114,39 @@ fn between_units<'s>(hub: Unit, spoke: Unit) -> Option<Bridge<'s>> {
     // Of the two, the whole number is the exact one.
     #[expect(clippy::cast_possible_truncation, reason = "it is a whole number, at most 1024 to the fourth")]
     let scale = unplaced!(NumericScale).factor((factor.max(inverse).round() as i64).into()).inverted(factor < inverse);
-    Some(Bridge::new(scale.build()).doubting("the factor comes from the units in the names"))
+    // A `GB` is 1000 or 1024 `MB`.
+    let is_sure = matches!(hub, Unit::Time(_));
+    Some(Bridge::new(scale.build()).doubting_unless(is_sure, "the factor comes from the units in the names"))
 }
 
 fn between_integer_and_text<'s>(integer: &Field<'s>, text: &Field<'s>) -> Option<Bridge<'s>> {
+    const TIMES: [&str; 8] = ["duration", "timeout", "interval", "period", "ttl", "delay", "age", "deadline"];
+    const AMOUNTS: [&str; 7] = ["quantity", "size", "memory", "cpu", "storage", "capacity", "disk"];
     let [unit, text_unit] = [integer, text].map(|field| units::split(field.name()).1);
-    let is_duration = text.schema.format.as_deref() == Some("duration")
-        || Words::of([text.description()]).contains_any(&["duration"]);
+    let words = Words::of([text.name(), text.description(), text.schema.format.as_deref().unwrap_or_default()]);
     let is_number = |value: &Value| value.as_str().is_none_or(|text| text.parse::<i64>().is_ok());
-    let duration =
-        || Bridge::new(unplaced!(Duration).build()).doubting("the text is a Go duration, and the integer seconds");
+    let is_free_text = text.schema.enumeration.is_empty();
+    let duration = |unit: DurationUnit| Bridge::new(unplaced!(Duration).unit(unit).build());
+    let quantity = |unit: QuantityUnit| Bridge::new(unplaced!(Quantity).unit(unit).build());
     match unit.filter(|_| unit != text_unit) {
-        Some(SECONDS) => Some(duration()),
-        Some(Unit::Millicores) => Some(
-            Bridge::new(unplaced!(Quantity).build()).doubting("the text is a quantity, and the integer thousandths"),
-        ),
-        // No strategy reads `5Gi` as gigabytes, or `1h` as minutes.
-        Some(_) => None,
-        None if is_duration && unit.is_none() => Some(duration()),
-        None => text.schema.enumeration.iter().all(is_number).then(Bridge::coercion),
+        Some(_) if !is_free_text => None,
+        Some(unit @ Unit::Time(_)) => {
+            let is_sure = text.schema.format.as_deref().is_none_or(|format| format == "duration");
+            Some(duration(unit.of_duration()?).doubting_unless(is_sure, "the text is a Go duration"))
+        }
+        Some(unit) => {
+            let is_sure = text.schema.kind == Kind::IntOrString && !integer.name().ends_with(['B', 'b']);
+            Some(quantity(unit.of_quantity()?).doubting_unless(is_sure, "the text is a quantity"))
+        }
+        None if !text.schema.enumeration.iter().all(is_number) => None,
+        None if unit.is_some() || !is_free_text => Some(Bridge::coercion()),
+        None if words.contains_any(&TIMES) => {
+            Some(duration(DurationUnit::Seconds).doubting("the text is a Go duration, and the integer seconds"))
+        }
+        None if words.contains_any(&AMOUNTS) => {
+            Some(Bridge::coercion().doubting("the text is a plain number, with no unit"))
+        }
+        None => Some(Bridge::coercion()),
     }
 }
 
@@ -134,7 +162,7 @@ fn between_records<'s>(fields: &Both<Field<'s>>) -> Bridge<'s> {
     let bridge = if drops_version(hub, spoke) || drops_version(spoke, hub) {
         let handled_keys = GROUP_KEYS.into_iter().chain(["apiVersion", "namespace"]).map(str::to_owned).collect();
         Bridge { handled_keys, ..Bridge::new(unplaced!(Reference).build()) }
-            .doubting("add `versions`, or a group alone gives no apiVersion")
+            .doubting_unless(true, "add `versions`, or a group alone gives no apiVersion")
     } else {
         Bridge::rename()
     };
@@ -184,20 +212,21 @@ impl<'s> Reshape<'_, 's> {
         };
         let key = declared.or_else(|| likeliest(&candidates, &item, &["name", "key", "id"]))?.name();
         let bridge = self.bridge(unplaced!(ArrayToMapByKey).key_field(key).build())?;
-        let doubt = declared.is_none().then_some("the map's values lack this field, so it may be the key");
+        let is_sure = declared.is_some() || candidates.len() == 1 && item.schema.required.iter().any(|it| it == key);
+        let doubt = (!is_sure).then_some("the map's values lack this field, so it may be the key");
         Some(Bridge { doubt, handled_keys: vec![key.to_owned()], ..bridge }.containing(self.oriented(item, value)))
     }
 
     /// `hosts` as a string holds several, where `host` holds one.
     fn joined(&self) -> Option<Bridge<'s>> {
         self.item().filter(|item| item.schema.kind.is_scalar())?;
+        let says_so = Words::of([self.other.name(), self.other.description()]).contains_any(&["comma", "csv"]);
         let holds_several = self.other.schema.kind == Kind::String
             && self.other.schema.enumeration.is_empty()
             && self.this.schema.max_size != Some(1)
-            && (self.other.name().ends_with('s') && self.this.name() == self.other.name()
-                || Words::of([self.other.name(), self.other.description()]).contains_any(&["comma", "csv"]));
+            && (says_so || has_plural(self.other.name()));
         let bridge = self.bridge(unplaced!(ListJoin).separator(",").build())?;
-        holds_several.then(|| bridge.doubting("commas separate the items"))
+        holds_several.then(|| bridge.doubting_unless(says_so, "commas separate the items"))
     }
 
     fn singleton(&self) -> Option<Bridge<'s>> {
@@ -211,22 +240,27 @@ impl<'s> Reshape<'_, 's> {
     }
 
     fn embedded(&self) -> Option<Bridge<'s>> {
+        let says_so = Words::of([self.other.description()]).contains_any(&["yaml", "json"]);
         let is_document = self.this.schema.kind == Kind::Object
             && self.other.schema.kind == Kind::String
-            && (self.this.schema.open || Words::of([self.other.description()]).contains_any(&["yaml", "json"]));
-        is_document.then(|| Bridge::new(unplaced!(EmbeddedDocument).build()).doubting("the text is YAML or JSON"))
+            && (self.this.schema.open || says_so);
+        is_document.then(|| {
+            Bridge::new(unplaced!(EmbeddedDocument).build()).doubting_unless(says_so, "the text is YAML or JSON")
+        })
     }
 
     fn wrapped(&self) -> Option<Bridge<'s>> {
         let fits = |child: &Field<'_>| {
             child.schema.kind == self.other.schema.kind
                 && child.content().schema.kind == self.other.content().schema.kind
+                // An id is not a name, so the other field has to say that it is one.
+                && (child.name() != "id" || Words::of([self.other.name()]).contains_any(&["id", "uuid"]))
         };
         let candidates: Vec<Field<'_>> =
             self.this.children().filter(|child| self.this.is_record() && fits(child)).collect();
         let key = likeliest(&candidates, self.this, &[self.other.name(), "value", "name", "enabled"])?.name();
         let bridge = self.bridge(unplaced!(ObjectToScalar).key(key).build())?;
-        Some(bridge.doubting("this key holds the value"))
+        Some(bridge.doubting_unless(self.this.schema.properties.len() == 1, "this key holds the value"))
     }
 }
 

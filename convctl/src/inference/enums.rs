@@ -5,7 +5,7 @@ use conversion_engine::schema::{Kind, Schema};
 use serde_json::Value;
 
 use super::Both;
-use super::names::{Words, spelling_likeness};
+use super::names::{Words, letters, spelling_likeness};
 
 const MIN_LIKENESS: f64 = 0.6;
 /// Each value is compared with each.
@@ -37,6 +37,16 @@ pub(super) fn remap(schemas: Both<&Schema>) -> Option<EnumRemap> {
     let policy = |values: &[Value]| if values.len() > rows.len() { Unmapped::Drop } else { Unmapped::Error };
     let remap = EnumRemap::builder().path(".").mapping(mapping.collect());
     Some(remap.on_unmapped_hub_value(policy(&hub)).on_unmapped_spoke_value(policy(&spoke)).build())
+}
+
+/// Whether every value is paired, with one that differs at most in case and punctuation or that plainly is a boolean.
+pub(super) fn only_respells(remap: &EnumRemap) -> bool {
+    let is_respelt = |row: &Row| match (row.hub.as_str(), row.spoke.as_str()) {
+        (Some(hub), Some(spoke)) => letters(hub) == letters(spoke),
+        _ => true,
+    };
+    remap.mapping.iter().all(is_respelt)
+        && [remap.on_unmapped_hub_value, remap.on_unmapped_spoke_value].contains(&Unmapped::Error)
 }
 
 fn values(schema: &Schema) -> Vec<Value> {

@@ -23,20 +23,8 @@ const OPPOSITES: [(&str, &str); 12] = [
 pub(super) struct Words(BTreeSet<String>);
 
 impl Words {
-    /// Splits at punctuation and at the humps of camel case.
     pub fn of<S: AsRef<str>>(texts: impl IntoIterator<Item = S>) -> Self {
-        let mut words = BTreeSet::new();
-        for text in texts {
-            for run in text.as_ref().split(|c: char| !c.is_alphanumeric()) {
-                let letters: Vec<char> = run.chars().collect();
-                let mut start = 0;
-                for end in (1..=letters.len()).filter(|end| ends_word(&letters, *end)) {
-                    words.insert(singular(letters[start..end].iter().collect::<String>().to_lowercase()));
-                    start = end;
-                }
-            }
-        }
-        Self(words)
+        Self(texts.into_iter().flat_map(|text| in_order(text.as_ref())).collect())
     }
 
     pub fn len(&self) -> usize {
@@ -56,6 +44,33 @@ impl Words {
         let mut both_ways = OPPOSITES.iter().flat_map(|&(one, two)| [(one, two), (two, one)]);
         both_ways.any(|(here, there)| only(self, other, here) && only(other, self, there))
     }
+}
+
+/// Splits at punctuation and at the humps of camel case.
+fn split(text: &str) -> Vec<String> {
+    let mut words = Vec::new();
+    for run in text.split(|c: char| !c.is_alphanumeric()) {
+        let (letters, mut start): (Vec<char>, _) = (run.chars().collect(), 0);
+        for end in (1..=letters.len()).filter(|end| ends_word(&letters, *end)) {
+            words.push(letters[start..end].iter().collect::<String>().to_lowercase());
+            start = end;
+        }
+    }
+    words
+}
+
+/// The [`Words`] of a name, in their order.
+pub(super) fn in_order(name: &str) -> Vec<String> {
+    split(name).into_iter().map(singular).collect()
+}
+
+pub(super) fn has_plural(name: &str) -> bool {
+    split(name) != in_order(name)
+}
+
+/// In lower case, and without punctuation.
+pub(super) fn letters(name: &str) -> String {
+    name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "")
 }
 
 fn ends_word(letters: &[char], end: usize) -> bool {
@@ -83,7 +98,7 @@ pub(super) fn overlap(shared: usize, one: usize, other: usize) -> f64 {
 
 /// By edit distance, on letters and digits alone.
 pub(super) fn spelling_likeness(one: &str, other: &str) -> f64 {
-    let [one, other] = [one, other].map(|name| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), ""));
+    let [one, other] = [one, other].map(letters);
     if one.is_empty() { 0.0 } else { strsim::normalized_levenshtein(&one, &other) }
 }
 

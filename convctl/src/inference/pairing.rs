@@ -7,33 +7,41 @@ use conversion_engine::{Path, Strategy};
 use super::bridge::Bridge;
 use super::field::Field;
 use super::names::{Words, overlap, spelling_likeness};
-use super::{Both, units};
+use super::{Both, certainty, units};
 
 /// For each version, in one list of rules. Each is compared with each, and the deepest are left out.
 const MAX_CANDIDATES: usize = 500;
 /// Siblings need less likeness than fields under different parents.
 const SIBLING_LIKENESS: f64 = 0.6;
 const STRONG_LIKENESS: f64 = 0.75;
+const SAME_DESCRIPTION: f64 = 0.95;
 /// A shorter description is too likely to match by chance.
 const MIN_DESCRIPTION_WORDS: usize = 4;
 /// Names that say nothing without their parent's.
-const GENERIC_NAMES: [&str; 9] = ["enabled", "id", "key", "kind", "name", "namespace", "status", "type", "value"];
+pub(super) const GENERIC_NAMES: [&str; 9] =
+    ["enabled", "id", "key", "kind", "name", "namespace", "status", "type", "value"];
 
 pub(super) struct Pair<'s> {
     pub fields: Both<Field<'s>>,
     pub bridge: Bridge<'s>,
     /// Why the two seem to be one field.
     pub evidence: &'static str,
+    /// That evidence is strong, and no other pair has as good a claim to either field.
+    pub is_sure: bool,
     score: f64,
     /// How many fields inside have the same path in both.
     shared_inside: usize,
 }
 
-/// The likeliest pairs, in which no field is used twice.
-pub(super) fn pair<'s>(orphans: &Both<Vec<Field<'s>>>, taken: &Both<Vec<Path>>) -> Vec<Pair<'s>> {
+/// The likeliest pairs, in which no field is used twice. `shared` are the fields that both versions have.
+pub(super) fn pair<'s>(orphans: &Both<Vec<Field<'s>>>, taken: &Both<Vec<Path>>, shared: &[Path]) -> Vec<Pair<'s>> {
     let [hub, spoke] = [0, 1].map(|side| candidates(&orphans[side], &taken[side]));
     let mut pairs: Vec<Pair<'s>> =
         hub.iter().flat_map(|hub| spoke.iter().filter_map(move |spoke| weigh(hub, spoke))).collect();
+
+    let names = [&hub, &spoke].map(|side| side.iter().map(|it| &it.field).collect::<Vec<_>>());
+    pairs.retain(|pair| !certainty::splits_up(&pair.fields, &names));
+    certainty::doubt_ambiguous(&mut pairs, shared);
 
     // Fields tend to move together, which settles a tie between two new parents.
     let parents = |pair: &Pair<'_>| pair.fields.each_ref().map(|field| field.parent().to_vec());
@@ -43,7 +51,11 @@ pub(super) fn pair<'s>(orphans: &Both<Vec<Field<'s>>>, taken: &Both<Vec<Path>>) 
     }
     pairs.sort_by_cached_key(|pair| std::cmp::Reverse(company[&parents(pair)]));
     // An object goes before the fields inside it, so that one rule moves them all.
-    pairs.sort_by(|one, other| other.shared_inside.cmp(&one.shared_inside).then(other.score.total_cmp(&one.score)));
+    pairs.sort_by(|one, other| {
+        (other.is_sure, other.shared_inside)
+            .cmp(&(one.is_sure, one.shared_inside))
+            .then(other.score.total_cmp(&one.score))
+    });
 
     let mut used = Both::<BTreeSet<Path>>::default();
     pairs.retain(|pair| {
@@ -103,19 +115,23 @@ fn weigh<'s>(hub: &Candidate<'s>, spoke: &Candidate<'s>) -> Option<Pair<'s>> {
         return None;
     }
     let likeness = Likeness::of(hub, spoke);
-    let evidence = likeness.evidence(hub, spoke)?;
     let fields = [hub.field.clone(), spoke.field.clone()];
+    let is_described_alike =
+        likeness.description >= SAME_DESCRIPTION && hub.description.len() >= 2 * MIN_DESCRIPTION_WORDS;
+    let strong = certainty::strong_evidence(&fields, is_described_alike);
+    let evidence = strong.filter(|_| hub.is_outermost || spoke.is_outermost).or(likeness.evidence(hub, spoke))?;
     let bridge = Bridge::between(&fields)?;
     let shared_inside = count_shared(&hub.field, &spoke.field);
     let is_credible = match bridge.template.strategy {
         // Any two scalars can be coerced, and any value wrapped, so a new shape and a new name at once prove nothing.
         Strategy::TypeCoerce | Strategy::EmbeddedDocument => likeness.name >= STRONG_LIKENESS,
-        Strategy::ScalarToObject | Strategy::ObjectToScalar => likeness.name >= SIBLING_LIKENESS,
+        Strategy::ScalarToObject | Strategy::ObjectToScalar => certainty::name_one_thing(&fields),
         _ if fields.iter().all(|field| field.content().is_record()) => shared_inside > 0 || hub.name == spoke.name,
         _ => true,
     };
     let score = likeness.name + likeness.path + likeness.description + likeness.fields;
-    is_credible.then_some(Pair { fields, bridge, evidence, score, shared_inside })
+    let is_sure = strong.is_some() && certainty::suits(&fields, bridge.template.strategy);
+    is_credible.then_some(Pair { fields, bridge, evidence: strong.unwrap_or(evidence), is_sure, score, shared_inside })
 }
 
 struct Likeness {

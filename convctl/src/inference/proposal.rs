@@ -1,5 +1,7 @@
 //! A rule that inference proposes.
 
+use std::hash::{Hash, Hasher};
+
 use conversion_engine::language::{Block, Include};
 use conversion_engine::{Path, Rule, Side, Strategy};
 use serde::{Serialize, Serializer};
@@ -12,11 +14,50 @@ pub struct Proposal {
     pub(super) template: Rule,
     pub(super) paths: Both<Path>,
     pub(super) rules: Vec<Proposal>,
-    /// What the rule rests on, unless the schemas leave no doubt.
-    pub(super) guess: Option<String>,
+    pub(super) standing: Standing,
+    pub(super) remark: Remark,
+}
+
+/// How sure a rule is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Standing {
+    /// It is written.
+    Sure,
+    /// The two fields are one, but how its value changes is a guess. It is offered as a comment.
+    UnsureValue,
+    /// That the two fields are one is a guess. It is offered as a comment.
+    UnsureField,
+}
+
+/// What a rule rests on, or nothing. Rules that differ only in this are equal.
+#[derive(Clone, Debug, Default, Eq)]
+pub struct Remark(pub String);
+
+impl PartialEq for Remark {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Hash for Remark {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
 }
 
 impl Proposal {
+    /// A rule without nested rules.
+    pub fn new(template: impl Into<Rule>, paths: Both<Path>, standing: Standing, remark: impl Into<String>) -> Self {
+        Self { template: template.into(), paths, rules: Vec::new(), standing, remark: Remark(remark.into()) }
+    }
+
+    pub fn is_written(&self) -> bool {
+        self.standing == Standing::Sure
+    }
+
+    /// Whether it stays in place and only holds other rules.
+    pub(super) fn only_holds_rules(&self) -> bool {
+        matches!(self.strategy(), Strategy::ForEach | Strategy::FieldRename) && self.paths[0] == self.paths[1]
+    }
+
     pub(super) fn strategy(&self) -> Strategy {
         self.template.strategy
     }
@@ -25,13 +66,16 @@ impl Proposal {
         if let Some(Block::Include(include)) = self.template.block() { Some(include) } else { None }
     }
 
-    /// The rule that it proposes.
+    /// The rule that it proposes, with those nested in it that are as sure.
     pub fn rule(&self) -> Rule {
         let [hub, spoke] = &self.paths;
         let placed = self.template.with_paths(|side, _| Some(if side == Side::Hub { hub } else { spoke }.to_string()));
         // An Include has its places already.
         let rule = placed.unwrap_or_else(|| self.template.clone());
-        rule.with_nested(self.rules.iter().map(Self::rule).collect()).unwrap_or(rule)
+        rule.with_nested(
+            self.rules.iter().filter(|inner| inner.is_written() || !self.is_written()).map(Self::rule).collect(),
+        )
+        .unwrap_or(rule)
     }
 }
 
@@ -44,4 +88,23 @@ impl Serialize for Proposal {
 /// How many rules these are, with those nested in them.
 pub(super) fn count(rules: &[Proposal]) -> usize {
     rules.iter().map(|rule| 1 + count(&rule.rules)).sum()
+}
+
+/// The rules that are sure enough to be written.
+pub fn written(proposals: &[Proposal]) -> Vec<Rule> {
+    proposals.iter().filter(|proposal| proposal.is_written()).map(Proposal::rule).collect()
+}
+
+/// A rule that only holds others is as sure as the surest of them, and goes with the last.
+pub(super) fn settle_holders(proposals: &mut Vec<Proposal>) {
+    proposals.retain_mut(|proposal| {
+        settle_holders(&mut proposal.rules);
+        let surest = proposal.rules.iter().map(|inner| inner.standing).min();
+        match surest {
+            Some(standing) if proposal.only_holds_rules() => proposal.standing = standing,
+            None if proposal.only_holds_rules() => return false,
+            _ => {}
+        }
+        true
+    });
 }

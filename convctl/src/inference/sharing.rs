@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use conversion_engine::language::Include;
 use conversion_engine::{Path, Strategy};
 
-use super::proposal::{Proposal, count};
+use super::proposal::{Proposal, Standing, count};
 
 /// A set must spare the reader at least this many rules to be worth looking up.
 const MIN_SAVING: usize = 3;
@@ -65,7 +65,8 @@ fn groups(list: &[Proposal], is_nested: bool) -> impl Iterator<Item = (Path, Vec
         };
         let rules = list.iter().filter(|rule| touches(rule, &start)).map(relative).collect::<Option<Vec<_>>>()?;
         // Sharing a lone Include would only give its set a second name.
-        (count(&rules) > 1 || rules[0].strategy() != Strategy::Include).then_some((start, rules))
+        let is_worth_a_set = count(&rules) > 1 || rules[0].strategy() != Strategy::Include;
+        (is_worth_a_set && rules.iter().any(Proposal::is_written)).then_some((start, rules))
     })
 }
 
@@ -79,7 +80,7 @@ fn find_sites(list: &[Proposal], owner: Option<&str>, sites: &mut HashMap<Vec<Pr
     for (start, rules) in groups(list, owner.is_some()) {
         sites.entry(rules).or_default().push(name(&start));
     }
-    for rule in list {
+    for rule in list.iter().filter(|rule| rule.is_written()) {
         find_sites(&rule.rules, Some(&name(&rule.paths[0])), sites);
     }
 }
@@ -87,15 +88,11 @@ fn find_sites(list: &[Proposal], owner: Option<&str>, sites: &mut HashMap<Vec<Pr
 fn replace_sites(list: &mut Vec<Proposal>, is_nested: bool, set: &SharedRules) {
     let starts: Vec<Path> = groups(list, is_nested).filter(|group| group.1 == set.rules).map(|group| group.0).collect();
     list.retain(|rule| !starts.iter().any(|start| touches(rule, start)));
-    for rule in &mut *list {
+    for rule in list.iter_mut().filter(|rule| rule.is_written()) {
         replace_sites(&mut rule.rules, true, set);
     }
-    list.extend(starts.into_iter().map(|start| Proposal {
-        template: Include::builder().rule_set(&set.name).build().into(),
-        paths: [start.clone(), start],
-        rules: Vec::new(),
-        guess: None,
-    }));
+    let include = || Include::builder().rule_set(&set.name).build();
+    list.extend(starts.into_iter().map(|start| Proposal::new(include(), [start.clone(), start], Standing::Sure, "")));
     list.sort_by(|one, other| one.paths.cmp(&other.paths));
 }
 

@@ -1,5 +1,7 @@
 //! The unit that a field's name ends with.
 
+use conversion_engine::language::{DurationUnit, QuantityUnit};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Unit {
     /// This many milliseconds.
@@ -9,7 +11,7 @@ pub(super) enum Unit {
     Millicores,
 }
 
-pub(super) const SECONDS: Unit = Unit::Time(1000);
+const SECONDS: Unit = Unit::Time(1000);
 
 const SUFFIXES: [(&[&str], Unit); 11] = [
     (&["Milliseconds", "Millis", "Ms"], Unit::Time(1)),
@@ -32,6 +34,21 @@ pub(super) fn split(name: &str) -> (&str, Option<Unit>) {
 }
 
 impl Unit {
+    pub fn of_duration(self) -> Option<DurationUnit> {
+        use DurationUnit::{Days, Hours, Milliseconds, Minutes, Seconds};
+        let all = [(1, Milliseconds), (1000, Seconds), (60_000, Minutes), (3_600_000, Hours), (86_400_000, Days)];
+        all.into_iter().find(|(size, _)| self == Self::Time(*size)).map(|(_, unit)| unit)
+    }
+
+    pub fn of_quantity(self) -> Option<QuantityUnit> {
+        use QuantityUnit::{Bytes, Gi, Ki, Mi, Thousandths, Ti};
+        match self {
+            Self::Size(power) => [Bytes, Ki, Mi, Gi, Ti].get(usize::try_from(power).ok()?).copied(),
+            Self::Millicores => Some(Thousandths),
+            Self::Time(_) => None,
+        }
+    }
+
     /// How many of `other` make one of this unit, if they measure the same thing.
     pub fn measured_in(self, other: Self) -> Option<f64> {
         match (self, other) {

@@ -1,19 +1,29 @@
-//! Prints proposals as a person would write them: short parameter blocks on one line, and guesses in comments.
+//! Prints proposals as a person would write them: short parameter blocks on one line, reasons in comments, and
+//! rules that are only offered commented out.
 //! A YAML serialiser can do neither.
 
 use conversion_engine::Strategy;
 use serde_json::Value;
 
 use super::Proposal;
+use super::bridge::Bridge;
 
 const WIDTH: usize = 120;
+const MAX_PLAIN_KEY: usize = 1000;
 
 #[derive(Default)]
-pub struct Printer(String);
+pub struct Printer {
+    text: String,
+    /// The column at which lines are being commented out.
+    offered_at: Option<usize>,
+}
 
 impl Printer {
     pub fn line(&mut self, indent: usize, text: &str) {
-        self.0.extend([&" ".repeat(indent), text, "\n"]);
+        match self.offered_at {
+            Some(column) => self.text.extend([&" ".repeat(column), "# ", &" ".repeat(indent - column), text, "\n"]),
+            None => self.text.extend([&" ".repeat(indent), text, "\n"]),
+        }
     }
 
     /// Wraps `text`, and indents the lines after the first by `hang`.
@@ -33,41 +43,77 @@ impl Printer {
         if !rules.is_empty() {
             self.line(indent, "rules:");
         }
-        for rule in rules {
+        let is_plain =
+            |it: &&Proposal| it.is_written() && it.rules.is_empty() && it.template == Bridge::rename().template;
+        let (mut renames, mut others): (Vec<_>, Vec<_>) = rules.iter().partition(is_plain);
+        if renames.len() == 1 {
+            others.splice(..0, renames.drain(..));
+        } else if !renames.is_empty() {
+            self.line(indent + 2, "- renames:");
+        }
+        for Proposal { paths, remark, .. } in renames {
+            let [hub, spoke] = paths.each_ref().map(|path| scalar(&path.to_string()));
+            let remark =
+                if remark.0.is_empty() { String::new() } else { format!("  # {}", escape_controls(&remark.0)) };
+            // YAML allows only so long a key without its own indicator.
+            if hub.len() > MAX_PLAIN_KEY {
+                self.line(indent + 6, &format!("? {hub}"));
+                self.line(indent + 6, &format!(": {spoke}{remark}"));
+            } else {
+                self.line(indent + 6, &format!("{hub}: {spoke}{remark}"));
+            }
+        }
+        others.sort_by_key(|rule| !rule.is_written());
+        for rule in others {
+            let outer = self.offered_at;
+            match (&rule.remark.0[..], rule.is_written()) {
+                ("", _) => {}
+                (remark, true) => self.comment(indent + 2, 2, &format!("{}.", capitalised(remark))),
+                (remark, false) => self.comment(indent + 2, 2, &format!("GUESS: {remark}.")),
+            }
+            self.offered_at = outer.or((!rule.is_written()).then_some(indent + 2));
             self.rule(indent + 2, rule);
+            self.offered_at = outer;
         }
     }
 
-    fn rule(&mut self, indent: usize, rule: &Proposal) {
-        if let Some(guess) = &rule.guess {
-            self.comment(indent, 2, &format!("GUESS: {guess}."));
+    fn rule(&mut self, indent: usize, proposal: &Proposal) {
+        let rule = Proposal { rules: Vec::new(), ..proposal.clone() }.rule();
+        let (key, block) = (rule.strategy.block_key(), rule.short_parameters());
+        let one_line = format!("- {key}: {}", flow_mapping(block.iter().map(|(key, value)| (key.as_str(), value))));
+        if proposal.rules.is_empty() && indent + one_line.len() <= WIDTH && rule.strategy != Strategy::EnumRemap {
+            self.line(indent, &one_line);
+        } else {
+            self.line(indent, &format!("- {key}:"));
+            block.iter().for_each(|(key, value)| self.entry(indent + 4, key, value));
+            self.rules(indent + 4, &proposal.rules);
         }
-        self.line(indent, &format!("- strategy: {}", rule.strategy()));
-        let (key, block) =
-            (rule.strategy().block_key(), Proposal { rules: Vec::new(), ..rule.clone() }.rule().short_parameters());
-        // An empty list is all that is left of the nested rules, which are printed with their guesses.
-        let block: Vec<_> = block.into_iter().filter(|(key, _)| key != "rules").collect();
-        let one_line = format!("{key}: {}", flow_mapping(block.iter().map(|(key, value)| (key.as_str(), value))));
-        if rule.rules.is_empty() && indent + 2 + one_line.len() <= WIDTH && rule.strategy() != Strategy::EnumRemap {
-            return self.line(indent + 2, &one_line);
+        if let Some(when) = &rule.when {
+            self.entry(indent + 2, "when", &serde_json::json!(when));
         }
-        self.line(indent + 2, &format!("{key}:"));
-        for (key, value) in &block {
-            if let Value::Array(items) = value {
-                self.line(indent + 4, &format!("{key}:"));
-                for item in items {
-                    self.line(indent + 6, &format!("- {}", flow(item)));
-                }
-            } else {
-                self.line(indent + 4, &format!("{key}: {}", flow(value)));
+    }
+
+    /// A key and its value, with the items of a list on lines of their own unless they are few and short.
+    pub fn entry(&mut self, indent: usize, key: &str, value: &Value) {
+        let one_line = format!("{key}: {}", flow(value));
+        match value.as_array() {
+            Some(items) if indent + one_line.len() > WIDTH || items.iter().any(Value::is_object) => {
+                self.line(indent, &format!("{key}:"));
+                items.iter().for_each(|item| self.line(indent + 2, &format!("- {}", flow(item))));
             }
+            _ => self.line(indent, &one_line),
         }
-        self.rules(indent + 4, &rule.rules);
     }
 
     pub fn into_text(self) -> String {
-        self.0
+        self.text
     }
+}
+
+fn capitalised(text: &str) -> String {
+    // A file's name keeps its spelling.
+    let is_word = text.split(' ').next().is_some_and(|first| first.chars().all(|c| c.is_ascii_lowercase()));
+    text.char_indices().map(|(at, c)| if at == 0 && is_word { c.to_ascii_uppercase() } else { c }).collect()
 }
 
 fn flow(value: &Value) -> String {

@@ -51,6 +51,11 @@ impl ConfigFile {
         Ok(Self::new(configs.swap_remove(0)))
     }
 
+    /// Every config in a file.
+    pub fn read_all(path: &Path) -> Result<Vec<Self>> {
+        Ok(objects_of_kind(path, &TargetKind::ALL.map(TargetKind::config_kind))?.into_iter().map(Self::new).collect())
+    }
+
     fn new(document: Document) -> Self {
         let kind = kind_of(&document);
         let schema = shape::schema_of(kind);
@@ -164,7 +169,20 @@ impl Checked<'_> {
         self.diagnostics.extend(verdict.problems.iter().map(|problem| file.locate_problem(problem, Severity::Error)));
         self.diagnostics.extend(verdict.cautions.iter().map(|caution| file.locate_problem(caution, Severity::Warning)));
         self.diagnostics.extend(verdict.findings().iter().flat_map(|finding| file.locate_finding(finding)));
+        // In a cluster these stay warnings, so that a schema that gains a field does not stop conversion.
+        let is_strict = config.rules.as_ref().is_ok_and(|rules| rules.strict);
+        for diagnostic in &mut self.diagnostics {
+            if matches!(diagnostic.code, Code::UnlistedHiddenField | Code::NothingHidden)
+                || is_strict && diagnostic.code == Code::NothingAccepted
+            {
+                diagnostic.severity = Severity::Error;
+            }
+        }
         self.analysis = verdict.analysis;
+    }
+
+    pub fn document(&self) -> &Document {
+        &self.file.document
     }
 
     pub fn errors(&self) -> impl Iterator<Item = &Diagnostic> {

@@ -49,13 +49,7 @@ impl TargetFlags {
         let mut targets = objects_of_kind(path, &[kind.kind()])?;
         let names: Vec<&str> = targets.iter().map(Document::name).collect();
         let config = ConfigFile::read(config, &names)?;
-        ensure!(
-            config.kind == kind,
-            "{} holds a config for a target of kind {}; pass that with --{}",
-            config.document.source.name,
-            config.kind.kind(),
-            config.kind.to_string().to_lowercase(),
-        );
+        ensure_kind(&config, kind)?;
         // If none is the config's target, checking the config says so.
         let position = names.iter().position(|name| *name == config.target_name()).unwrap_or_default();
         Ok((config, Some(TargetFile::new(targets.swap_remove(position))?)))
@@ -80,6 +74,38 @@ impl Inputs {
     pub fn load_with_optional_target(&self) -> Result<(ConfigFile, Option<TargetFile>)> {
         self.target.load_with(&self.config)
     }
+
+    /// Every config, each with its target if that was given. Those that have one come first.
+    pub fn load_all(&self) -> Result<Vec<(ConfigFile, Option<TargetFile>)>> {
+        let configs = ConfigFile::read_all(&self.config)?;
+        let Some((kind, path)) = self.target.given() else {
+            return Ok(configs.into_iter().map(|config| (config, None)).collect());
+        };
+        let targets = objects_of_kind(path, &[kind.kind()])?;
+        let mut pairs = Vec::new();
+        for config in configs {
+            let target = targets.iter().find(|target| config.kind == kind && target.name() == config.target_name());
+            pairs.push((config, target.cloned().map(TargetFile::new).transpose()?));
+        }
+        pairs.sort_by_key(|(_, target)| target.is_none());
+        if let (config, target @ None) = &mut pairs[0] {
+            // Checking the config then says that this is not its target.
+            ensure_kind(config, kind)?;
+            *target = Some(TargetFile::new(targets[0].clone())?);
+        }
+        Ok(pairs)
+    }
+}
+
+fn ensure_kind(config: &ConfigFile, kind: TargetKind) -> Result<()> {
+    ensure!(
+        config.kind == kind,
+        "{} holds a config for a target of kind {}; pass that with --{}",
+        config.document.source.name,
+        config.kind.kind(),
+        config.kind.to_string().to_lowercase(),
+    );
+    Ok(())
 }
 
 /// The objects of these kinds in a file: at least one.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use conversion_api::TargetKind;
 use conversion_engine::schema::{Kind, Schema};
-use conversion_engine::{Code, Path, closest_match};
+use conversion_engine::{Code, Path, Strategy, closest_match};
 use serde_json::{Map, Value, json};
 
 use crate::diagnostic::{Diagnostic, choose_from};
@@ -114,6 +114,9 @@ impl Checker<'_> {
                 None => meant.extend(self.unknown_key(schema, fields, key, &pointer)),
             }
         }
+        if std::ptr::eq(schema, self.rule) && fields.get("strategy").is_none_or(Value::is_null) {
+            self.blocks(fields, pointer);
+        }
         for key in schema.required.iter().filter(|key| !meant.contains(&key.as_str())) {
             let nullable = schema.field(key).is_some_and(|field| field.nullable);
             if fields.get(key).is_none_or(|value| value.is_null() && !nullable) {
@@ -121,6 +124,26 @@ impl Checker<'_> {
                 self.report(pointer, Gravity::Invalid, code_at(pointer), message, "add it here; it is required");
             }
         }
+    }
+
+    /// A rule that names no strategy must have exactly one block.
+    fn blocks(&mut self, rule: &Map<String, Value>, pointer: &str) {
+        let keys = Strategy::ALL.iter().map(|strategy| strategy.block_key());
+        let (message, remedy) =
+            match keys.filter(|key| rule.get(*key).is_some_and(|it| !it.is_null())).collect::<Vec<_>>()[..] {
+                [_] => return,
+                // The unknown key is reported, and is probably the block.
+                [] if rule.keys().any(|key| !self.rule.properties.contains_key(key)) => return,
+                [] => (
+                    "the rule has no parameter block".to_owned(),
+                    "give it one, such as `fieldRename`, with its parameters indented below it",
+                ),
+                [one, other, ..] => (
+                    format!("the rule has both `{one}` and `{other}`"),
+                    "make each a rule of its own, starting with `- `",
+                ),
+            };
+        self.report(pointer, Gravity::Invalid, Code::MalformedRule, message, remedy);
     }
 
     /// Returns the key that was probably meant.
@@ -137,7 +160,7 @@ impl Checker<'_> {
         let remedy = if let Some(parent) = fields.keys().find(declares) {
             format!("indent it under `{parent}`")
         } else if self.rule.properties.contains_key(key) && pointer.contains("/rules/") {
-            "it is a key of the rule; indent it like `strategy`".to_owned()
+            "it is a key of the rule; indent it like the name of the rule's block".to_owned()
         } else if meant.is_some() || (1..=12).contains(&unused.clone().count()) {
             choose_from(key, unused)
         } else {

@@ -79,6 +79,27 @@ impl TargetFile {
         self.document.value["spec"]["names"]["kind"].as_str().unwrap_or_default()
     }
 
+    /// Warns of an object that is passed over, but that a slip in its kind or group may have kept from being one of ours.
+    pub fn warn_if_misspelt(&self, object: &Document) {
+        const MOST_SLIPS: usize = 2;
+        let text = |key: &str| object.value[key].as_str().unwrap_or_default();
+        let (kind, group) = (text("kind"), text("apiVersion").split_once('/').map_or("", |(group, _)| group));
+        let is_near = |typed: &str, meant: &str| {
+            typed.len() <= 256
+                && strsim::damerau_levenshtein(&typed.to_lowercase(), &meant.to_lowercase()) <= MOST_SLIPS
+        };
+        let claim = self.document.value["spec"]["claimNames"]["kind"].as_str();
+        let is_slip = |meant: &&str| {
+            group == self.group() && is_near(kind, meant) || kind == *meant && is_near(group, self.group())
+        };
+        if let Some(meant) =
+            [self.object_kind()].into_iter().chain(claim).find(is_slip).filter(|_| !self.defines(&object.value))
+        {
+            let (place, typed) = (object.place(), output::line(&format!("{kind} of {group}")));
+            output::warn(format_args!("{place}: {typed} is passed over; did you mean {meant} of {}?", self.group()));
+        }
+    }
+
     /// Whether an object is of the kind that this defines, or an XRD's claim. One without an `apiVersion` may be.
     pub fn defines(&self, object: &Value) -> bool {
         let claim = self.document.value["spec"]["claimNames"]["kind"].as_str();

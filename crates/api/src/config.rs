@@ -147,6 +147,11 @@ impl Config {
         self.metadata.name.as_deref().unwrap_or_default()
     }
 
+    /// The revision format that a server's pods must read to serve this config.
+    pub fn revision_format(&self) -> i32 {
+        self.rules.as_ref().map_or(1, Rules::language_version)
+    }
+
     /// `CRDConversionConfig/<name>`, for messages.
     pub fn kind_and_name(&self) -> String {
         format!("{}/{}", self.target.kind.config_kind(), self.name())

@@ -14,9 +14,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Target, TargetKind, TargetRef, names};
 
-/// The format that this release writes. It reads this one and every earlier one. Raise it in any release whose
-/// revisions an earlier replica would refuse or misread, such as one that adds a strategy.
-pub const FORMAT: i32 = 1;
+/// The newest format. This release reads it and every earlier one. A revision is written in the earliest format that
+/// can hold its rules, which is their [`Rules::language_version`], so an upgrade renames and rewires nothing.
+pub const FORMAT: i32 = 2;
 
 /// The digest of the rules' JSON schema, without descriptions, when [`FORMAT`] was last considered.
 #[cfg(test)]
@@ -111,7 +111,12 @@ impl Revision {
         // A plan depends on neither, and each new revision costs the target's clients their watches.
         schemas.versions.iter_mut().for_each(|version| version.served = true);
         schemas.versions.sort_by(|a, b| a.name.cmp(&b.name));
-        Self { format: FORMAT, target: target.reference(), schemas, rules: rules.clone() }
+        Self {
+            format: rules.language_version(),
+            target: target.reference(),
+            schemas,
+            rules: rules.without_declarations(),
+        }
     }
 
     /// The hash of these inputs. A revision stored by another release keeps the name that it was given then.
@@ -226,6 +231,21 @@ mod tests {
         assert_ne!(revision(|versions| versions[0]["schema"]["openAPIV3Schema"]["nullable"] = json!(true)).id(), id);
     }
 
+    #[test]
+    fn a_revision_has_the_earliest_format_that_holds_it_and_no_declarations() {
+        let target = json!({"kind": "CustomResourceDefinition", "metadata": {"name": "x"}, "spec": {"versions": []}});
+        let target = Target::from_value(&target).unwrap();
+        let of = |spoke: Value, accept: Value| {
+            let rules = json!({"hubVersion": "v2", "spokes": [spoke], "strict": accept != json!([]), "accept": accept});
+            Revision::new(&target, &serde_json::from_value(rules).unwrap())
+        };
+        let plain = of(json!({"version": "v1"}), json!([]));
+        let declared =
+            of(json!({"version": "v1", "hidden": {"hub": ["spec.a"]}}), json!([{"code": "X", "reason": "r"}]));
+        assert_eq!((plain.format, plain.id()), (1, declared.id()));
+        assert_eq!(of(json!({"version": "v1", "rules": [{"renames": {"a": "b"}}]}), json!([])).format, FORMAT);
+    }
+
     fn drop_descriptions(schema: &mut Value) {
         match schema {
             Value::Object(keywords) => {
@@ -245,7 +265,8 @@ mod tests {
         assert_eq!(
             &names::sha256_hex(schema.to_string().as_bytes())[..16],
             RULES_SCHEMA_DIGEST,
-            "the rules have changed: raise FORMAT if a released replica would refuse or misread them, then pin the new digest"
+            "the rules have changed: if a released replica would refuse or misread what is new, give that a higher \
+             language_version and raise FORMAT; then pin the new digest"
         );
     }
 

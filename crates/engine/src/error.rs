@@ -71,10 +71,16 @@ impl RuleError {
         self
     }
 
-    /// `scope` is where the rule's paths start.
-    pub fn excused(self: Box<Self>, scope: &Path) -> UnconvertibleValue {
+    /// `scope` is where the rule's paths start, and `at` its place in the config.
+    pub fn excused(self: Box<Self>, scope: &Path, at: &str) -> UnconvertibleValue {
         let Self { error, path, rule, .. } = *self.under(scope);
-        UnconvertibleValue { rule: rule.as_deref().unwrap_or_default().to_owned(), path, reason: error.to_string() }
+        UnconvertibleValue {
+            rule: rule.as_deref().unwrap_or_default().to_owned(),
+            used: RuleUse { at: at.to_owned(), ..RuleUse::default() },
+            path,
+            reason: error.to_string(),
+            cause: error.reason().to_owned(),
+        }
     }
 
     pub fn is_excusable(&self) -> bool {
@@ -95,8 +101,24 @@ impl RuleError {
 pub struct UnconvertibleValue {
     /// The rule, as messages name it.
     pub rule: String,
+    /// Which rule exactly, and in which direction.
+    pub used: RuleUse,
     /// The field, from the object's root.
     pub path: String,
     /// It may quote the value.
     pub reason: String,
+    /// The reason without anything of the value.
+    pub cause: String,
+}
+
+/// One rule, nested or not, in one direction.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub struct RuleUse {
+    /// A JSON pointer into the config's `spec`, to the rule's parameter block or to its condition.
+    pub at: String,
+    /// The version that it converted from.
+    pub from: String,
+    /// The version that it converted to.
+    pub to: String,
 }

@@ -89,6 +89,14 @@ codes! {
     FailingCall,
     /// A rule names a part of one of Crossplane's own fields that the generated CRD may lack.
     ReservedField,
+    /// A Reference has no version for some groups.
+    UnlistedGroup,
+    /// A field is hidden, and the spoke's `hidden` does not list it.
+    UnlistedHiddenField,
+    /// An entry of `hidden` covers no hidden field.
+    NothingHidden,
+    /// An entry of `accept` matches no warning.
+    NothingAccepted,
 }
 
 impl fmt::Display for Code {
@@ -145,10 +153,16 @@ pub struct Finding {
     /// The field concerned, from the object's root.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
+    /// Where that field is in the other version, if the finding compares the two.
+    #[serde(skip)]
+    pub other_path: Option<String>,
     /// What is wrong, for a person.
     pub message: String,
     /// What to do about it.
     pub remedy: String,
+    /// It is an error under `strict` alone, or never.
+    #[serde(skip)]
+    pub(crate) is_acceptable: bool,
 }
 
 impl Finding {
@@ -175,13 +189,14 @@ pub(crate) struct Note {
     pub level: Level,
     code: Code,
     path: Option<String>,
+    other_path: Option<String>,
     message: String,
     remedy: String,
 }
 
 impl Note {
     pub fn new(level: Level, code: Code, message: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { level, code, path: None, message: message.into(), remedy: remedy.into() }
+        Self { level, code, path: None, other_path: None, message: message.into(), remedy: remedy.into() }
     }
 
     pub fn error(code: Code, message: impl Into<String>, remedy: impl Into<String>) -> Self {
@@ -205,10 +220,16 @@ impl Note {
         self
     }
 
+    pub fn beside(mut self, other_path: &impl ToString) -> Self {
+        self.other_path = Some(other_path.to_string());
+        self
+    }
+
     pub fn at(self, place: &Place, strict: bool) -> Finding {
-        let Self { level, code, path, message, remedy } = self;
+        let Self { level, code, path, other_path, message, remedy } = self;
         let Place { spoke, rule, pointer } = place.clone();
-        Finding { code, severity: level.severity(strict), spoke, rule, at: pointer, path, message, remedy }
+        let (severity, is_acceptable) = (level.severity(strict), level != Level::Error);
+        Finding { code, severity, spoke, rule, at: pointer, path, other_path, message, remedy, is_acceptable }
     }
 }
 
@@ -234,6 +255,11 @@ impl Place {
     pub fn of_rule(&self, index: usize) -> Self {
         Self { rule: self.rule.or(Some(index)), ..self.below(format_args!("rules/{index}")) }
     }
+}
+
+/// A key as one segment of a JSON pointer.
+pub(crate) fn pointer_segment(key: &str) -> String {
+    key.replace('~', "~0").replace('/', "~1")
 }
 
 /// The candidate that `typed` is most likely a slip for.

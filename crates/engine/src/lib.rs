@@ -71,14 +71,17 @@ mod convert;
 
 pub use budget::Allowance;
 pub use compile::{
-    Analysis, Lossless, RuleReport, SpokeReport, analyze, analyze_wired, check_structure, plan_for_live,
+    Analysis, Destination, Lossless, RuleReport, SpokeReport, analyze, analyze_wired, check_structure, plan_for_live,
 };
 pub use convert::{Answer, ConvertError, ConvertErrorKind, Converter, ReplyTooLarge, Review, ReviewError, SetupError};
 pub use document::RawJson;
-pub use error::UnconvertibleValue;
+pub use error::{RuleUse, UnconvertibleValue};
+pub use expression::{BrokenValidation, Validations};
 pub use finding::{Code, Finding, Severity, closest_match};
 pub use json::same_value;
-pub use language::{ListKeys, Preservation, Rule, RuleSet, Rules, Spoke, Strategy, UnmappedFieldPolicy};
+pub use language::{
+    Acceptance, Hidden, ListKeys, Preservation, Rule, RuleSet, Rules, Spoke, Strategy, UnmappedFieldPolicy,
+};
 pub use path::{Path, PathError};
 pub use plan::{DropCause, Dropped, Outcome, Plan, Trace};
 pub use preservation::{PRESERVED_PREFIX, carry_over};

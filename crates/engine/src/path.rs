@@ -74,6 +74,11 @@ impl Path {
         self.child(EACH)
     }
 
+    /// Whether a key of a path stands for every item of a list or value of a map.
+    pub fn is_each(key: &str) -> bool {
+        key == EACH
+    }
+
     /// This path followed by more keys.
     #[must_use]
     pub fn join(&self, rest: &[String]) -> Self {

@@ -4,7 +4,7 @@ use conversion_api::assignment::{self, Unassigned};
 use conversion_api::status::is_true;
 use conversion_api::validation::{ConfigVerdict, validate_config, validate_wired_config};
 use conversion_api::{
-    Config, ConversionRevision, ConversionWebhookServer, Reason, Revision, RevisionId, ServiceRef, Target, revision,
+    Config, ConversionRevision, ConversionWebhookServer, Reason, Revision, RevisionId, ServiceRef, Target,
 };
 use conversion_engine::Code;
 
@@ -193,6 +193,11 @@ fn destination(
     }
     let not_ready = |why: &str| Cause::new(Reason::ServerNotReady, format!("ConversionWebhookServer {name} {why}"));
     let service = server_readiness(server, &settings.policy.operator_namespace).map_err(not_ready)?;
+    if server.status.as_ref().and_then(|status| status.revision_format) < Some(config.revision_format()) {
+        return Err(not_ready(
+            "is replacing its pods to prove that they understand these rules; if its image is from an earlier release, upgrade that",
+        ));
+    }
     if observed.bundles.contains_key(&service.host()) { Ok(service) } else { Err(not_ready("has no certificate yet")) }
 }
 
@@ -209,7 +214,7 @@ pub fn server_readiness(
         (holds("CertificateReady"), "has no usable certificate"),
         (holds("Available") && status.ready_replicas > Some(0), "has too few ready pods"),
         (holds("ServiceReady"), "has no ready endpoint"),
-        (status.revision_format >= Some(revision::FORMAT), "still has pods that may not read this release's revisions"),
+        (status.revision_format.is_some(), "still has pods that may not read this release's revisions"),
     ];
     needs.into_iter().find(|(met, _)| !met).map_or(Ok(service), |(_, why)| Err(why))
 }

@@ -1,7 +1,7 @@
 //! Works out, without I/O, what to write for a server.
 
 use conversion_api::server::non_empty;
-use conversion_api::{Reason, TargetKind, names, revision};
+use conversion_api::{Reason, TargetKind, names};
 use jiff::{SignedDuration, Timestamp};
 use kube::api::DynamicObject;
 use serde_json::json;
@@ -72,7 +72,12 @@ fn workload(observed: &Observed, settings: &Settings) -> Vec<Manifest> {
     let here = observed.callers.services().filter(|service| service.namespace == observed.service.namespace);
     let live = conversion_ports(observed.owned(&observed.slots.service));
     let ports = manifests::ports_to_offer(observed.service.port, live, &here.map(|service| service.port).collect());
-    let shape = Shape { ports, makes_account: makes_account(observed), replicas: replicas(observed) };
+    let shape = Shape {
+        ports,
+        makes_account: makes_account(observed),
+        replicas: replicas(observed),
+        format: needed_format(observed),
+    };
     // Switching a kind off unwires nothing, so the pods must go on serving the targets that they have.
     let is_called_for = |kind| observed.callers.present.iter().any(|caller| caller.config_kind == kind);
     let settings = Settings {
@@ -146,8 +151,13 @@ pub fn has_no_old_pods(deployment: &DynamicObject) -> bool {
     deployment.data["status"]["replicas"] == deployment.data["status"]["updatedReplicas"]
 }
 
-/// The newest revision format that every pod has proved that it reads, by passing its startup probe. Later templates
-/// have the probe too, so what one finished rollout has shown stays true.
+/// No more is asked of the pods than their configs need, so that a server can stay on the image of an earlier release.
+fn needed_format(observed: &Observed) -> i32 {
+    observed.assigned.iter().map(|config| config.revision_format()).max().unwrap_or(1)
+}
+
+/// The newest revision format that every pod has proved that it reads, by passing its startup probe. During a rollout
+/// that is the lower of what the old and the new pods prove.
 pub fn revision_format(observed: &Observed, rolled_out: bool) -> Option<i32> {
     let previous =
         observed.server.status.as_ref().filter(|status| status.endpoint == Some(observed.service.endpoint()));
@@ -155,7 +165,8 @@ pub fn revision_format(observed: &Observed, rolled_out: bool) -> Option<i32> {
     let deployment = observed.owned(&observed.slots.deployment);
     let finished =
         |live: &DynamicObject| is_observed(live) && live.data["status"]["terminatingReplicas"].as_i64() <= Some(0);
-    if rolled_out && deployment.is_some_and(finished) { Some(revision::FORMAT) } else { previous?.revision_format }
+    let needed = Some(needed_format(observed));
+    if rolled_out && deployment.is_some_and(finished) { needed } else { previous?.revision_format.min(needed) }
 }
 
 fn replicas_that_we_own(deployment: &DynamicObject) -> Option<i64> {

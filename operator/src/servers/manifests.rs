@@ -95,6 +95,8 @@ pub fn ports_to_offer(wanted: i32, mut live: BTreeMap<i32, String>, in_use: &BTr
 
 /// The parts of a workload that depend on what is already there.
 pub struct Shape {
+    /// The revision format that the pods must read.
+    pub format: i32,
     pub ports: BTreeMap<i32, String>,
     pub makes_account: bool,
     /// `None` leaves the count to the autoscaler.
@@ -111,7 +113,7 @@ pub fn workload(server: &ConversionWebhookServer, slots: &Slots, shape: &Shape, 
     let (service, metrics_service) = services(server, &shape.ports);
     wanted.push(Manifest::new(&slots.service, server, &service));
     wanted.extend(metrics_service.map(|service| Manifest::new(&slots.metrics_service, server, &service)));
-    let (selector, template) = (pod::selector(server), pod::template(server, settings));
+    let (selector, template) = (pod::selector(server), pod::template(server, settings, shape.format));
     let spec = DeploymentSpec { replicas: shape.replicas, selector, template, ..Default::default() };
     wanted.push(Manifest::new(&slots.deployment, server, &Deployment { spec, ..Default::default() }));
     if let Some(autoscaling) = &server.spec.autoscaling {

@@ -20,7 +20,7 @@ const LARGEST_REQUEST: f64 = 64.0 * 1024.0 * 1024.0;
 /// Requests in flight take three times the largest, and the rest of the process needs room too.
 const MEMORY_PER_REQUEST_BYTE: f64 = 4.0;
 
-pub fn template(server: &ConversionWebhookServer, settings: &Settings) -> PodTemplateSpec {
+pub fn template(server: &ConversionWebhookServer, settings: &Settings, format: i32) -> PodTemplateSpec {
     let spec = &server.spec;
     let mut labels = spec.pod_labels.clone().unwrap_or_default();
     labels.extend(names::identity_labels(server.name()));
@@ -44,7 +44,7 @@ pub fn template(server: &ConversionWebhookServer, settings: &Settings) -> PodTem
             priority_class_name: non_empty(spec.priority_class_name.as_ref()).map(str::to_owned),
             topology_spread_constraints: Some(spread(server)),
             security_context: Some(hardening::pod_context()),
-            containers: vec![container(server, settings)],
+            containers: vec![container(server, settings, format)],
             volumes: Some(volumes),
             ..Default::default()
         }),
@@ -71,7 +71,7 @@ fn spread(server: &ConversionWebhookServer) -> Vec<TopologySpreadConstraint> {
     })
 }
 
-fn container(server: &ConversionWebhookServer, settings: &Settings) -> Container {
+fn container(server: &ConversionWebhookServer, settings: &Settings, format: i32) -> Container {
     let spec = &server.spec;
     let image: Image = spec.image.clone().unwrap_or_default();
     let mut mounts = hardening::mounts("tls", "/tls");
@@ -93,7 +93,7 @@ fn container(server: &ConversionWebhookServer, settings: &Settings) -> Container
         resources: spec.resources.clone().map(|wanted| ResourceRequirements { claims: None, ..wanted }),
         volume_mounts: Some(mounts),
         // An image that cannot read our revisions never starts, so a finished rollout proves that every pod can.
-        startup_probe: Some(probe(&format!("{}{}", revision::FORMAT_PROBE_PREFIX, revision::FORMAT), 1, 60)),
+        startup_probe: Some(probe(&format!("{}{format}", revision::FORMAT_PROBE_PREFIX), 1, 60)),
         readiness_probe: Some(probe("/readyz", 5, 3)),
         liveness_probe: Some(probe("/healthz", 10, 3)),
         security_context: Some(SecurityContext { run_as_non_root, seccomp_profile, ..hardening::container_context() }),

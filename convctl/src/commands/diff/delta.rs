@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use conversion_engine::{Finding, Rule, RuleReport, Severity, Spoke, SpokeReport, Strategy};
+use conversion_engine::{Finding, Rule, Severity, Side, Spoke, SpokeReport, Strategy};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -51,6 +51,8 @@ pub(super) struct SpokeDelta {
     pub version: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub against_change: Option<Change<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hidden_change: Option<Change<Value>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub uncovered_hub_added: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -121,8 +123,9 @@ impl Delta {
     }
 }
 
-fn settings(Operand { config, rules, .. }: &Operand) -> [(&'static str, Value); 7] {
+fn settings(Operand { config, rules, .. }: &Operand) -> [(&'static str, Value); 8] {
     [
+        ("accept", json!(rules.accept)),
         ("conversionReviewVersions", json!(config.review_versions())),
         ("driftPolicy", json!(config.serving.drift_policy)),
         ("listKeys", json!(rules.list_keys)),
@@ -155,8 +158,9 @@ impl SpokeDelta {
         (delta.uncovered_spoke_added, delta.uncovered_spoke_removed) =
             added_and_removed(&old_report.uncovered_spoke, &new_report.uncovered_spoke);
         (delta.rule_claims_added, delta.rule_claims_removed) =
-            added_and_removed(&claims(old, old_report), &claims(new, new_report));
-        delta.rules_reordered = is_reordered(&old.rules, &new.rules);
+            added_and_removed(&claims(from, old, old_report), &claims(to, new, new_report));
+        delta.rules_reordered = is_reordered(&canonical(from, &old.rules), &canonical(to, &new.rules));
+        delta.hidden_change = Change::of(json!(old.hidden), json!(new.hidden));
         delta.lossless_changes.extend(lossless("hubToSpoke", was.hub_to_spoke, is.hub_to_spoke));
         delta.lossless_changes.extend(lossless("spokeToHub", was.spoke_to_hub, is.spoke_to_hub));
         (delta.errors_added, delta.errors_removed) = findings(Severity::Error);
@@ -170,9 +174,9 @@ impl RuleSetDelta {
         let [old, new] = [from, to].map(|operand| {
             operand.rules.rule_sets.iter().find(|set| set.name == name).map_or(&[][..], |set| &set.rules)
         });
-        let (before, after) = (canonical(old), canonical(new));
+        let (before, after) = (canonical(from, old), canonical(to, new));
         let (rules_added, rules_removed) = added_and_removed(&before, &after);
-        let rules_reordered = is_reordered(old, new);
+        let rules_reordered = is_reordered(&before, &after);
         (before != after).then(|| Self { name: name.to_owned(), rules_added, rules_removed, rules_reordered })
     }
 }
@@ -197,26 +201,29 @@ fn without_rule_numbers(message: &str) -> String {
     [first].into_iter().chain(rest).collect::<Vec<_>>().join("rule ")
 }
 
-fn claims(spoke: &Spoke, report: &SpokeReport) -> Vec<Claim> {
-    let claim = |(index, rule): (usize, &Rule)| {
-        let paths =
-            |side: fn(&RuleReport) -> &[String]| sorted(report.rules.get(index).into_iter().flat_map(side).cloned());
-        let (hub_paths, spoke_paths) = (paths(|rule| &rule.hub_paths), paths(|rule| &rule.spoke_paths));
-        Claim { strategy: rule.strategy, hub_paths, spoke_paths, rule: json!(rule.canonical()) }
-    };
-    let mut claims: Vec<Claim> = spoke.rules.iter().enumerate().map(claim).collect();
+fn claims(operand: &Operand, spoke: &Spoke, report: &SpokeReport) -> Vec<Claim> {
+    let mut claims = Vec::new();
+    for (whole, report) in spoke.rules.iter().zip(&report.rules) {
+        for rule in whole.split_up() {
+            let listed = [(Side::Hub, &report.hub_paths), (Side::Spoke, &report.spoke_paths)];
+            let [hub_paths, spoke_paths] = listed.map(|(side, listed)| {
+                sorted(if whole.strategy == Strategy::Renames { rule.paths(side) } else { listed.clone() }.into_iter())
+            });
+            let (strategy, rule) = (rule.strategy, json!(rule.canonical(&operand.rules.rule_sets)));
+            claims.push(Claim { strategy, hub_paths, spoke_paths, rule });
+        }
+    }
     claims.sort_by_cached_key(|claim| (claim.strategy.as_str(), claim.hub_paths.clone(), claim.rule.to_string()));
     claims
 }
 
 /// Whether the rules are the same, but in an order that can give another result.
-fn is_reordered(old: &[Rule], new: &[Rule]) -> bool {
-    let (before, after) = (canonical(old), canonical(new));
-    before != after && added_and_removed(&before, &after) == Default::default()
+fn is_reordered(before: &[Value], after: &[Value]) -> bool {
+    before != after && added_and_removed(before, after) == Default::default()
 }
 
-fn canonical(rules: &[Rule]) -> Vec<Value> {
-    Rule::canonical_list(rules).iter().map(|rule| json!(rule)).collect()
+fn canonical(operand: &Operand, rules: &[Rule]) -> Vec<Value> {
+    Rule::canonical_list(rules, &operand.rules.rule_sets).iter().map(|rule| json!(rule)).collect()
 }
 
 fn sorted(items: impl Iterator<Item = String>) -> Vec<String> {

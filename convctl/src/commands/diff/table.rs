@@ -5,7 +5,7 @@ use std::fmt::Display;
 use super::Report;
 use super::delta::{Change, Claim, RuleSetDelta, SpokeDelta};
 
-const REORDERED: &str = "  ~ the order of Fill, Omit or ListItem rules";
+const REORDERED: &str = "  ~ the order of Fill, Omit or ListItem rules, or of rules that hold them";
 
 pub(super) fn render(report: &Report) -> String {
     let Report { resource_kind, resource, from, to, has_deltas, delta } = report;
@@ -25,6 +25,7 @@ fn spoke(delta: &SpokeDelta) -> Vec<String> {
     let rules = |claims: &[Claim]| claims.iter().map(|claim| claim.rule.to_string()).collect::<Vec<_>>();
     let mut lines = vec![format!("\nspoke {}", delta.version)];
     lines.extend(delta.against_change.iter().map(|change| changed("against", change)));
+    lines.extend(delta.hidden_change.iter().map(|change| changed("hidden", change)));
     lines.extend(listed("rule", &rules(&delta.rule_claims_removed), &rules(&delta.rule_claims_added)));
     lines.extend(delta.rules_reordered.then(|| REORDERED.to_owned()));
     lines.extend(delta.lossless_changes.iter().map(|it| changed(&format!("lossless {}", it.direction), &it.change)));

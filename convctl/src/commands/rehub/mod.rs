@@ -7,7 +7,7 @@ mod sets;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use conversion_engine::{Rule, Rules, Spoke, analyze};
+use conversion_engine::{Hidden, Rule, Rules, Spoke, analyze};
 use serde::Serialize;
 use serde_json::Value;
 use sets::MirroredSets;
@@ -90,7 +90,8 @@ fn rehub(rules: &Rules, hub: &str) -> Result<Rules> {
     let mut spokes = Vec::new();
     for link in turned.iter().rev() {
         let version = rules.counterpart(link).to_owned();
-        spokes.push(Spoke { version, against: against(&link.version), rules: sets.mirror(&link.rules)? });
+        let hidden = link.hidden.clone().map(|Hidden { hub, spoke }| Hidden { hub: spoke, spoke: hub });
+        spokes.push(Spoke { version, against: against(&link.version), hidden, rules: sets.mirror(&link.rules)? });
     }
     spokes.extend(kept.into_iter().map(|spoke| Spoke { against: against(rules.counterpart(spoke)), ..spoke.clone() }));
     Ok(Rules { hub_version: hub.to_owned(), spokes, rule_sets: sets.rule_sets()?, ..rules.clone() })

@@ -3,26 +3,28 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use conversion_sampler::{Sampler, shrink};
+use conversion_engine::RuleUse;
+use conversion_sampler::shrink;
 use serde_json::Value;
 
-use super::hints::sampler_for;
 use super::partial::Parts;
 use super::report::{Issue, IssueType, Outcome, PathReport, SampleReport};
 use super::trip::{Tester, admit};
 use super::workers::Workers;
+use crate::generated::{Generator, repaired};
 use crate::versions::Version;
 
 /// Objects are tested this many at a time, so that memory does not grow with their number.
 const BATCH: usize = 512;
 /// On each path. Further failures are listed without an object.
 const MAX_SHRUNK: usize = 5;
+/// Likewise, for the values that a rule could not convert.
+const MAX_SHRUNK_VALUES: usize = 20;
+const SECOND_CHANCES: usize = 200;
 
 pub struct Fuzzer<'f> {
     tester: &'f Tester<'f>,
-    sampler: Sampler,
-    kind: &'f str,
-    seed: u64,
+    generator: Generator,
 }
 
 /// All the objects on one path.
@@ -40,8 +42,8 @@ struct Occurrences {
 }
 
 impl<'f> Fuzzer<'f> {
-    pub fn new(tester: &'f Tester<'f>, kind: &'f str, seed: u64) -> Self {
-        Self { tester, sampler: sampler_for(tester.rules), kind, seed }
+    pub fn new(tester: &'f Tester<'f>, kind: &str, seed: u64) -> Self {
+        Self { tester, generator: Generator::new(tester.rules, kind, seed) }
     }
 
     /// `None` if there is no other version to go to.
@@ -57,7 +59,7 @@ impl<'f> Fuzzer<'f> {
             return Ok(None);
         }
         let mut report = SampleReport::new(format!("fuzz:{}", from.name), &from.name);
-        let new_tally = |to: &&Version| Tally { path: PathReport::new(&from.name, &to.name), kinds: BTreeMap::new() };
+        let new_tally = |to: &&Version| Tally { path: PathReport::between(from, to), kinds: BTreeMap::new() };
         let mut tallies: Vec<Tally> = destinations.iter().map(new_tally).collect();
         for start in (0..objects).step_by(BATCH) {
             let batch = start..objects.min(start + BATCH);
@@ -71,33 +73,49 @@ impl<'f> Fuzzer<'f> {
         Ok(Some(report))
     }
 
-    fn seed_of(&self, index: usize) -> u64 {
-        // Spread out, so that neighbouring values of --seed share no objects.
-        self.seed.wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(index as u64)
+    /// Whether a rule can convert what its own other direction gives. Generated text rarely has the form that it wants.
+    pub fn works_on_the_way_back(&self, used: &RuleUse) -> bool {
+        let [Ok(from), Ok(to)] = [&used.from, &used.to].map(|name| self.tester.versions.get(name)) else {
+            return false;
+        };
+        (0..SECOND_CHANCES)
+            .any(|index| self.tester.round_trip(&self.admitted(to, index), to, from).succeeded.contains(used))
     }
 
     fn object(&self, version: &Version, index: usize) -> Value {
-        let generate = if is_partial(index) { Sampler::generate_partial } else { Sampler::generate };
-        let mut object = generate(&self.sampler, &version.schema, self.seed_of(index));
-        if let Some(fields) = object.as_object_mut() {
-            fields.insert("apiVersion".to_owned(), version.api_version.as_str().into());
-            fields.insert("kind".to_owned(), self.kind.into());
-        }
+        if is_partial(index) { self.generator.partial(version, index) } else { self.generator.whole(version, index) }
+    }
+
+    fn admitted(&self, version: &Version, index: usize) -> Value {
+        let mut object = self.object(version, index);
+        admit(version, &mut object);
         object
     }
 
     fn test_one(&self, from: &Version, destinations: &[&Version], index: usize) -> Vec<PathReport> {
-        let mut object = self.object(from, index);
-        admit(from, &mut object);
-        let is_valid = from.schema.validate(&object).is_empty();
+        let object = self.admitted(from, index);
+        let fits_schema = from.schema.validate(&object).is_empty();
+        let is_valid = fits_schema && from.validations().check(&object).is_empty();
+        let mut stand_in = (fits_schema && !is_valid).then(|| repaired(from, object.clone())).flatten();
+        stand_in.iter_mut().for_each(|object| drop(admit(from, object)));
         let test = |to: &&Version| {
             let mut path = self.tester.round_trip(&object, from, to);
             path.converted = None;
-            // That an invalid object is still invalid says nothing about the rules.
-            path.warnings.retain(|warning| is_valid || warning.kind != IssueType::RejectedResult);
+            if !is_valid {
+                // That an invalid object is still invalid says nothing about the rules.
+                let is_refusal =
+                    |it: &Issue| matches!(it.kind, IssueType::RejectedResult | IssueType::BrokenValidation);
+                path.warnings.retain(|warning| !is_refusal(warning));
+                path.notices.retain(|notice| !is_refusal(notice));
+                let of_stand_in =
+                    stand_in.iter().flat_map(|object| self.tester.round_trip(object, from, to).into_all());
+                path.notices.extend(of_stand_in.filter(is_refusal).map(|it| Issue { is_notice: true, ..it }));
+            }
             if !is_partial(index) {
-                for issue in Parts::of(self.tester, &object, [from, to], self.seed_of(index)).issues() {
-                    path.push(issue);
+                for issue in Parts::of(self.tester, &object, [from, to], self.generator.seed_of(index)).issues() {
+                    if !self.tester.accepted.covers(&issue) {
+                        path.push(issue);
+                    }
                 }
             }
             path
@@ -105,31 +123,32 @@ impl<'f> Fuzzer<'f> {
         destinations.iter().map(test).collect()
     }
 
+    fn smallest(&self, issue: Issue, index: usize, from: &Version, to: &Version) -> Issue {
+        let mut object = self.object(from, index);
+        if issue.kind == IssueType::BrokenValidation {
+            object = repaired(from, self.admitted(from, index)).unwrap_or(object);
+        }
+        let object = shrink(&from.schema, object, |it| self.tester.find_again(&issue, it, [from, to]).is_some());
+        let issue = self.tester.find_again(&issue, &object, [from, to]).unwrap_or(issue);
+        Issue { object: Some(object), ..issue }
+    }
+
     fn finish(&self, Tally { mut path, kinds }: Tally, from: &Version, to: &Version) -> PathReport {
+        let mut values = 0..MAX_SHRUNK_VALUES;
         // Failures sort first.
         for (position, Occurrences { mut example, index, count, .. }) in kinds.into_values().enumerate() {
             if matches!(example.kind, IssueType::RefusedPartial | IssueType::UnconvertedPartial) {
-                let mut object = self.object(from, index);
-                admit(from, &mut object);
-                example = Parts::of(self.tester, &object, [from, to], self.seed_of(index)).smallest(example);
-            } else if position < MAX_SHRUNK && example.kind.outcome() >= Outcome::Fail {
+                let object = self.admitted(from, index);
+                example = Parts::of(self.tester, &object, [from, to], self.generator.seed_of(index)).smallest(example);
+            } else if position < MAX_SHRUNK && example.kind.outcome() >= Outcome::Fail
+                || matches!(example.kind, IssueType::Unconvertible | IssueType::BrokenValidation)
+                    && values.next().is_some()
+            {
                 example = self.smallest(example, index, from, to);
             }
             path.push(Issue { occurrences: Some(count), ..example });
         }
         path
-    }
-
-    fn smallest(&self, issue: Issue, index: usize, from: &Version, to: &Version) -> Issue {
-        let same_issue = |object: &Value| {
-            let mut object = object.clone();
-            admit(from, &mut object);
-            let issues = self.tester.round_trip(&object, from, to).issues;
-            issues.into_iter().find(|found| found.kind == issue.kind && found.cause == issue.cause)
-        };
-        let object = shrink(&from.schema, self.object(from, index), |candidate| same_issue(candidate).is_some());
-        let issue = same_issue(&object).unwrap_or(issue);
-        Issue { object: Some(object), ..issue }
     }
 }
 
@@ -138,20 +157,23 @@ fn is_partial(index: usize) -> bool {
 }
 
 impl Tally {
-    fn add(&mut self, tested: PathReport, index: usize) {
+    fn add(&mut self, mut tested: PathReport, index: usize) {
         self.path.timing_micros += tested.timing_micros;
         self.path.fields_converted += tested.fields_converted;
         self.path.unconvertible += tested.unconvertible;
-        self.path.matched(tested.rules_matched);
-        for issue in tested.issues.into_iter().chain(tested.warnings) {
+        self.path.matched(std::mem::take(&mut tested.rules_matched));
+        self.path.succeeded.append(&mut tested.succeeded);
+        for issue in tested.into_all() {
             let first = || Occurrences { example: issue.clone(), index, count: 1, latest: index };
             let seen = self.kinds.entry((issue.kind, issue.cause.clone())).or_insert_with(first);
             seen.count += usize::from(seen.latest != index);
             seen.latest = index;
+            let is_notice = seen.example.is_notice && issue.is_notice;
             // A whole object is the better example: it can be applied.
             if is_partial(seen.index) && !is_partial(index) {
                 (seen.example, seen.index) = (issue, index);
             }
+            seen.example.is_notice = is_notice;
         }
     }
 }

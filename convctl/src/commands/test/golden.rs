@@ -7,9 +7,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::report::{IssueType, PathReport, SampleReport};
-use super::samples::manifests_under;
+use super::report::{Issue, IssueType, PathReport, SampleReport};
+
 use crate::compare::{differences, quote};
+use crate::samples::manifests_under;
+use crate::views::without_kept_data;
 use crate::{output, yaml};
 
 /// Marks the files that may be replaced or removed, and names their format.
@@ -55,15 +57,22 @@ pub fn compare(directory: &Path, samples: &mut [SampleReport]) -> Result<()> {
     }
     for (file, paths) in &mut files {
         let recorded = if file.exists() { yaml::read_objects(file)? } else { Vec::new() };
+        // An earlier release recorded nothing for a version that is not served.
+
+        if paths.iter().filter(|path| path.is_served).count() == recorded.len() && !recorded.is_empty() {
+            paths.retain(|path| path.is_served);
+        }
         let (expected, shown) = (paths.len(), file.display());
         for (position, path) in paths.iter_mut().enumerate() {
             if recorded.len() != expected {
                 let found = output::count(recorded.len(), "object");
                 let detail = format!("{shown} has {found}, not {expected}; run --record");
-                path.add(IssueType::GoldenMismatch, "(recording)", detail);
+                let mismatch =
+                    Issue::new(IssueType::GoldenMismatch, "(recording)".to_owned(), &path.from, &path.to, detail);
+                path.push(Issue { is_notice: !path.is_served, ..mismatch });
                 continue;
             }
-            for difference in differences(&recorded[position].value, &recording(path)) {
+            for difference in differences(&without_kept_data(recorded[position].value.clone()), &recording(path)) {
                 let (before, after) = (quote(difference.before), quote(difference.after));
                 let detail = format!("recorded {before}, now {after}; if that is meant, run --record");
                 path.add(IssueType::GoldenMismatch, difference.field.to_string(), detail);
@@ -80,9 +89,10 @@ fn is_recorded(path: &PathReport) -> bool {
     path.from != path.to
 }
 
-/// A refusal is recorded too, without its wording, which may change between releases.
+/// A refusal is recorded too, without its wording, which may change between releases. Kept data is left out: no client
+/// sees it, and any change of a schema changes its stamp.
 fn recording(path: &PathReport) -> Value {
-    path.converted.clone().unwrap_or_else(|| json!({"refused": true}))
+    path.converted.clone().map_or_else(|| json!({"refused": true}), without_kept_data)
 }
 
 fn file_of(directory: &Path, sample: &str, path: &PathReport) -> Result<PathBuf> {

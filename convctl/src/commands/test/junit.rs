@@ -43,10 +43,11 @@ fn document(name: &str, suites: &[Suite]) -> String {
 }
 
 impl Suite {
-    fn of(Report { meta, summary, samples, warnings, .. }: &Report, cluster: Option<&str>) -> Self {
+    fn of(Report { meta, summary, samples, warnings, notices, .. }: &Report, cluster: Option<&str>) -> Self {
         let prefix = |separator: char| cluster.map(|label| format!("{label}{separator}")).unwrap_or_default();
         let class = escape(&format!("{}{}.{}", prefix('.'), meta.config, meta.hub_version));
         let cases = samples.iter().flat_map(|sample| sample.paths.iter().map(|path| case(sample, path, &class)));
+        let warnings = [&warnings[..], notices].concat();
         let notes =
             (!warnings.is_empty()).then(|| format!("    <system-out>{}</system-out>\n", escape(&warnings.join("; "))));
         Self {
@@ -73,7 +74,8 @@ impl Suite {
 
 fn case(sample: &SampleReport, path: &PathReport, class: &str) -> String {
     let name = escape(&format!("{}: {}→{}", sample.file, path.from, path.to));
-    let mut notes: Vec<&Issue> = sample.warnings.iter().chain(&path.warnings).collect();
+    let mut notes: Vec<&Issue> =
+        [&sample.warnings, &path.warnings, &sample.notices, &path.notices].into_iter().flatten().collect();
     let mut children = match path.result {
         Outcome::Fail => element("failure", r#" message="unacknowledged loss""#, &path.issues),
         Outcome::Error => element("error", r#" message="conversion error""#, &path.issues),

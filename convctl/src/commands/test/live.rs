@@ -8,8 +8,9 @@ use conversion_api::validation::is_object_name;
 use super::Run;
 use super::change::{Present, Proposed};
 use super::report::{Issue, IssueType, Outcome, PathReport, SampleReport};
-use super::samples::{Sample, live_label};
+use super::samples::live_label;
 use crate::cluster::{Cluster, Collection, RequestError};
+use crate::samples::Sample;
 use crate::views::Views;
 
 /// The report of each object, and warnings about the run as a whole.
@@ -31,7 +32,7 @@ pub(super) async fn test(run: &Run<'_>, cluster: &Cluster) -> Result<(Vec<Sample
 async fn round_trips(run: &Run<'_>, cluster: &Cluster) -> Result<Vec<SampleReport>> {
     let (target, tester, pairs) = (&run.target.target, &run.tester, &run.pairs);
     // The hub need not be served, and a version that is about to be added is not in the cluster yet.
-    let mut versions = pairs.served.clone();
+    let mut versions = pairs.served();
     versions.retain(|version| is_object_name(&version.name));
     versions.sort_by_key(|it| (it.name != tester.plan.hub(), it.name != target.schemas.storage_version));
     for version in &versions {

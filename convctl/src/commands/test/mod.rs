@@ -1,9 +1,10 @@
 //! `convctl test`: sends supplied, live or generated objects to every other version and back, and reports what changed.
 
+mod accepted;
 mod change;
 mod fuzz;
 mod golden;
-mod hints;
+
 mod junit;
 mod leaves;
 mod live;
@@ -11,6 +12,7 @@ mod loss;
 mod pairs;
 mod partial;
 mod report;
+mod rules;
 mod samples;
 mod table;
 mod trip;
@@ -29,6 +31,7 @@ use trip::Tester;
 use workers::Workers;
 
 use crate::cluster::LiveFlags;
+use crate::hidden::HiddenFields;
 use crate::input::{ConfigFile, Inputs, TargetFile};
 use crate::versions::Versions;
 use crate::{Verdict, diagnostic, output};
@@ -51,7 +54,7 @@ pub struct Flags {
     accept_change: Vec<Accepted>,
     #[command(flatten)]
     clusters: LiveFlags,
-    /// Test this many generated objects of each served version
+    /// Test this many generated objects of each version
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MAX_FUZZ))]
     fuzz: Option<u32>,
     /// Generate other objects than the usual ones
@@ -97,8 +100,11 @@ enum FailOn {
     None,
     /// As loss, and also a warning or a rule that acted on no object
     Warn,
-    /// An unacknowledged loss, a change to stored data, a refused conversion or a result that does not fit
+    /// An unacknowledged loss, a change to stored data, a refused conversion, a result that does not fit or a rule that
+    /// never works
     Loss,
+    /// As warn, and also a notice: a value that no rule could convert, a broken validation, or a field that `hidden` lacks
+    Notice,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -114,6 +120,8 @@ struct Run<'r> {
     config: &'r ConfigFile,
     target: &'r TargetFile,
     tester: Tester<'r>,
+    /// About the config and the schemas, whatever the objects.
+    notices: Vec<String>,
     pairs: Pairs<'r>,
     workers: Workers,
 }
@@ -131,7 +139,13 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
     let tester = Tester::new(&checked, &versions)?;
     let pairs = Pairs::select(&flags.version_pair, flags.skip_identity, &versions, tester.plan)?;
     let workers = Workers::new(flags.concurrency.try_into().unwrap_or_default(), flags.quiet);
-    let run = Run { flags, config: &config, target: &target, tester, pairs, workers };
+    let mut notices = HiddenFields::undeclared(tester.rules, checked.analysed()?.1);
+    for version in pairs.tested.iter().filter(|version| !version.validations().unusable().is_empty()) {
+        let (name, paths) = (&version.name, output::examples(version.validations().unusable()));
+        notices
+            .push(format!("some validations of {name} cannot be run here, so only the apiserver checks them: {paths}"));
+    }
+    let run = Run { flags, config: &config, target: &target, tester, notices, pairs, workers };
 
     let passed = if flags.live {
         run.test_clusters()?
@@ -148,8 +162,9 @@ impl Run<'_> {
         let Self { flags, target, tester, pairs, workers, .. } = self;
         let mut reports = Vec::new();
         if let Some(directory) = &flags.samples {
-            let samples = samples::read(directory, flags.record.as_deref().or(flags.golden.as_deref()), target)?;
-            reports = workers.map("samples", 0..samples.len(), |index| samples[index].test(tester, pairs))?;
+            let read = crate::samples::read(directory, flags.record.as_deref().or(flags.golden.as_deref()), target)?;
+            reports = workers.map("samples", 0..read.len(), |index| read[index].test(tester, pairs))?;
+            samples::add_smallest_objects(&read, &mut reports, tester);
         }
         if let Some(directory) = &flags.record {
             golden::record(directory, &reports)?;
@@ -157,12 +172,15 @@ impl Run<'_> {
         if let Some(directory) = &flags.golden {
             golden::compare(directory, &mut reports)?;
         }
+        let fuzzer = fuzz::Fuzzer::new(tester, target.object_kind(), flags.seed);
         if let Some(objects) = flags.fuzz {
-            let fuzzer = fuzz::Fuzzer::new(tester, target.object_kind(), flags.seed);
-            for from in &pairs.served {
+            for from in &pairs.tested {
                 reports.extend(fuzzer.test(from, &pairs.destinations(from), objects as usize, workers)?);
             }
         }
+        rules::fail_those_that_never_work(&mut reports, &tester.accepted, |used| {
+            flags.fuzz.is_some() && fuzzer.works_on_the_way_back(used)
+        });
         Ok(reports)
     }
 
@@ -170,7 +188,8 @@ impl Run<'_> {
     fn test_clusters(&self) -> Result<bool> {
         let on_one = async |cluster: &_| {
             let started = Instant::now();
-            let (samples, warnings) = live::test(self, cluster).await?;
+            let (mut samples, warnings) = live::test(self, cluster).await?;
+            rules::fail_those_that_never_work(&mut samples, &self.tester.accepted, |_| false);
             Ok(Report { warnings, ..self.report(started, samples)? })
         };
         let fleet = self.flags.clusters.on_each(&on_one)?;
@@ -188,21 +207,21 @@ impl Run<'_> {
     }
 
     fn report(&self, started: Instant, samples: Vec<SampleReport>) -> Result<Report> {
-        ensure!(
-            samples.iter().any(|sample| !sample.paths.is_empty()),
-            "the served versions and the flags leave no conversion to test"
-        );
+        ensure!(samples.iter().any(|sample| !sample.paths.is_empty()), "the flags leave no conversion to test");
         let meta = Meta {
             resource_kind: self.config.kind.to_string(),
             resource: self.target.target.name.clone(),
             config: self.config.name().to_owned(),
             hub_version: self.tester.plan.hub().to_owned(),
-            served_versions: self.pairs.served.iter().map(|version| version.name.clone()).collect(),
+            served_versions: self.pairs.served().iter().map(|version| version.name.clone()).collect(),
             generated_at: format!("{:.0}", jiff::Timestamp::now()),
             duration_ms: started.elapsed().as_millis(),
             fuzz: self.flags.fuzz.map(|objects| Fuzzing { objects, seed: self.flags.seed }),
         };
-        Ok(Report::new(meta, samples, self.tester.rules_between(&self.pairs)))
+        Ok(Report {
+            notices: self.notices.clone(),
+            ..Report::new(meta, samples, self.tester.rules_between(&self.pairs))
+        })
     }
 
     fn passes(&self, report: &Report) -> bool {
@@ -210,6 +229,7 @@ impl Run<'_> {
             FailOn::None => true,
             FailOn::Loss if !self.flags.strict => !report.has_failures(),
             FailOn::Loss | FailOn::Warn => !report.has_failures() && !report.has_warnings(),
+            FailOn::Notice => !report.has_failures() && !report.has_warnings() && !report.has_notices(),
         }
     }
 

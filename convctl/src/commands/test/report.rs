@@ -3,8 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use conversion_engine::RuleUse;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
+
+use crate::versions::Version;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -17,6 +20,8 @@ pub struct Report {
     /// About the run as a whole.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -57,6 +62,9 @@ pub struct Summary {
 pub struct Coverage {
     pub rule_id: String,
     pub matched_samples: usize,
+    /// Whether a conversion between two served versions could use it.
+    #[serde(skip)]
+    pub is_served: bool,
 }
 
 /// One supplied object, or all the generated objects of one version.
@@ -68,6 +76,8 @@ pub struct SampleReport {
     pub paths: Vec<PathReport>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Issue>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<Issue>,
     /// On how many objects each rule acted.
     #[serde(skip)]
     pub matches: BTreeMap<String, usize>,
@@ -88,6 +98,14 @@ pub struct PathReport {
     pub issues: Vec<Issue>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Issue>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<Issue>,
+    /// Whether both versions are served. If not, what would be a warning is a notice.
+    #[serde(skip)]
+    pub is_served: bool,
+    /// The rules that dealt with some value.
+    #[serde(skip)]
+    pub succeeded: BTreeSet<RuleUse>,
     /// Values that no rule could convert, and that preservation kept.
     #[serde(skip_serializing_if = "is_zero")]
     pub unconvertible: u64,
@@ -124,6 +142,14 @@ pub struct Issue {
     /// With `kind`, what is the same in every object that has this issue.
     #[serde(skip)]
     pub cause: String,
+    /// The rule that it is about, with its place in the config.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+    #[serde(skip)]
+    pub used: Option<RuleUse>,
+    /// Only `--fail-on notice` fails on it.
+    #[serde(skip)]
+    pub is_notice: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -133,6 +159,10 @@ pub enum IssueType {
     InvalidResult,
     UnacknowledgedLoss,
     GoldenMismatch,
+    /// A rule could convert none of the values that it met.
+    FailingRule,
+    /// A CEL rule's result has a key that is none of its paths.
+    UnclaimedKey,
     /// A rule refuses a part of an object that it takes whole, so a server-side apply would fail.
     RefusedPartial,
     /// A value that a stored object shows today would be lost or changed.
@@ -146,16 +176,30 @@ pub enum IssueType {
     /// A field that was absent comes back with the other version's default.
     AddedDefault,
     InvalidSample,
+    /// A rule could not convert a value, and preservation kept it.
+    Unconvertible,
+    /// A result breaks one of its version's `x-kubernetes-validations`.
+    BrokenValidation,
 }
 
 impl IssueType {
-    /// A type whose outcome is a pass is a warning.
+    /// A type whose outcome is a pass is a warning or a notice.
     pub fn outcome(self) -> Outcome {
         match self {
             Self::Error | Self::RefusedPartial => Outcome::Error,
-            Self::InvalidResult | Self::UnacknowledgedLoss | Self::GoldenMismatch | Self::StoredChange => Outcome::Fail,
+            Self::InvalidResult
+            | Self::UnacknowledgedLoss
+            | Self::GoldenMismatch
+            | Self::StoredChange
+            | Self::FailingRule
+            | Self::UnclaimedKey => Outcome::Fail,
             Self::AcknowledgedLoss | Self::AcceptedChange => Outcome::Loss,
-            Self::UnconvertedPartial | Self::RejectedResult | Self::AddedDefault | Self::InvalidSample => Outcome::Pass,
+            Self::UnconvertedPartial
+            | Self::RejectedResult
+            | Self::AddedDefault
+            | Self::InvalidSample
+            | Self::Unconvertible
+            | Self::BrokenValidation => Outcome::Pass,
         }
     }
 }
@@ -164,7 +208,21 @@ impl Issue {
     pub fn new(kind: IssueType, field: String, from: &str, to: &str, detail: String) -> Self {
         let cause = field.replace(|c: char| c.is_ascii_digit(), "") + &detail;
         let (from, to) = (from.to_owned(), to.to_owned());
-        Self { field, from, to, kind, detail, sample: None, occurrences: None, object: None, cause }
+        let is_notice = matches!(kind, IssueType::Unconvertible | IssueType::BrokenValidation);
+        Self {
+            field,
+            from,
+            to,
+            kind,
+            detail,
+            sample: None,
+            occurrences: None,
+            object: None,
+            cause,
+            rule: None,
+            used: None,
+            is_notice,
+        }
     }
 }
 
@@ -179,6 +237,9 @@ impl PathReport {
             rules_matched: Vec::new(),
             issues: Vec::new(),
             warnings: Vec::new(),
+            notices: Vec::new(),
+            is_served: true,
+            succeeded: BTreeSet::new(),
             unconvertible: 0,
             converted: None,
         }
@@ -190,8 +251,24 @@ impl PathReport {
 
     pub fn push(&mut self, issue: Issue) -> &mut Issue {
         let outcome = issue.kind.outcome();
+        if issue.is_notice || outcome == Outcome::Pass && !self.is_served {
+            return self.notices.push_mut(issue);
+        }
         self.result = self.result.max(outcome);
         if outcome == Outcome::Pass { self.warnings.push_mut(issue) } else { self.issues.push_mut(issue) }
+    }
+
+    pub fn between(from: &Version, to: &Version) -> Self {
+        Self { is_served: from.served && to.served, ..Self::new(&from.name, &to.name) }
+    }
+
+    pub fn into_all(self) -> impl Iterator<Item = Issue> {
+        self.issues.into_iter().chain(self.warnings).chain(self.notices)
+    }
+
+    /// That an invalid object is still invalid says nothing about the rules.
+    pub fn forget_broken_validations(&mut self) {
+        self.notices.retain(|notice| notice.kind != IssueType::BrokenValidation);
     }
 
     pub fn has_issue_at(&self, field: &str) -> bool {
@@ -217,7 +294,14 @@ impl PathReport {
 impl SampleReport {
     pub fn new(file: String, version: &str) -> Self {
         let asserted_version = version.to_owned();
-        Self { file, asserted_version, paths: Vec::new(), warnings: Vec::new(), matches: BTreeMap::new() }
+        Self {
+            file,
+            asserted_version,
+            paths: Vec::new(),
+            warnings: Vec::new(),
+            notices: Vec::new(),
+            matches: BTreeMap::new(),
+        }
     }
 
     /// Counts one object, given all of its paths.
@@ -230,10 +314,15 @@ impl SampleReport {
     pub fn all_warnings(&self) -> impl Iterator<Item = &Issue> {
         self.warnings.iter().chain(self.paths.iter().flat_map(|path| &path.warnings))
     }
+
+    pub fn all_notices(&self) -> impl Iterator<Item = &Issue> {
+        self.notices.iter().chain(self.paths.iter().flat_map(|path| &path.notices))
+    }
 }
 
 impl Report {
-    pub fn new(meta: Meta, samples: Vec<SampleReport>, rule_ids: Vec<String>) -> Self {
+    /// Each rule's id comes with whether it is between served versions.
+    pub fn new(meta: Meta, samples: Vec<SampleReport>, rule_ids: Vec<(String, bool)>) -> Self {
         let paths = || samples.iter().flat_map(|sample| &sample.paths);
         let count = |outcome: Outcome| paths().filter(|path| path.result == outcome).count();
         let summary = Summary {
@@ -244,7 +333,8 @@ impl Report {
             unacknowledged_loss: count(Outcome::Fail),
             errors: count(Outcome::Error),
         };
-        let coverage = |rule_id: String| Coverage {
+        let coverage = |(rule_id, is_served): (String, bool)| Coverage {
+            is_served,
             matched_samples: samples.iter().filter_map(|sample| sample.matches.get(&rule_id)).sum(),
             rule_id,
         };
@@ -254,6 +344,7 @@ impl Report {
             rule_coverage: rule_ids.into_iter().map(coverage).collect(),
             samples,
             warnings: Vec::new(),
+            notices: Vec::new(),
         }
     }
 
@@ -263,8 +354,14 @@ impl Report {
 
     pub fn has_warnings(&self) -> bool {
         !self.warnings.is_empty()
-            || self.rule_coverage.iter().any(|rule| rule.matched_samples == 0)
+            || self.rule_coverage.iter().any(|rule| rule.matched_samples == 0 && rule.is_served)
             || self.samples.iter().any(|sample| sample.all_warnings().next().is_some())
+    }
+
+    pub fn has_notices(&self) -> bool {
+        !self.notices.is_empty()
+            || self.rule_coverage.iter().any(|rule| rule.matched_samples == 0)
+            || self.samples.iter().any(|sample| sample.all_notices().next().is_some())
     }
 }
 
@@ -316,6 +413,10 @@ impl fmt::Display for IssueType {
             Self::RejectedResult => "rejected-result",
             Self::AddedDefault => "added-default",
             Self::InvalidSample => "invalid-sample",
+            Self::FailingRule => "failing-rule",
+            Self::UnclaimedKey => "unclaimed-key",
+            Self::Unconvertible => "unconvertible",
+            Self::BrokenValidation => "broken-validation",
         })
     }
 }

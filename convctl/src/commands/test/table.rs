@@ -18,12 +18,14 @@ pub fn render(report: &Report) -> Result<String> {
     write!(text, "\n{}", table(["SAMPLE", "FROM", "TO", "RESULT", "NOTE"], samples.iter().flat_map(rows)))?;
     text += &section("ISSUES", samples, |sample| sample.paths.iter().flat_map(|path| &path.issues).collect())?;
     text += &section("WARNINGS", samples, |sample| sample.all_warnings().collect())?;
+    text += &section("NOTICES", samples, |sample| sample.all_notices().collect())?;
     if !report.rule_coverage.is_empty() {
         let rows =
             report.rule_coverage.iter().map(|rule| [rule.rule_id.clone(), count(rule.matched_samples, "object")]);
         write!(text, "\n{}", table(["RULE", "ACTED ON"], rows))?;
     }
     report.warnings.iter().try_for_each(|warning| writeln!(text, "\nWARNING: {}", line(warning)))?;
+    report.notices.iter().try_for_each(|notice| writeln!(text, "\nNOTICE: {}", line(notice)))?;
     writeln!(text, "\n{}", report.summary)?;
     Ok(text)
 }
@@ -45,7 +47,7 @@ fn section(title: &str, samples: &[SampleReport], issues: fn(&SampleReport) -> V
             if position == 0 {
                 writeln!(text, "{}", sample.file)?;
             }
-            writeln!(text, "  {issue}")?;
+            writeln!(text, "  {}", line(&issue.to_string()))?;
             if let Some(object) = &issue.object {
                 yaml::to_text(object)?.lines().try_for_each(|line| writeln!(text, "      {line}"))?;
             }

@@ -1,15 +1,18 @@
 //! One object's way to another version and back, pruned and defaulted as the apiserver would.
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use anyhow::Result;
 use conversion_engine::schema::Schema;
-use conversion_engine::{PRESERVED_PREFIX, Plan, Rules, SpokeReport, Strategy};
+use conversion_engine::{BrokenValidation, PRESERVED_PREFIX, Plan, Rules, SpokeReport, Strategy, Trace};
 use serde_json::{Value, json};
 
+use super::accepted::AcceptedFindings;
 use super::loss::{Loss, LossFinder};
 use super::pairs::Pairs;
-use super::report::{IssueType, Outcome, PathReport};
+use super::report::{Issue, IssueType, Outcome, PathReport};
+use super::rules::RuleLines;
 use crate::compare::{Difference, Field, Step, quote};
 use crate::input::Checked;
 use crate::versions::{Version, Versions};
@@ -18,6 +21,8 @@ pub struct Tester<'t> {
     pub plan: &'t Plan,
     pub rules: &'t Rules,
     spokes: &'t [SpokeReport],
+    pub accepted: AcceptedFindings,
+    lines: RuleLines,
     pub versions: &'t Versions,
 }
 
@@ -57,20 +62,37 @@ fn forget_preserved_defaults(original: &Value, returned: &mut Value) {
 impl<'t> Tester<'t> {
     pub fn new(checked: &'t Checked<'_>, versions: &'t Versions) -> Result<Self> {
         let (plan, (rules, analysis)) = (checked.plan()?, checked.analysed()?);
-        Ok(Self { plan, rules, spokes: &analysis.spokes, versions })
+        let (accepted, lines) = (AcceptedFindings::of(rules, analysis), RuleLines::of(checked.document()));
+        Ok(Self { plan, rules, spokes: &analysis.spokes, accepted, lines, versions })
     }
 
-    /// The id of each rule that one of the conversions could use.
-    pub fn rules_between(&self, pairs: &Pairs<'_>) -> Vec<String> {
-        let route = |from: &Version, to: &Version| self.plan.route(&from.name, &to.name).unwrap_or_default();
-        let routes =
-            pairs.served.iter().flat_map(|from| pairs.destinations(from).into_iter().map(|to| route(from, to)));
-        let used: Vec<&str> =
-            routes.flat_map(|route| self.spokes_along(&route)).map(|it| it.version.as_str()).collect();
-        let spokes = self.spokes.iter().filter(|spoke| used.contains(&spoke.version.as_str()));
-        spokes
-            .flat_map(|spoke| spoke.rules.iter().map(|rule| rule_id(&spoke.version, rule.index, rule.strategy)))
-            .collect()
+    /// The id of each rule that one of the conversions could use, and whether one between served versions could.
+    pub fn rules_between(&self, pairs: &Pairs<'_>) -> Vec<(String, bool)> {
+        let mut used = BTreeMap::<&str, bool>::new();
+        for (from, to) in
+            pairs.tested.iter().flat_map(|from| pairs.destinations(from).into_iter().map(move |to| (from, to)))
+        {
+            for spoke in self.spokes_along(&self.plan.route(&from.name, &to.name).unwrap_or_default()) {
+                *used.entry(&spoke.version).or_default() |= from.served && to.served;
+            }
+        }
+        let spokes = self.spokes.iter().filter_map(|spoke| Some((spoke, *used.get(spoke.version.as_str())?)));
+        let ids = |(spoke, is_served): (&'t SpokeReport, bool)| {
+            spoke.rules.iter().map(move |rule| (rule_id(&spoke.version, rule.index, rule.strategy), is_served))
+        };
+        spokes.flat_map(ids).collect()
+    }
+
+    /// The same issue in another object, which need not have been admitted.
+    pub fn find_again(&self, issue: &Issue, object: &Value, [from, to]: [&Version; 2]) -> Option<Issue> {
+        let mut object = object.clone();
+        admit(from, &mut object);
+        if issue.kind == IssueType::BrokenValidation && !from.validations().check(&object).is_empty() {
+            return None;
+        }
+        self.round_trip(&object, from, to)
+            .into_all()
+            .find(|found| found.kind == issue.kind && found.cause == issue.cause)
     }
 
     /// The spokes whose rules join two versions of the route.
@@ -88,12 +110,16 @@ impl<'t> Tester<'t> {
         {
             report.acknowledge_losses();
         }
+        for found in [&mut report.warnings, &mut report.notices] {
+            // An unconvertible value stays until it is known whether its rule ever works.
+            found.retain(|issue| issue.used.is_some() || !self.accepted.covers(issue));
+        }
         report.timing_micros += started.elapsed().as_micros();
         report
     }
 
     fn there_and_back(&self, object: &Value, from: &Version, to: &Version) -> PathReport {
-        let (mut report, started) = (PathReport::new(&from.name, &to.name), Instant::now());
+        let (mut report, started) = (PathReport::between(from, to), Instant::now());
         if from.name == to.name {
             report.rules_matched.push("(identity)".to_owned());
             report.fields_converted = scalars_in(object);
@@ -112,6 +138,12 @@ impl<'t> Tester<'t> {
                     report.add(IssueType::RejectedResult, violation.path, detail);
                 }
             }
+            report.notices.extend(broken_validations(
+                to,
+                &converted,
+                IssueType::BrokenValidation,
+                [&from.name, &to.name],
+            ));
             report.converted = Some(converted);
         }
         report.timing_micros = started.elapsed().as_micros();
@@ -128,6 +160,7 @@ impl<'t> Tester<'t> {
             }
         };
         report.unconvertible = report.unconvertible.max(trace.unconvertible.into());
+        self.note_rules(&mut trace, report);
         for (spoke, index) in &trace.acted {
             let rule = self.rules.spokes.iter().find(|it| it.version == *spoke).and_then(|it| it.rules.get(*index));
             report.matched(rule.map(|rule| rule_id(spoke, *index, rule.strategy)));
@@ -142,6 +175,34 @@ impl<'t> Tester<'t> {
             report.add(IssueType::InvalidResult, field.to_string(), detail).cause = generalize(&field, &to.schema);
         }
         Some(trace.object)
+    }
+
+    /// Reports what single rules could not do.
+    fn note_rules(&self, trace: &mut Trace, report: &mut PathReport) {
+        report.succeeded.append(&mut trace.succeeded);
+        let faults = trace.faults.iter().map(|fault| (IssueType::Unconvertible, fault));
+        for (kind, fault) in faults.chain(trace.unclaimed.iter().map(|key| (IssueType::UnclaimedKey, key))) {
+            let (rule, used) = (format!("{}, at {},", fault.rule, self.lines.place(&fault.used.at)), &fault.used);
+            let (detail, cause) = if kind == IssueType::UnclaimedKey {
+                let detail = format!(
+                    "{rule} gives this key, which is not one of its paths in {}; correct the key, or list the path",
+                    used.to
+                );
+                (detail, &fault.path)
+            } else {
+                (format!("{rule} cannot convert it from {} to {}: {}", used.from, used.to, fault.reason), &fault.cause)
+            };
+            let cause = format!("{} {} {cause}", used.at, used.from);
+            if !report
+                .issues
+                .iter()
+                .chain(&report.notices)
+                .any(|known| known.cause == cause && known.field == fault.path)
+            {
+                let issue = report.add(kind, &fault.path, detail);
+                (issue.cause, issue.rule, issue.used) = (cause, Some(fault.rule.clone()), Some(used.clone()));
+            }
+        }
     }
 
     /// Converts back, and reports how the result differs from the original.
@@ -189,6 +250,15 @@ impl<'t> Tester<'t> {
         let rest = first.converted.as_ref().map(|converted| self.round_trip(converted, next, to));
         first.result <= Outcome::Loss && rest.is_some_and(|rest| rest.result == Outcome::Loss)
     }
+}
+
+/// A notice for each of the version's `x-kubernetes-validations` that an object breaks.
+pub fn broken_validations(version: &Version, object: &Value, kind: IssueType, [from, to]: [&str; 2]) -> Vec<Issue> {
+    let notice = |broken: BrokenValidation| {
+        let detail = format!("in {} it breaks a validation: {}", version.name, broken.message);
+        Issue { is_notice: true, ..Issue::new(kind, broken.path.to_string(), from, to, detail) }
+    };
+    version.validations().check(object).into_iter().map(notice).collect()
 }
 
 fn rule_id(spoke: &str, index: usize, strategy: Strategy) -> String {

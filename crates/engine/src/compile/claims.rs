@@ -18,6 +18,8 @@ pub(crate) enum Use {
     Drops,
     /// It takes one item from the list and appends it on the way back, which gets in no other rule's way.
     Appends,
+    /// It takes a field out of each item of a list, whatever other rules do with that list.
+    Extracts,
 }
 
 /// A fact about the objects to which a rule applies.
@@ -49,6 +51,7 @@ impl Claim {
         crate::budget::spend(1).ok();
         self.usage != Use::Appends
             && other.usage != Use::Appends
+            && (self.usage == Use::Extracts) == (other.usage == Use::Extracts)
             && !self.premises.iter().any(|premise| other.premises.iter().any(|other| premise.excludes(other)))
     }
 }

@@ -9,6 +9,7 @@ use crate::expression::Expression;
 use crate::finding::{Code, Note, Place};
 use crate::language::When;
 use crate::plan::condition::{Branch, Choice, Test};
+use crate::plan::step::Source;
 use crate::schema::Schema;
 use crate::side::{Pair, Side};
 
@@ -47,7 +48,8 @@ impl Lowering<'_> {
             for test in &cases {
                 self.note_reads(side, test.reads());
             }
-            let made = Choice { cases, source: self.source(side), within: self.draft.branch() };
+            let source = Source { at: format!("{}/when", self.rule.source.at).into(), ..self.source(side) };
+            let made = Choice { cases, source, within: self.draft.branch() };
             self.draft.choices[side].push(made);
         }
         for (index, tests) in cases.iter().enumerate() {
@@ -75,7 +77,7 @@ impl Lowering<'_> {
             match &tests[from] {
                 _ if !self.rule.claims_on[from] || self.is_preserved() => {}
                 Test::Always => {}
-                Test::Cel(_) => self.lossy(from, why),
+                Test::Cel(_) | Test::Branch(_) => self.lossy(from, why),
                 Test::Equals(..) => {
                     self.loses_silently(from);
                     let remedy =

@@ -2,8 +2,10 @@
 
 use serde_json::Value;
 
+use super::facts::SpokeFacts;
 use crate::finding::{Code, Note};
-use crate::path::Path;
+use crate::kind::Kind;
+use crate::path::{EACH, Path};
 use crate::schema::{Bound, ListType, Schema, Schemas, VersionSchema, quote_values};
 use crate::side::{Pair, Side};
 
@@ -12,9 +14,9 @@ pub(super) fn compare(
     source: &Schema,
     target: &Schema,
     paths: &Pair<Path>,
-    versions: &Pair<String>,
+    facts: &SpokeFacts,
 ) -> Vec<Note> {
-    let to = from.other();
+    let (to, versions) = (from.other(), &facts.versions);
     let mut notes = Vec::new();
     if from == Side::Hub && source.default != target.default {
         let default = |schema: &Schema| schema.default.as_ref().map_or_else(|| "nothing".to_owned(), Value::to_string);
@@ -28,7 +30,12 @@ pub(super) fn compare(
         );
         notes.push(Note::strict(Code::DifferingDefault, message, "give both versions one default").about(&paths[from]));
     }
-    let rejections = rejections(source, target);
+    let is_field = paths[to].last().is_some_and(|key| key != EACH);
+    let rejections = if facts.omits_empty[to] && is_field {
+        rejections(&without_empty(source, target), target)
+    } else {
+        rejections(source, target)
+    };
     if !rejections.is_empty() {
         let message = format!(
             "{} of {} allows what {} rejects: {}",
@@ -48,7 +55,19 @@ pub(super) fn compare(
             format!("{} of {} may allow what the oneOf of {} rejects", paths[from], versions[from], versions[to]);
         notes.push(Note::warning(Code::RejectedValue, message, "give both versions one oneOf").about(&paths[from]));
     }
-    notes
+    notes.into_iter().map(|note| note.beside(&paths[to])).collect()
+}
+
+/// The values of `source` that are left once the zero value, which `target` may reject, is left out.
+fn without_empty(source: &Schema, target: &Schema) -> Schema {
+    let mut rest = source.clone();
+    if let Some(zero) = target.rejected_zero() {
+        rest.enumeration.retain(|value| *value != zero);
+        rest.min_size = rest.min_size.max(Some(1));
+        let is_from_zero = rest.kind == Kind::Integer && rest.minimum.is_some_and(|min| min.value.abs() < f64::EPSILON);
+        rest.minimum = rest.minimum.map(|min| if is_from_zero { Bound { value: 1.0, exclusive: false } } else { min });
+    }
+    rest
 }
 
 /// `schemas` are whole objects', whose `metadata` is otherwise taken to be the same in every version.

@@ -9,7 +9,7 @@ use super::facts::{Gap, GapKind, Requirement, SpokeFacts};
 use crate::budget;
 use crate::finding::Place;
 use crate::kind::Kind;
-use crate::path::Path;
+use crate::path::{EACH, Path};
 use crate::plan::carry::{Carry, Fields, WhenEmpty};
 use crate::schema::{ListType, Schema};
 use crate::side::{Pair, Side};
@@ -85,7 +85,7 @@ impl Walk<'_> {
             if self.preserved {
                 self.facts.note_containers(&paths, Pair::oriented(self.from, source, target), self.place);
             }
-            for note in constraints::compare(self.from, source, target, &paths, &self.facts.versions) {
+            for note in constraints::compare(self.from, source, target, &paths, self.facts) {
                 self.facts.report(self.place, note);
             }
         }
@@ -98,9 +98,11 @@ impl Walk<'_> {
             }
             (Kind::Array, Kind::Array | Kind::Any) | (Kind::Any, Kind::Array) => items(self),
             (Kind::Object | Kind::Any, Kind::Object | Kind::Any) => {
+                let is_field = |side: &Side| path.last().or(self.prefix[*side].last()).is_some_and(|key| key != EACH);
                 let when_empty = match target.min_size {
-                    _ if path.is_empty() || path.last().is_some_and(|key| key == crate::path::EACH) => WhenEmpty::Keep,
+                    _ if !Side::BOTH.iter().all(is_field) => WhenEmpty::Keep,
                     Some(1..) => WhenEmpty::VanishIfEmptied,
+                    _ if path.is_empty() => WhenEmpty::Keep,
                     _ => WhenEmpty::VanishIfMovedOut,
                 };
                 let fields = self.carry_fields(path, source, target, depth, when_empty);
@@ -163,6 +165,9 @@ impl Walk<'_> {
     /// The fate of a field that has no place in the other version.
     fn leave_behind(&mut self, path: &Path, source: &Arc<Schema>, depth: Depth) -> Carry {
         let claimed_inside = !self.claims[self.from].keys_below(path).is_empty();
+        if !claimed_inside && !source.properties.is_empty() {
+            self.facts.visibility[self.from].left_behind.insert(self.prefix[self.from].join(path));
+        }
         if self.preserved {
             let reliance = self.facts.reliance[self.from].at(&self.prefix[self.from].join(path));
             reliance.is_hidden |= !claimed_inside;

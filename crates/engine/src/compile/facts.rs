@@ -3,6 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::coverage::Depth;
+use super::field_map::FieldMap;
+use super::hidden::Visibility;
+use super::strategies::strategies_between;
 use crate::budget;
 use crate::finding::{Code, Finding, Level, Note, Place};
 use crate::kind::Kind;
@@ -61,6 +64,10 @@ pub(super) struct SpokeFacts {
     pub keyless: Vec<(Pair<Path>, Place)>,
     /// Fields that a rule drops.
     pub dropped: Pair<Vec<Path>>,
+    pub visibility: Pair<Visibility>,
+    pub field_map: FieldMap,
+    /// The version has an OmitEmpty rule.
+    pub omits_empty: Pair<bool>,
 }
 
 impl SpokeFacts {
@@ -77,7 +84,12 @@ impl SpokeFacts {
         gaps.retain(|gap| !covers(&self.claimed[gap.side], &gap.path, gap.walked_from + 1));
         gaps.sort_by(|a, b| (a.side, &a.path).cmp(&(b.side, &b.path)));
         for gap in gaps {
-            let path = without_each(&gap.path);
+            let (path, visibility) = (without_each(&gap.path), &mut self.visibility[gap.side]);
+            match gap.kind {
+                GapKind::OtherType(own, other) if own.holds(other) => visibility.partly_hidden.insert(gap.path.clone()),
+                GapKind::OtherType(..) | GapKind::NoPlace(_) => visibility.hidden.insert(gap.path.clone()),
+                GapKind::Null | GapKind::Metadata => false,
+            };
             if !matches!(gap.kind, GapKind::Null | GapKind::Metadata) {
                 uncovered[gap.side].insert(path.to_string());
             }
@@ -113,21 +125,26 @@ impl SpokeFacts {
             GapKind::NoPlace(combinator) => {
                 let detail = combinator.map(|name| format!(", described by {name},")).unwrap_or_default();
                 let message = format!("{field}{detail} has no rule and no place in {other}, so it would be lost");
-                (Code::UncoveredField, message, "add a rule for it")
+                (Code::UncoveredField, message, "add a rule for it".to_owned())
             }
             GapKind::OtherType(own_kind, other_kind) => {
                 let message = format!("{field} is {own_kind}, but {other_kind} in {other}, and no rule converts it");
-                (Code::UncoveredField, message, "add a rule for it, such as TypeCoerce")
+                let kinds = Pair::oriented(*side, own_kind, other_kind);
+                (
+                    Code::UncoveredField,
+                    message,
+                    format!("add a rule for it, such as {}", strategies_between(kinds.hub, kinds.spoke)),
+                )
             }
             GapKind::Metadata => (
                 Code::InexactRoundTrip,
                 format!("{field} is an embedded resource's metadata in {other}, which drops empty and unknown fields"),
-                "make both embedded resources",
+                "make both embedded resources".to_owned(),
             ),
             GapKind::Null => (
                 Code::InexactRoundTrip,
                 format!("{field} may be null, which {other} cannot hold"),
-                "make both nullable",
+                "make both nullable".to_owned(),
             ),
         };
         Note::new(level, code, message, format!("{remedy}, or set `preservation: Annotations`")).about(path)

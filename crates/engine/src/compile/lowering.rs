@@ -11,10 +11,10 @@ use super::limits::WrittenOut;
 use super::nesting::Inclusion;
 use super::partial::retry_with_defaults;
 use super::report::{Lossless, RuleReport, SpokeReport};
-use super::strategies::block_of;
+use super::strategies::{block_of, omits_empty};
 use crate::finding::{Code, Finding, Note, Place};
 use crate::kind::Kind;
-use crate::language::{Rule, Rules, Spoke};
+use crate::language::{Rule, Rules, Spoke, Strategy};
 use crate::path::Path;
 use crate::plan::carry::Carry;
 use crate::plan::scope::Scope;
@@ -28,6 +28,8 @@ pub(super) struct Current {
     /// Of its parameter block.
     pub place: Place,
     pub source: Source,
+    /// `None` for the spoke as a whole.
+    pub strategy: Option<Strategy>,
     pub acknowledged: bool,
     pub depth: usize,
     pub listed: Pair<Vec<String>>,
@@ -49,6 +51,7 @@ impl Current {
         Self {
             place,
             source,
+            strategy: None,
             acknowledged,
             depth,
             listed,
@@ -86,13 +89,14 @@ impl<'r> Lowering<'r> {
             facts: SpokeFacts {
                 versions: Pair::from_fn(|side| ends[side].name.clone()),
                 strict: rules.strict,
+                omits_empty: Pair::from_fn(|side| spoke.rules.iter().any(|rule| omits_empty(rule, side))),
                 ..SpokeFacts::default()
             },
             scopes: vec![None],
             draft: Draft::new(0, Pair::from_fn(|side| ends[side].schema.clone()), Pair::default()),
             rule: Current::new(
                 place.clone(),
-                Source { label: "".into(), index: 0, scope: Path::default(), preserved },
+                Source { label: "".into(), at: "".into(), index: 0, scope: Path::default(), preserved },
                 false,
                 0,
             ),
@@ -106,6 +110,7 @@ impl<'r> Lowering<'r> {
         scopes[0] = Some(draft.finish(place, preserved, &mut facts));
         facts.report_keyless_lists();
         let uncovered = facts.settle(rules.unmapped_field_policy);
+        let hidden = facts.settle_hidden(spoke.hidden.as_ref(), place);
         let reports = spoke.rules.iter().zip(listed).enumerate().map(|(index, (rule, paths))| {
             let lossless = |side: Side| !facts.losses[side].contains(&Some(index));
             let lossless = Lossless { hub_to_spoke: lossless(Side::Hub), spoke_to_hub: lossless(Side::Spoke) };
@@ -121,6 +126,8 @@ impl<'r> Lowering<'r> {
             uncovered_spoke: uncovered.spoke.into_iter().collect(),
             rules: reports.collect(),
             acknowledged: facts.acknowledged.into_iter().collect(),
+            hidden,
+            field_map: facts.field_map,
         };
         let (from_hub, from_spoke) = scopes.into_iter().flatten().map(|scope| (scope.hub, scope.spoke)).unzip();
         let resources = Pair::from_fn(|side| EmbeddedResources::of(&ends[side].schema, rules.preservation.is_on()));
@@ -150,9 +157,11 @@ impl<'r> Lowering<'r> {
         let nested = if depth > 1 { "a rule nested in " } else { "" };
         let label = format!("{nested}rule {index} of spoke {} ({})", self.facts.versions.spoke, rule.strategy).into();
         let preserved = self.rule.source.preserved && rule.preserve != Some(false);
-        let source = Source { label, index, scope: Path::default(), preserved };
-        let mut current = Current::new(place.below(rule.strategy.block_key()), source, rule.acknowledge_lossy, depth);
-        current.checksum = self.checksum_of(rule);
+        let block_place = place.below(rule.strategy.block_key());
+        let source =
+            Source { label, at: block_place.pointer.as_str().into(), index, scope: Path::default(), preserved };
+        let mut current = Current::new(block_place, source, rule.acknowledge_lossy, depth);
+        (current.strategy, current.checksum) = (Some(rule.strategy), self.checksum_of(rule));
         let parent = std::mem::replace(&mut self.rule, current);
         self.under_condition(rule.when.as_ref(), &place.below("when"), |this| {
             block.lower(this);
@@ -204,6 +213,7 @@ impl<'r> Lowering<'r> {
         }
         let written = action.writes().iter().map(|path| self.draft.prefix[from.other()].join(path));
         self.facts.written[from.other()].extend(written);
+        self.note_step(from, &action);
         let step = Step { source: self.source(from), within: self.draft.branch(), action };
         self.draft.steps[from].push(step);
     }
@@ -275,6 +285,7 @@ impl<'r> Lowering<'r> {
 
     /// Adds a step that reads a claimed field and writes nothing, so that the rule shows as having acted.
     pub fn discard(&mut self, field: &Field) {
+        self.hide(field.side, &field.full);
         let action = self.moving(field, field, Carry::Drop, None);
         self.step(field.side, Action::Move(Move { null: Null::Omit, ..action }));
     }

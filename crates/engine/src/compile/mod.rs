@@ -1,12 +1,15 @@
 //! Rules and schemas in; findings, verdicts and a plan out.
 
+mod accept;
 mod claims;
 mod conditions;
 mod constraints;
 mod coverage;
 mod draft;
 mod facts;
+mod field_map;
 mod fields;
+mod hidden;
 mod limits;
 mod list_keys;
 mod lowering;
@@ -25,6 +28,7 @@ use std::sync::Arc;
 
 pub(crate) use claims::Use;
 pub(crate) use coverage::Depth;
+pub use field_map::Destination;
 pub(crate) use fields::Field;
 use limits::MAX_SCHEMA_DEPTH;
 pub(crate) use limits::{MAX_KEYS, is_deeper_than};
@@ -51,7 +55,7 @@ pub fn analyze(rules: &Rules, schemas: &Schemas) -> Analysis {
     }
     // What was found after the work ran out may be wrong. The limits of one spoke say more, where one was passed.
     let limits = analysis.findings.into_iter().filter(|finding| finding.code == Code::LimitExceeded);
-    Analysis { findings: limits.chain([over_budget(Level::Error)]).collect(), spokes: Vec::new(), plan: None }
+    Analysis::fatal(limits.chain([over_budget(Level::Error)]).collect())
 }
 
 /// [`analyze`] for rules that are in use already. They go on working despite the errors that an earlier release did
@@ -112,10 +116,11 @@ fn note_removed_fields(plan: &mut Plan, checked: &Schemas, live: &Schemas) {
 /// The plan is whatever could be compiled, errors notwithstanding.
 fn compile(rules: &Rules, schemas: &Schemas) -> (Analysis, Option<Plan>) {
     let rules = &rules.in_standard_spelling();
-    let mut findings = check_structure(rules);
+    let mut findings = structure::all_findings(rules);
     findings.extend(check_schemas(rules, schemas));
+    let mut accepted = accept::set_aside(rules, &mut findings);
     if findings.iter().any(Finding::is_error) {
-        return (Analysis { findings, spokes: Vec::new(), plan: None }, None);
+        return (Analysis::fatal(findings), None);
     }
     let keyed = list_keys::marked(rules, schemas, &mut findings);
     let (mut spokes, versions) = lower(rules, &keyed, &mut findings);
@@ -159,7 +164,9 @@ fn compile(rules: &Rules, schemas: &Schemas) -> (Analysis, Option<Plan>) {
     }
     let mut seen = HashSet::new();
     findings.retain(|finding| seen.insert(finding.clone()));
-    (Analysis { findings, spokes, plan: None }, plan)
+    accepted.extend(accept::set_aside(rules, &mut findings));
+    findings.extend(accept::find_unused(rules, schemas, &accepted, &findings));
+    (Analysis { findings, accepted, spokes, plan: None }, plan)
 }
 
 /// Lowers every spoke. There are no versions if the target lacks one of them.

@@ -27,9 +27,21 @@ pub(super) struct Inclusion {
 impl Lowering<'_> {
     /// How the inside of one value becomes the inside of the other: by nested rules, or else by name.
     pub fn contents(&mut self, values: &Pair<Field>, rules: &NestedRules, depth: Depth) -> Pair<Carry> {
+        self.contents_by("rules", values, rules, depth)
+    }
+
+    /// [`Self::contents`] for rules that stand at another parameter.
+    pub fn contents_by(
+        &mut self,
+        parameter: &str,
+        values: &Pair<Field>,
+        rules: &NestedRules,
+        depth: Depth,
+    ) -> Pair<Carry> {
         if !rules.is_empty() {
-            return self.scope(values, |this| this.splice("rules", rules));
+            return self.scope(values, |this| this.splice(parameter, rules));
         }
+        self.note_same_inside(values);
         let (claims, prefix) = (Pair::default(), Pair::from_fn(|side| values[side].full.clone()));
         Pair::from_fn(|from| {
             let (place, preserved) = (&self.rule.place, self.rule.source.preserved);
@@ -40,6 +52,7 @@ impl Lowering<'_> {
 
     /// Lowers rules whose paths start at these values.
     pub fn scope(&mut self, values: &Pair<Field>, lower: impl FnOnce(&mut Self)) -> Pair<Carry> {
+        self.note_same_inside(values);
         let schemas = Pair::from_fn(|side| values[side].schema.clone());
         let id = self.open_scope(schemas, Pair::from_fn(|side| values[side].full.clone()), lower);
         Pair::from_fn(|_| Carry::Scope(id))

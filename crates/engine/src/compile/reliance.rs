@@ -36,8 +36,11 @@ impl Lowering<'_> {
     }
 
     /// `reads` start at the present scope.
-    pub(super) fn note_reads(&mut self, side: Side, reads: &[Path]) {
-        self.rule.reads.extend(reads.iter().map(|path| (side, self.draft.prefix[side].join(path))));
+    pub fn note_reads(&mut self, side: Side, reads: &[Path]) {
+        for path in reads.iter().map(|path| self.draft.prefix[side].join(path)) {
+            self.facts.visibility[side].read.insert(path.clone());
+            self.rule.reads.push((side, path));
+        }
     }
 
     pub(super) fn note_reliance(&mut self, rule: &Rule, place: &Place, lowered: &Current) {

@@ -3,10 +3,12 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::field_map::{Destination, FieldMap};
 use crate::finding::{Code, Finding};
-use crate::language::Strategy;
+use crate::language::{Hidden, Strategy};
 use crate::path::Path;
 use crate::plan::Plan;
+use crate::side::Side;
 
 /// What [`analyze`](crate::analyze) found.
 #[derive(Debug)]
@@ -14,6 +16,8 @@ use crate::plan::Plan;
 pub struct Analysis {
     /// In a stable order: the config's own, then spoke by spoke.
     pub findings: Vec<Finding>,
+    /// The warnings that the config's `accept` has taken out of `findings`.
+    pub accepted: Vec<Finding>,
     /// One for each spoke, in the config's order. Empty if the config is too wrong to analyse.
     pub spokes: Vec<SpokeReport>,
     /// Present exactly when no finding is an error.
@@ -21,6 +25,10 @@ pub struct Analysis {
 }
 
 impl Analysis {
+    pub(super) fn fatal(findings: Vec<Finding>) -> Self {
+        Self { findings, accepted: Vec::new(), spokes: Vec::new(), plan: None }
+    }
+
     /// The findings that keep the config from giving a plan.
     pub fn errors(&self) -> impl Iterator<Item = &Finding> {
         self.findings.iter().filter(|finding| finding.is_error())
@@ -41,9 +49,9 @@ impl Analysis {
         self.spokes.is_empty()
     }
 
-    /// The finding that the storage version cannot hold all that the hub can, if there is one.
+    /// The finding that the storage version cannot hold all that the hub can, if there is one, accepted or not.
     pub fn lossy_storage(&self) -> Option<&Finding> {
-        self.findings.iter().find(|finding| finding.code == Code::LossyStorage)
+        self.findings.iter().chain(&self.accepted).find(|finding| finding.code == Code::LossyStorage)
     }
 }
 
@@ -80,9 +88,22 @@ pub struct SpokeReport {
     pub rules: Vec<RuleReport>,
     /// The fields, of either version, under rules that lose data and say so.
     pub acknowledged: Vec<Path>,
+    /// The outermost fields of each side that the other does not show, sorted.
+    pub hidden: Hidden,
+    pub(super) field_map: FieldMap,
 }
 
 impl SpokeReport {
+    /// What becomes of a field of one side. In its path, `[]` stands for a list's items or a map's values.
+    pub fn destinations(&self, side: Side, path: &Path) -> Vec<Destination> {
+        self.field_map.destinations(side, path)
+    }
+
+    /// Whether this field, or one inside it, is hidden or has a rule of its own.
+    pub fn mentions(&self, side: Side, path: &Path) -> bool {
+        self.field_map.mentions(side, path)
+    }
+
     pub(super) fn unknown(version: &str) -> Self {
         Self { version: version.to_owned(), ..Self::default() }
     }

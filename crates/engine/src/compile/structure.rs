@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::accept;
 use super::limits::{MAX_NESTING, MAX_SPOKES};
 use super::strategies::block_of;
 use crate::finding::{Code, Finding, Note, Place, renew_suggestions, suggest};
@@ -9,6 +10,13 @@ use crate::language::{NestedRules, Rule, Rules, Strategy, UnmappedFieldPolicy};
 
 /// Finds what is wrong with a config whatever its target looks like.
 pub fn check_structure(rules: &Rules) -> Vec<Finding> {
+    let mut findings = all_findings(rules);
+    accept::set_aside(rules, &mut findings);
+    findings
+}
+
+/// [`check_structure`], with what the config accepts.
+pub(super) fn all_findings(rules: &Rules) -> Vec<Finding> {
     renew_suggestions();
     let mut checker = Checker { rules, findings: Vec::new() };
     checker.config();

@@ -121,7 +121,7 @@ impl Plan {
             let in_place = || self.position(to).filter(|_| usage == Use::Refresh).map(|own| (own, own));
             let Some(ends) = ends.or_else(in_place) else { return request.write(object, out).map(|()| outcome) };
             if let Some(log) = &mut log {
-                log.faults.clear();
+                **log = Log::default();
             }
             let mut conversion = Conversion::new(self, text.get().len(), log.as_deref_mut());
             conversion.outcome = outcome;

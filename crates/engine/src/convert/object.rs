@@ -64,24 +64,32 @@ impl Plan {
     /// The object at its own version, with all that it keeps restored and hidden anew under these rules. A value that
     /// the version has gained a field for moves there.
     pub fn refresh(&self, object: &Value) -> Result<Value, ConvertError> {
-        self.trace_for(object, object["apiVersion"].as_str().unwrap_or_default(), Use::Refresh)
-            .map(|trace| trace.object)
+        Ok(self.convert_parsed(object, object["apiVersion"].as_str().unwrap_or_default(), Use::Refresh, None)?.0)
     }
 
     /// [`Self::convert`] for a parsed object.
     pub fn convert_value(&self, object: &Value, desired_api_version: &str) -> Result<Value, ConvertError> {
-        self.trace(object, desired_api_version).map(|trace| trace.object)
+        Ok(self.convert_parsed(object, desired_api_version, Use::Conversion, None)?.0)
     }
 
     /// [`Self::convert_value`], and which rules had a part in it.
     pub fn trace(&self, object: &Value, desired_api_version: &str) -> Result<Trace, ConvertError> {
-        self.trace_for(object, desired_api_version, Use::Conversion)
+        let mut log = Log::default();
+        let (object, outcome) = self.convert_parsed(object, desired_api_version, Use::Conversion, Some(&mut log))?;
+        let (Log { acted, faults, succeeded, unclaimed }, Outcome { unconvertible, dropped, .. }) = (log, outcome);
+        Ok(Trace { object, acted, unconvertible, faults, succeeded, unclaimed, dropped })
     }
 
-    fn trace_for(&self, object: &Value, desired_api_version: &str, usage: Use) -> Result<Trace, ConvertError> {
-        let (text, mut out, mut log) = (RawJson::of_value(object), Vec::new(), Log::default());
+    fn convert_parsed(
+        &self,
+        object: &Value,
+        desired_api_version: &str,
+        usage: Use,
+        log: Option<&mut Log>,
+    ) -> Result<(Value, Outcome<'_>), ConvertError> {
+        let (text, mut out) = (RawJson::of_value(object), Vec::new());
         let outcome =
-            self.convert_text(Request { text: text.borrowed(), desired_api_version, usage }, &mut out, Some(&mut log))?;
+            self.convert_text(Request { text: text.borrowed(), desired_api_version, usage }, &mut out, log)?;
         let object = parse_value(&String::from_utf8_lossy(&out)).map_err(|_| {
             let error = ValueError::new("the result is nested over 128 levels deep");
             ConvertError::new(
@@ -91,7 +99,6 @@ impl Plan {
                 error.into(),
             )
         })?;
-        let (Log { acted, faults }, Outcome { unconvertible, dropped, .. }) = (log, outcome);
-        Ok(Trace { object, acted, unconvertible, faults, dropped })
+        Ok((object, outcome))
     }
 }

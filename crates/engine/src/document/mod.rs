@@ -295,12 +295,15 @@ impl<'a> Node<'a> {
 
     /// The place at a path, creating parents. It holds null if it is new.
     pub fn slot(&mut self, path: &'a [String]) -> Result<&mut Self, ValueError> {
-        path.iter().try_fold(self, |node, key| {
-            if node.is_null() {
-                *node = Self::implied_object();
-            }
-            Ok(node.as_object().ok_or_else(|| ValueError::new("its parent is not an object"))?.slot(key.as_str()))
-        })
+        path.iter().try_fold(self, |node, key| node.field(key.as_str()))
+    }
+
+    /// [`Self::slot`] for one key.
+    pub fn field(&mut self, key: impl Into<Cow<'a, str>>) -> Result<&mut Self, ValueError> {
+        if self.is_null() {
+            *self = Self::implied_object();
+        }
+        Ok(self.as_object().ok_or_else(|| ValueError::new("its parent is not an object"))?.slot(key))
     }
 
     pub fn remove(&mut self, path: &[String]) -> Option<Self> {

@@ -8,12 +8,14 @@ mod optional_syntax;
 mod reads;
 mod translate;
 mod tree;
+mod validations;
 
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
 use cel::{Context, Env, IdedExpr};
 use serde_json::Value;
+pub use validations::{BrokenValidation, Validations};
 
 use crate::document::Node;
 use crate::error::ValueError;
@@ -58,6 +60,11 @@ impl fmt::Debug for Expression {
 impl Expression {
     /// The notes are about calls that fail whenever they are reached. The rest of the expression works.
     pub fn compile(source: &str, schema: &Arc<Schema>) -> Result<(Self, Vec<Note>), Note> {
+        Self::compile_with(source, schema, Vec::new())
+    }
+
+    /// `bound` are the names of further variables, which the caller sets.
+    fn compile_with(source: &str, schema: &Arc<Schema>, bound: Vec<String>) -> Result<(Self, Vec<Note>), Note> {
         let too_large = || {
             let message = format!(
                 "the expression is over {MAX_SOURCE_BYTES} bytes long, or nests or chains over {MAX_NESTING} operations"
@@ -80,7 +87,7 @@ impl Expression {
         }
         let mut failing = Vec::new();
         calls::check(&mut tree, &mut failing)?;
-        let reads::Reads { paths, variables } = reads::find(&mut tree, schema)?;
+        let reads::Reads { paths, variables } = reads::find(&mut tree, schema, bound)?;
         let mut context = Context::with_env(ENV.clone());
         optional_syntax::rewrite(&mut tree);
         let cost = meter::instrument(&mut tree);

@@ -20,9 +20,9 @@ pub(super) struct Reads {
     pub variables: Vec<&'static str>,
 }
 
-pub(super) fn find(tree: &mut IdedExpr, schema: &Arc<Schema>) -> Result<Reads, Note> {
+pub(super) fn find(tree: &mut IdedExpr, schema: &Arc<Schema>, mut bound: Vec<String>) -> Result<Reads, Note> {
     let mut reads = Reads::default();
-    reads.visit(tree, schema, &mut Vec::new())?;
+    reads.visit(tree, schema, &mut bound)?;
     Ok(reads)
 }
 

@@ -1,6 +1,6 @@
 //! What a rule names and holds, and rules made from it: with other paths, or with hub and spoke exchanged.
 
-use super::{Block, NestedRules, Rule, When};
+use super::{Block, FieldRename, NestedRules, Rule, When};
 use crate::side::Side;
 
 impl Rule {
@@ -40,6 +40,25 @@ impl Rule {
         self.nested_mut().into_iter().map(|(pointer, list)| (pointer, std::mem::take(list))).collect()
     }
 
+    pub(super) fn language_version(&self) -> i32 {
+        self.nested().iter().map(Self::language_version).fold(self.own_language_version(), i32::max)
+    }
+
+    /// A FieldRename for each entry of a Renames, or else the rule itself.
+    pub fn split_up(&self) -> Vec<Self> {
+        let Some(Block::Renames(renames)) = self.block() else { return vec![self.clone()] };
+        let single = |(hub, spoke): (&String, &String)| {
+            Self::from(FieldRename::builder().hub_path(hub).spoke_path(spoke).build()).with_options_of(self)
+        };
+        renames.0.iter().map(single).collect()
+    }
+
+    fn with_options_of(mut self, other: &Self) -> Self {
+        (self.when, self.reason) = (other.when.clone(), other.reason.clone());
+        (self.acknowledge_lossy, self.preserve) = (other.acknowledge_lossy, other.preserve);
+        self
+    }
+
     /// The names of the rule sets that this rule, or one nested in it, includes.
     pub fn included_sets(&self) -> Vec<String> {
         match self.block() {
@@ -52,10 +71,9 @@ impl Rule {
     /// copy of each rule set that is included. `None` if the rule, or one nested in it, is malformed or does
     /// what no rule can do the other way round.
     pub fn mirrored(&self, rename_set: &dyn Fn(&str) -> String) -> Option<Self> {
-        let mut rule = self.mirrored_block().filter(|_| self.strategies_with_a_block().count() == 1)?;
-        rule.when = self.when.clone().map(When::mirrored);
-        (rule.acknowledge_lossy, rule.preserve, rule.reason) =
-            (self.acknowledge_lossy, self.preserve, self.reason.clone());
+        let mut rule =
+            self.mirrored_block().filter(|_| self.strategies_with_a_block().count() == 1)?.with_options_of(self);
+        rule.when = rule.when.map(When::mirrored);
         if let Some(name) = rule.included_set_mut() {
             *name = rename_set(name);
         }

@@ -1,22 +1,25 @@
 //! The ways of spelling one rule: to compare it, to hash it, and to show it to a person.
 
+use std::collections::HashSet;
+
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Rule, Rules, Strategy};
+use super::{Block, Rule, RuleSet, Rules};
 use crate::document::RawJson;
 use crate::json;
 
 impl Rule {
     /// What the rule says, without what makes no difference: its `reason`, how its numbers and defaults are spelled, and
     /// the order of nested rules that do not depend on one another. Two rules that are equal in this form convert alike.
+    /// `sets` are those that it may include.
     #[must_use]
-    pub fn canonical(&self) -> Self {
+    pub fn canonical(&self, sets: &[RuleSet]) -> Self {
         let mut rule = self.clone();
         rule.reason = None;
         for (_, list) in rule.nested_mut() {
             if let Some(rules) = list.rules() {
-                *list = Self::canonical_list(&rules).into();
+                *list = Self::canonical_list(&rules, sets).into();
             }
         }
         let mut spelled = json::to_value(&rule);
@@ -25,16 +28,29 @@ impl Rule {
     }
 
     /// The [`canonical`](Self::canonical) form of each rule, in an order that two equivalent lists share.
-    pub fn canonical_list(rules: &[Self]) -> Vec<Self> {
-        let (ordered, mut free): (Vec<_>, Vec<_>) = rules.iter().map(Self::canonical).partition(Self::depends_on_order);
+    pub fn canonical_list(rules: &[Self], sets: &[RuleSet]) -> Vec<Self> {
+        let canonical = rules.iter().flat_map(Self::split_up).map(|rule| rule.canonical(sets));
+        let (ordered, mut free): (Vec<_>, Vec<_>) = canonical.partition(|rule| rule.depends_on_order(sets));
         free.sort_by_cached_key(|rule| json::to_value(rule).to_string());
         free.extend(ordered);
         free
     }
 
-    /// These act on what earlier rules wrote.
-    fn depends_on_order(&self) -> bool {
-        matches!(self.strategy, Strategy::Fill | Strategy::Omit | Strategy::ListItem)
+    /// Whether it acts on what earlier rules wrote, or puts such a rule into the list that it stands in.
+    fn depends_on_order(&self, sets: &[RuleSet]) -> bool {
+        let (mut pending, mut included) = (vec![self.clone()], HashSet::new());
+        while let Some(rule) = pending.pop() {
+            match rule.block() {
+                Some(Block::Fill(_) | Block::Omit(_) | Block::ListItem(_)) => return true,
+                Some(Block::Switch(_)) => pending.extend(rule.nested()),
+                Some(Block::Include(include)) if include.at.is_empty() || include.at.iter().any(|path| path == ".") => {
+                    let set = sets.iter().find(|set| set.name == include.rule_set && included.insert(&set.name));
+                    pending.extend(set.into_iter().flat_map(|set| set.rules.clone()));
+                }
+                _ => {}
+            }
+        }
+        false
     }
 
     /// The rule as a person would write it: without the parameters that have their default, at any depth.
@@ -71,13 +87,14 @@ impl Rule {
 }
 
 impl Rules {
-    /// Whether the two differ at most in what they say to a reader: `unmappedFieldReason`, and the `reason` of any rule.
+    /// Whether the two differ at most in what they say to a reader or a check: `unmappedFieldReason`, the `reason` of
+    /// any rule, `hidden` and `accept`.
     pub fn differ_only_in_remarks(&self, other: &Self) -> bool {
         self == other || self.without_remarks() == other.without_remarks()
     }
 
     fn without_remarks(&self) -> Self {
-        let mut rules = Self { unmapped_field_reason: None, ..self.clone() };
+        let mut rules = Self { unmapped_field_reason: None, ..self.without_declarations() };
         let lists = rules.spokes.iter_mut().map(|spoke| &mut spoke.rules);
         for rule in lists.chain(rules.rule_sets.iter_mut().map(|set| &mut set.rules)).flatten() {
             rule.reason = None;
@@ -86,7 +103,8 @@ impl Rules {
         rules
     }
 
-    /// The rules with every literal spelled as [`json::Standard`] does, since stamps hold hashes of their text.
+    /// The rules with every literal spelled as [`json::Standard`] does, since stamps hold hashes of their text, and
+    /// the keys of a literal object are written in its order.
     pub(crate) fn in_standard_spelling(&self) -> Self {
         Self::deserialize(json::to_value(self)).unwrap_or_else(|_| self.clone())
     }

@@ -16,6 +16,7 @@
 
 #![expect(clippy::duplicated_attributes, reason = "bon takes `into` once for each type")]
 
+mod declarations;
 mod edit;
 mod forms;
 mod nested;
@@ -24,6 +25,7 @@ mod rule;
 mod table;
 mod when;
 
+pub use declarations::{Acceptance, Hidden};
 pub use nested::NestedRules;
 pub use parameters::*;
 pub use rule::{Block, Rule, Strategy};
@@ -64,6 +66,10 @@ pub struct Rules {
     /// Makes errors of the warnings about data that would be lost or rejected.
     #[serde(default, skip_serializing_if = "is_default")]
     pub strict: bool,
+    /// Single warnings that are known and accepted, so that strict can hold for the rest.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 1000))]
+    pub accept: Vec<Acceptance>,
 }
 
 /// A version other than the hub, and its rules.
@@ -74,6 +80,9 @@ pub struct Spoke {
     /// Another spoke, which takes the hub's place in this spoke's rules, so that a chain of versions states each change once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub against: Option<String>,
+    /// The fields that only one of the two versions shows. Once it is given, any other such field is reported.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hidden: Option<Hidden>,
     /// Fields that no rule names are copied if both versions declare them.
     #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "Vec::is_empty")]
     pub rules: Vec<Rule>,
@@ -136,6 +145,13 @@ impl Rules {
     /// The version that a spoke's rules call the hub.
     pub fn counterpart<'r>(&'r self, spoke: &'r Spoke) -> &'r str {
         spoke.against.as_deref().unwrap_or(&self.hub_version)
+    }
+
+    /// The earliest version of the rule language in which these rules mean what they do here. An engine that knows only
+    /// an earlier one would refuse or misread them.
+    pub fn language_version(&self) -> i32 {
+        let lists = self.spokes.iter().map(|spoke| &spoke.rules).chain(self.rule_sets.iter().map(|set| &set.rules));
+        lists.flatten().map(Rule::language_version).max().unwrap_or(1)
     }
 }
 

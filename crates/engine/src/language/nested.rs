@@ -4,9 +4,10 @@ use std::borrow::Cow;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::Rule;
+use super::{Rule, Strategy};
+use crate::finding::pointer_segment;
 use crate::json;
 
 /// Rules inside a rule. A CRD's schema cannot recurse, so the apiserver lets anything through here. They stay
@@ -17,7 +18,10 @@ pub struct NestedRules(Vec<Value>);
 
 impl From<Option<Vec<Value>>> for NestedRules {
     fn from(rules: Option<Vec<Value>>) -> Self {
-        Self(rules.unwrap_or_default())
+        let mut rules = rules.unwrap_or_default();
+        // The short and the long form of a rule then have one hash.
+        rules.iter_mut().for_each(|rule| visit(rule, name_strategy));
+        Self(rules)
     }
 }
 
@@ -49,7 +53,7 @@ impl NestedRules {
 
     /// Works on the JSON in place, because the rules may be malformed or past a limit.
     pub(super) fn remove_reasons(&mut self) {
-        self.0.iter_mut().for_each(remove_reason);
+        self.0.iter_mut().for_each(|rule| visit(rule, |rule| drop(rule.remove("reason"))));
     }
 
     /// Whether there is no rule.
@@ -67,13 +71,23 @@ impl NestedRules {
     }
 }
 
-/// Goes only where rules can be, because a literal in a rule may have a `reason` that is data.
-fn remove_reason(rule: &mut Value) {
+/// Edits a rule and those inside it. It goes only where rules can be, because a literal may look like one.
+fn visit(rule: &mut Value, edit: fn(&mut Map<String, Value>)) {
     let Some(rule) = rule.as_object_mut() else { return };
-    rule.remove("reason");
+    edit(rule);
     for block in rule.values_mut() {
-        items(block, "rules").for_each(remove_reason);
-        items(block, "cases").flat_map(|case| items(case, "rules")).for_each(remove_reason);
+        items(block, "rules").for_each(|inner| visit(inner, edit));
+        for parts in ["cases", "branches"] {
+            items(block, parts).flat_map(|part| items(part, "rules")).for_each(|inner| visit(inner, edit));
+        }
+    }
+}
+
+fn name_strategy(rule: &mut Map<String, Value>) {
+    if !rule.contains_key("strategy")
+        && let [only] = Strategy::ALL.iter().filter(|it| rule.contains_key(it.block_key())).collect::<Vec<_>>()[..]
+    {
+        rule.insert("strategy".to_owned(), only.as_str().into());
     }
 }
 
@@ -86,7 +100,7 @@ fn pointer(path: &serde_ignored::Path<'_>) -> String {
     match path {
         Path::Root => String::new(),
         Path::Seq { parent, index } => format!("{}/{index}", pointer(parent)),
-        Path::Map { parent, key } => format!("{}/{}", pointer(parent), key.replace('~', "~0").replace('/', "~1")),
+        Path::Map { parent, key } => format!("{}/{}", pointer(parent), pointer_segment(key)),
         Path::Some { parent } | Path::NewtypeStruct { parent } | Path::NewtypeVariant { parent } => pointer(parent),
     }
 }

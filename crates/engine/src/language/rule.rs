@@ -3,7 +3,8 @@
 use std::fmt;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::parameters::{self, Parameters, PathEdit};
 use super::{NestedRules, When, strategy_table};
@@ -48,10 +49,11 @@ macro_rules! define_rule {
         }
 
         /// One change between two versions. It works in both directions.
-        #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+        #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, JsonSchema)]
         #[serde(rename_all = "camelCase")]
+        #[schemars(transform = require_nothing)]
         pub struct Rule {
-            /// What the rule does. Its parameters go in the block of the same name.
+            /// What the rule does. Its parameters go in the block of the same name. It may be left out: the block says it too.
             pub strategy: Strategy,
             $(
                 $(#[$doc])*
@@ -70,6 +72,26 @@ macro_rules! define_rule {
             /// A note for whoever reads the config.
             #[serde(default, skip_serializing_if = "Option::is_none")]
             pub reason: Option<String>,
+        }
+
+        impl<'de> Deserialize<'de> for Rule {
+            fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+                #[derive(Deserialize)]
+                #[serde(rename = "Rule", rename_all = "camelCase", expecting = "a rule")]
+                struct Written {
+                    strategy: Option<Strategy>,
+                    $(#[serde(rename = $key)] $field: Option<Box<parameters::$block>>,)*
+                    when: Option<When>,
+                    #[serde(default)]
+                    acknowledge_lossy: bool,
+                    preserve: Option<bool>,
+                    reason: Option<String>,
+                }
+                let Written { strategy, $($field,)* when, acknowledge_lossy, preserve, reason } = Written::deserialize(from)?;
+                let blocks = [$($field.as_ref().map(|_| Strategy::$name),)*].into_iter().flatten();
+                let strategy = strategy.map_or_else(|| only_strategy(blocks), Ok).map_err(D::Error::custom)?;
+                Ok(Self { strategy, $($field,)* when, acknowledge_lossy, preserve, reason })
+            }
         }
 
         $(impl From<parameters::$block> for Rule {
@@ -107,6 +129,12 @@ macro_rules! define_rule {
                 })
             }
 
+            pub(super) fn own_language_version(&self) -> i32 {
+                self.block().map_or(1, |block| match block {
+                    $(Block::$name(block) => block.language_version(),)*
+                })
+            }
+
             pub(super) fn edit_paths(&mut self, edit: &mut PathEdit<'_>) {
                 match self.strategy {
                     $(Strategy::$name => self.$field.iter_mut().for_each(|block| block.edit_paths(edit)),)*
@@ -123,6 +151,23 @@ macro_rules! define_rule {
 }
 
 strategy_table!(define_rule);
+
+/// The strategy of a rule that does not name it.
+fn only_strategy(blocks: impl Iterator<Item = Strategy>) -> Result<Strategy, String> {
+    match blocks.collect::<Vec<_>>()[..] {
+        [only] => Ok(only),
+        [] => Err("a rule has no parameter block; give it one, such as `fieldRename`".to_owned()),
+        [one, other, ..] => Err(format!(
+            "a rule has both `{}` and `{}`; make each a rule of its own",
+            one.block_key(),
+            other.block_key()
+        )),
+    }
+}
+
+fn require_nothing(schema: &mut schemars::Schema) {
+    schema.remove("required");
+}
 
 impl Rule {
     pub(super) fn included_set_mut(&mut self) -> Option<&mut String> {

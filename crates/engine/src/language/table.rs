@@ -54,9 +54,9 @@ macro_rules! strategy_table {
             ListJoin, list_join = "listJoin": ListJoin;
             /// The hub has one string; the spoke has its parts in a list.
             ListSplit, list_split = "listSplit": ListSplit;
-            /// One version has a Kubernetes quantity; the other has whole thousandths.
+            /// One version has a Kubernetes quantity; the other has a whole number of some unit.
             Quantity, quantity = "quantity": Quantity;
-            /// One version has a Go duration; the other has whole seconds.
+            /// One version has a Go duration; the other has a whole number of some unit.
             Duration, duration = "duration": Duration;
             /// Renames keys of a map.
             MapKeyRename, map_key_rename = "mapKeyRename": MapKeyRename;
@@ -76,6 +76,14 @@ macro_rules! strategy_table {
             EmbeddedDocument, embedded_document = "embeddedDocument": EmbeddedDocument;
             /// Converts a reference to another object between its usual shapes.
             Reference, reference = "reference": Reference;
+            /// Moves several fields. Each key is a path of the hub, and its value is the path in the spoke.
+            Renames, renames = "renames": Renames;
+            /// One version leaves out the zero values and empty containers that its schema rejects.
+            OmitEmpty, omit_empty = "omitEmpty": OmitEmpty;
+            /// A field of each item of a list is an annotation or a label in the other version.
+            ItemMetadata, item_metadata = "itemMetadata": ItemMetadata;
+            /// Converts a union: an object in which one of several fields is set.
+            BranchMap, branch_map = "branchMap": BranchMap;
         }
     };
 }

@@ -14,6 +14,32 @@ pub(crate) enum Test {
     Always,
     Equals(Path, Value),
     Cel(Arc<Expression>),
+    Branch(Box<BranchTest>),
+}
+
+/// Whether one branch of a union is the one that is set.
+#[derive(Clone, Debug)]
+pub(crate) struct BranchTest {
+    /// Every branch once, and then the discriminator, if `unless` needs it.
+    pub reads: Arc<[Path]>,
+    pub branches: usize,
+    pub own: usize,
+    /// The discriminator's values that choose another case with the same branch.
+    pub unless: Vec<Value>,
+}
+
+impl BranchTest {
+    fn holds(&self, source: &mut Node<'_>) -> Result<bool, ValueError> {
+        let (branches, discriminator) = self.reads.split_at(self.branches);
+        let Some(is_null) = source.find(&branches[self.own]).map(|own| own.is_null()) else { return Ok(false) };
+        let set: Vec<_> = branches.iter().filter(|path| source.find(path).is_some_and(|it| !it.is_null())).collect();
+        if let [one, other, ..] = set[..] {
+            return Err(ValueError::new(format!("only one of {one} and {other} may be set")));
+        }
+        let said = discriminator.first().and_then(|path| source.find(path));
+        // Server-side apply sends null for a branch that it has emptied.
+        Ok((!is_null || set.is_empty()) && said.is_none_or(|said| !self.unless.iter().any(|value| said.equals(value))))
+    }
 }
 
 impl Test {
@@ -22,6 +48,7 @@ impl Test {
             Self::Always => Ok(true),
             Self::Equals(path, value) => Ok(source.find(path).is_some_and(|found| found.equals(value))),
             Self::Cel(expression) => expression.test(source),
+            Self::Branch(test) => test.holds(source),
         }
     }
 
@@ -30,6 +57,7 @@ impl Test {
             Self::Always => &[],
             Self::Equals(path, _) => std::slice::from_ref(path),
             Self::Cel(expression) => expression.reads(),
+            Self::Branch(test) => &test.reads,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::{DropCause, Dropped};
-use crate::error::UnconvertibleValue;
+use crate::error::{RuleUse, UnconvertibleValue};
 
 /// What happened to one object.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -76,6 +76,10 @@ pub struct Trace {
     pub unconvertible: u32,
     /// Why each of those values could not be converted.
     pub faults: Vec<UnconvertibleValue>,
+    /// The rules that met a value and dealt with it, and the conditions that held.
+    pub succeeded: BTreeSet<RuleUse>,
+    /// The keys in a CEL rule's result that are none of its paths, and so were not written. Each is the `path` here.
+    pub unclaimed: Vec<UnconvertibleValue>,
     /// As in [`Outcome`].
     pub dropped: Dropped,
 }
@@ -85,4 +89,6 @@ pub struct Trace {
 pub(crate) struct Log {
     pub acted: BTreeSet<(String, usize)>,
     pub faults: Vec<UnconvertibleValue>,
+    pub succeeded: BTreeSet<RuleUse>,
+    pub unclaimed: Vec<UnconvertibleValue>,
 }

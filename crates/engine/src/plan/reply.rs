@@ -32,6 +32,28 @@ pub(super) fn check_room(map: &str, present: &Entries<'_>, added: &Entries<'_>) 
     if bytes <= MAX_ANNOTATION_BYTES { Ok(()) } else { Err(ValueError::new("the annotations would take over 256 KiB")) }
 }
 
+/// Sets one label or annotation of a whole object, unless the apiserver would refuse it.
+pub(crate) fn set_slot(object: &mut Node<'_>, map: &'static str, key: &str, text: &str) -> Result<(), ValueError> {
+    let added = [(Cow::from(key.to_owned()), Node::string(text))];
+    check_slots(map, &added).map_err(|error| error.showing(key))?;
+    let present = object.find(&["metadata", map]).and_then(Node::as_object);
+    check_room(map, present.map_or(&[], |present| &present.fields), &added)?;
+    let [(key, value)] = added;
+    *object.field("metadata")?.field(map)?.field(key)? = value;
+    Ok(())
+}
+
+/// Takes one label or annotation out of a whole object, and with the last one its map.
+pub(crate) fn take_slot<'a>(object: &mut Node<'a>, map: &str, key: &str) -> Option<Node<'a>> {
+    let metadata = object.find(&["metadata"])?.as_object()?;
+    let entries = metadata.get_mut(map)?.as_object()?;
+    let taken = entries.remove(key)?;
+    if entries.fields.is_empty() {
+        metadata.remove(map);
+    }
+    Some(taken)
+}
+
 /// `text` is the object as it has been written. Annotations that were never opened are the apiserver's own.
 pub(crate) fn check(object: &mut Node<'_>, text: &[u8]) -> Result<(), ValueError> {
     if let Some(Node::Object(annotations)) = object.find(&["metadata", "annotations"]) {

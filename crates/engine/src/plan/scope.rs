@@ -4,6 +4,7 @@
 //! the steps' results are written on top.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
@@ -11,7 +12,7 @@ use super::Pass;
 use super::carry::{Carry, Fate, NEWLY_DECLARED};
 use super::condition::{Branch, Choice};
 use super::reply::{check_room, check_slots};
-use super::step::{Action, Move, Null, Placement, Read, Source, Step};
+use super::step::{Action, Edited, Editor, Move, Null, Placement, Read, Source, Step};
 use crate::budget;
 use crate::document::{Identity, Node};
 use crate::error::{RuleError, UnconvertibleValue, ValueError};
@@ -37,10 +38,19 @@ pub(crate) struct Scope {
 pub(crate) struct Tally {
     /// Values that a rule could not convert and left to preservation.
     pub unconvertible: u32,
-    /// The top-level rules that read or wrote something, if anyone wants to know.
-    pub acted: Option<BTreeSet<usize>>,
-    /// Gathered along with `acted`.
+    /// Gathered only if anyone wants to know.
+    pub details: Option<Box<Details>>,
+}
+
+/// What each rule did in one pass.
+#[derive(Debug, Default)]
+pub(crate) struct Details {
+    /// The top-level rules that read or wrote something.
+    pub acted: BTreeSet<usize>,
+    /// The places of the rules and conditions that met a value, and dealt with it.
+    pub succeeded: BTreeSet<Arc<str>>,
     pub faults: Vec<UnconvertibleValue>,
+    pub unclaimed: Vec<UnconvertibleValue>,
 }
 
 /// The state of one pass over one object.
@@ -54,6 +64,16 @@ pub(super) struct Run<'a, 't> {
 enum Effect<'a> {
     Put(Node<'a>, Placement),
     Omit(&'a Value),
+}
+
+/// An editor that waits for the writes, with what it has read.
+type Edit<'a> = (&'a Editor, Option<Node<'a>>, bool, &'a Source);
+
+/// What the steps of one scope have left to do once the source has been read.
+#[derive(Default)]
+struct Pending<'a> {
+    writes: Vec<Write<'a>>,
+    edits: Vec<Edit<'a>>,
 }
 
 struct Write<'a> {
@@ -97,7 +117,7 @@ impl<'a> Run<'a, '_> {
         for step in
             scope.steps.iter().filter(|step| step.within.is_none() && matches!(step.action, Action::Assume { .. }))
         {
-            self.read(step, node, &mut Vec::new())?;
+            self.read(step, node, &mut Pending::default())?;
         }
         let mut chosen: Vec<Option<usize>> = Vec::with_capacity(scope.choices.len());
         let is_taken = |branch: Option<Branch>, chosen: &[Option<usize>]| {
@@ -105,15 +125,19 @@ impl<'a> Run<'a, '_> {
         };
         for choice in &scope.choices {
             let case = if is_taken(choice.within, &chosen) { first_case(choice, node) } else { Ok(None) };
+            if matches!(case, Ok(Some(_))) {
+                self.note_success(&choice.source);
+            }
             chosen.push(self.excuse(case, &choice.source)?.flatten());
         }
 
-        let mut writes = Vec::with_capacity(scope.steps.len());
+        let mut pending = Pending { writes: Vec::with_capacity(scope.steps.len()), edits: Vec::new() };
         for step in scope.steps.iter().filter(|step| is_taken(step.within, &chosen)) {
-            let result = self.read(step, node, &mut writes);
+            let result = self.read(step, node, &mut pending);
             self.excuse(result, &step.source)?;
         }
 
+        let Pending { mut writes, mut edits } = pending;
         let seen = if self.pass.rehearsal { existing_parents(&writes, node) } else { Vec::new() };
         let mut fate = scope.rest.apply(node, self)?;
         if !matches!(fate, Fate::Kept) {
@@ -121,7 +145,11 @@ impl<'a> Run<'a, '_> {
         }
         writes.sort_by_key(Write::order);
         let is_root = self.depth == 1;
-        for Write { path, effect, source } in writes.into_iter().filter(|write| !(is_root && write.path.is_fixed())) {
+        for write in writes.into_iter().filter(|write| !(is_root && write.path.is_fixed())) {
+            if !edits.is_empty() && write.order().0 == 2 {
+                self.edit(edits.extract_if(.., |(_, _, is_last, _)| !*is_last), node)?;
+            }
+            let Write { path, effect, source } = write;
             let placed = if is_root && path.is_in_envelope() {
                 place_in_metadata(node, path, effect)
             } else {
@@ -131,8 +159,11 @@ impl<'a> Run<'a, '_> {
             if self.excuse(result, source)? == Some(true) {
                 fate = Fate::Kept;
                 self.note_acted(source);
+                self.note_success(source);
             }
         }
+        edits.sort_by_key(|(_, _, is_last, _)| *is_last);
+        self.edit(edits.into_iter(), node)?;
         for parent in seen {
             if let Some(Node::Object(object)) = node.find(parent) {
                 object.implied = false;
@@ -141,14 +172,28 @@ impl<'a> Run<'a, '_> {
         Ok(fate)
     }
 
+    fn edit(&mut self, edits: impl Iterator<Item = Edit<'a>>, result: &mut Node<'a>) -> Result<(), Box<RuleError>> {
+        for (editor, read, _, source) in edits {
+            let Edited { is_changed, errors } = editor(read, result);
+            if is_changed {
+                self.note_acted(source);
+                self.note_success(source);
+            }
+            for error in errors {
+                self.excuse::<()>(Err(Box::new(error)), source)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Lets an error pass where preservation will keep the value.
     fn excuse<T>(&mut self, result: Result<T, Box<RuleError>>, source: &Source) -> Result<Option<T>, Box<RuleError>> {
         match result {
             Ok(value) => Ok(Some(value)),
             Err(failure) if self.pass.rehearsal || (source.preserved && failure.is_excusable()) => {
                 self.tally.unconvertible += 1;
-                if self.tally.acted.is_some() {
-                    self.tally.faults.push(failure.in_rule(&source.label, true).excused(&source.scope));
+                if let Some(details) = &mut self.tally.details {
+                    details.faults.push(failure.in_rule(&source.label, true).excused(&source.scope, &source.at));
                 }
                 Ok(None)
             }
@@ -157,14 +202,20 @@ impl<'a> Run<'a, '_> {
     }
 
     fn note_acted(&mut self, source: &Source) {
-        if let Some(acted) = &mut self.tally.acted {
-            acted.insert(source.index);
+        if let Some(details) = &mut self.tally.details {
+            details.acted.insert(source.index);
         }
     }
 
-    fn read(&mut self, step: &'a Step, node: &mut Node<'a>, out: &mut Vec<Write<'a>>) -> Result<(), Box<RuleError>> {
+    fn note_success(&mut self, source: &Source) {
+        if let Some(details) = &mut self.tally.details {
+            details.succeeded.insert(Arc::clone(&source.at));
+        }
+    }
+
+    fn read(&mut self, step: &'a Step, node: &mut Node<'a>, out: &mut Pending<'a>) -> Result<(), Box<RuleError>> {
         let source = &step.source;
-        let mut write = |path: &'a Path, effect: Effect<'a>| out.push(Write { path, effect, source });
+        let mut write = |path: &'a Path, effect: Effect<'a>| out.writes.push(Write { path, effect, source });
         match &step.action {
             Action::Assume { path, value } => {
                 let fill = Effect::Put(Node::from_value(value), Placement::Fill { create_parents: false });
@@ -175,8 +226,11 @@ impl<'a> Run<'a, '_> {
             Action::Move(action) => {
                 if let Some(value) = fetch(action, node) {
                     self.note_acted(source);
-                    if let Some(moved) = self.convert(action, value).map_err(|failure| failure.under(&action.from))? {
-                        write(&action.to, Effect::Put(moved, action.placement));
+                    let is_null = value.is_null();
+                    match self.convert(action, value).map_err(|failure| failure.under(&action.from))? {
+                        Some(moved) => write(&action.to, Effect::Put(moved, action.placement)),
+                        None if is_null => {}
+                        None => self.note_success(source),
                     }
                 }
             }
@@ -197,6 +251,19 @@ impl<'a> Run<'a, '_> {
                 }
             }
             Action::Omit { path, value } => write(path, Effect::Omit(value)),
+            Action::Edit { read, editor, is_last } => {
+                let found = read.as_ref().and_then(|path| node.find(path));
+                budget::occupy(found.as_ref().map_or(0, |found| found.weight()))?;
+                out.edits.push((editor, found.cloned(), *is_last, source));
+            }
+            Action::FindUnclaimed(find) => {
+                let Some(details) = &mut self.tally.details else { return Ok(()) };
+                for key in budget::uncounted(|| find(node)) {
+                    let error =
+                        Box::<RuleError>::from(ValueError::new("the rule does not claim this path")).under(&key);
+                    details.unclaimed.push(error.in_rule(&source.label, true).excused(&Path::default(), &source.at));
+                }
+            }
             Action::RefuseToStore { path } => {
                 if self.pass.storing && node.has(path) {
                     return Err(Box::<RuleError>::from(ValueError::new(NEWLY_DECLARED)).under(path));

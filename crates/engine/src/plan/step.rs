@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::carry::Carry;
 use super::condition::Branch;
 use crate::document::Node;
-use crate::error::ValueError;
+use crate::error::{RuleError, ValueError};
 use crate::path::Path;
 
 /// A function of one value. `None` writes nothing.
@@ -19,11 +19,26 @@ pub(crate) type Codec = Box<dyn for<'a> Fn(Node<'a>) -> Result<Option<Node<'a>>,
 pub(crate) type Function =
     Box<dyn for<'a> Fn(&mut Node<'a>) -> Result<Vec<Option<Node<'a>>>, ValueError> + Send + Sync>;
 
+/// Changes the result in place. It gets a copy of what its step reads in the source.
+pub(crate) type Editor = Box<dyn for<'a> Fn(Option<Node<'a>>, &mut Node<'a>) -> Edited + Send + Sync>;
+
+/// What an [`Editor`] did. An error is about one value, and does not keep it from dealing with the others.
+#[derive(Default)]
+pub(crate) struct Edited {
+    pub is_changed: bool,
+    pub errors: Vec<RuleError>,
+}
+
+/// Lists the keys that a rule computes from this source, and then has no claim to write.
+pub(crate) type UnclaimedKeys = Box<dyn Fn(&mut Node<'_>) -> Vec<Path> + Send + Sync>;
+
 /// The rule that a step or a choice came from.
 #[derive(Clone, Debug)]
 pub(crate) struct Source {
     /// As messages name it.
     pub label: Arc<str>,
+    /// Its place in the config.
+    pub at: Arc<str>,
     /// The spoke's top-level rule.
     pub index: usize,
     /// Where its paths start, in the version that it converts from.
@@ -65,6 +80,14 @@ pub(crate) enum Action {
     RefuseToStore {
         path: Path,
     },
+    /// Runs after the other steps have written, before or after those that fill and omit.
+    Edit {
+        read: Option<Path>,
+        editor: Editor,
+        is_last: bool,
+    },
+    /// Runs only in a trace.
+    FindUnclaimed(UnclaimedKeys),
     /// After everything is written: a field that holds this value is left out.
     Omit {
         path: Path,
@@ -117,7 +140,8 @@ impl Action {
         match self {
             Self::Move(Move { from: path, .. }) | Self::Assume { path, .. } => std::slice::from_ref(path),
             Self::Compute { reads, .. } => reads,
-            Self::Namespace { .. } | Self::Omit { .. } | Self::RefuseToStore { .. } => &[],
+            Self::Edit { read, .. } => read.as_slice(),
+            Self::Namespace { .. } | Self::Omit { .. } | Self::RefuseToStore { .. } | Self::FindUnclaimed(_) => &[],
         }
     }
 
@@ -125,6 +149,8 @@ impl Action {
         match self {
             Self::Move(Move { carry: Carry::Drop, .. })
             | Self::Assume { .. }
+            | Self::Edit { .. }
+            | Self::FindUnclaimed(_)
             | Self::Omit { .. }
             | Self::RefuseToStore { .. } => &[],
             Self::Move(Move { to, .. }) | Self::Namespace { to } => std::slice::from_ref(to),

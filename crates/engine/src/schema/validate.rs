@@ -95,6 +95,21 @@ impl Schema {
         found
     }
 
+    /// The zero value of this type, such as `""` or `{}`, if the apiserver would refuse it here.
+    pub fn rejected_zero(&self) -> Option<Value> {
+        let zero = match self.kind {
+            Kind::Object => Map::new().into(),
+            Kind::Array => Value::Array(Vec::new()),
+            Kind::String | Kind::IntOrString => "".into(),
+            Kind::Integer | Kind::Number => 0.into(),
+            Kind::Boolean => false.into(),
+            Kind::Any => return None,
+        };
+        let mut defaulted = Value::clone(&zero);
+        self.apply_defaults(&mut defaulted);
+        (!self.validate(&defaulted).is_empty()).then_some(zero)
+    }
+
     /// Calls `found` for each pattern in this schema that cannot be run, and so lets any text pass.
     /// `usable` has those that were compiled, and charged for, before.
     pub(crate) fn find_unusable_patterns<'s>(

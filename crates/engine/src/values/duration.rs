@@ -5,7 +5,7 @@ use bigdecimal::BigDecimal;
 use super::scalar::{Fraction, MAX_NUMBER_LENGTH, integer, leading_decimal, split_sign};
 use crate::error::ValueError;
 
-const SECOND: i64 = 1_000_000_000;
+pub(crate) const SECOND: i64 = 1_000_000_000;
 
 fn too_long() -> ValueError {
     ValueError::new("a duration cannot be longer than about 292 years")
@@ -40,12 +40,23 @@ pub(crate) fn parse_nanoseconds(text: &str) -> Result<i64, ValueError> {
     Ok(total)
 }
 
-pub(crate) fn print_seconds(seconds: i64) -> Result<String, ValueError> {
-    seconds.checked_mul(SECOND).ok_or_else(too_long)?;
-    let (sign, total) = (if seconds < 0 { "-" } else { "" }, seconds.unsigned_abs());
-    Ok(match (total / 3600, total / 60 % 60, total % 60) {
-        (0, 0, seconds) => format!("{sign}{seconds}s"),
-        (0, minutes, seconds) => format!("{sign}{minutes}m{seconds}s"),
-        (hours, minutes, seconds) => format!("{sign}{hours}h{minutes}m{seconds}s"),
+/// So many of a unit, which is in nanoseconds, as Go prints that.
+pub(crate) fn print(count: i64, unit: i64) -> Result<String, ValueError> {
+    let nanoseconds = count.checked_mul(unit).ok_or_else(too_long)?;
+    let (sign, total, second) =
+        (if nanoseconds < 0 { "-" } else { "" }, nanoseconds.unsigned_abs(), SECOND.unsigned_abs());
+    let decimal = |amount: u64, places: u32| {
+        let (whole, fraction) = (amount / 10_u64.pow(places), amount % 10_u64.pow(places));
+        let fraction = format!(".{fraction:0width$}", width = places as usize);
+        format!("{whole}{}", fraction.trim_end_matches('0').trim_end_matches('.'))
+    };
+    let (minutes, seconds) = (total / second / 60, decimal(total % (60 * second), 9));
+    Ok(match (total, minutes) {
+        (1..1_000, _) => format!("{sign}{total}ns"),
+        (1_000..1_000_000, _) => format!("{sign}{}\u{b5}s", decimal(total, 3)),
+        (1_000_000..1_000_000_000, _) => format!("{sign}{}ms", decimal(total, 6)),
+        (_, 0) => format!("{sign}{seconds}s"),
+        (_, ..60) => format!("{sign}{minutes}m{seconds}s"),
+        _ => format!("{sign}{}h{}m{seconds}s", minutes / 60, minutes % 60),
     })
 }

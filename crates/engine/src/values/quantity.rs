@@ -1,4 +1,4 @@
-//! Kubernetes quantities, as exact thousandths.
+//! Kubernetes quantities, as exact numbers of a unit.
 
 use bigdecimal::BigDecimal;
 
@@ -26,31 +26,60 @@ pub(crate) fn unit(suffix: &str) -> Option<Unit> {
     }
 }
 
-pub(crate) fn parse_thousandths(text: &str) -> Result<i64, ValueError> {
+impl Unit {
+    fn size(self) -> Option<BigDecimal> {
+        Some(match self {
+            Self::PowerOfTen(exponent) => {
+                BigDecimal::new(1.into(), -i64::from(i16::try_from(exponent).ok()?.clamp(-1000, 1000)))
+            }
+            Self::PowerOf1024(steps) => BigDecimal::from(1_i64 << (10 * steps)),
+        })
+    }
+}
+
+/// How many of `wanted` the quantity is.
+pub(crate) fn parse_as(text: &str, wanted: Unit, fraction: Fraction) -> Result<i64, ValueError> {
     let malformed = || ValueError::new("the text is not a quantity, such as 500m or 2Gi");
     let (negative, unsigned) = split_sign(text);
     let (amount, suffix) = leading_decimal(unsigned).ok_or_else(malformed)?;
-    let unit = match unit(suffix).ok_or_else(malformed)? {
-        Unit::PowerOfTen(exponent) => {
-            let exponent = i16::try_from(exponent).map_err(|_| malformed())?;
-            BigDecimal::new(1.into(), -i64::from(exponent.clamp(-1000, 1000)))
+    let amount = amount
+        * unit(suffix).and_then(Unit::size).ok_or_else(malformed)?
+        * BigDecimal::from(if negative { -1 } else { 1 });
+    // Multiplied, because dividing keeps only so many digits. One 1024th is 5¹⁰ over 10¹⁰.
+    let count = match wanted {
+        Unit::PowerOfTen(exponent) => amount * BigDecimal::new(1.into(), exponent.into()),
+        Unit::PowerOf1024(steps) => {
+            (0..steps).fold(amount, |amount, _| amount * BigDecimal::new(5_i64.pow(10).into(), 10))
         }
-        Unit::PowerOf1024(steps) => BigDecimal::from(1_i64 << (10 * steps)),
     };
-    let thousandths = amount * unit * BigDecimal::from(if negative { -1000 } else { 1000 });
-    if !thousandths.is_integer() {
-        return Err(ValueError::new("the quantity is finer than a thousandth"));
+    if fraction == Fraction::Error && !count.is_integer() {
+        let is_thousandth = matches!(wanted, Unit::PowerOfTen(-3));
+        return Err(ValueError::new(if is_thousandth {
+            "the quantity is finer than a thousandth"
+        } else {
+            "the quantity is not a whole number of the rule's unit"
+        }));
     }
-    integer(&thousandths, Fraction::Error)
+    integer(&count, fraction)
 }
 
-pub(crate) fn print_thousandths(thousandths: i64) -> String {
-    if thousandths == 0 {
-        return "0".to_owned();
+/// So many of a unit, in the canonical spelling of Kubernetes.
+pub(crate) fn print(count: i64, unit: Unit) -> Result<String, ValueError> {
+    let (base, suffixes) = match unit {
+        _ if count == 0 => return Ok("0".to_owned()),
+        Unit::PowerOfTen(exponent) => (1000, &DECIMAL[if exponent < 0 { 2 } else { 3 }..]),
+        Unit::PowerOf1024(0) if count.unsigned_abs() < 1024 => (1000, &DECIMAL[3..]),
+        Unit::PowerOf1024(0) if count % 1024 != 0 => return Ok(count.to_string()),
+        Unit::PowerOf1024(0) => return print(count / 1024, Unit::PowerOf1024(1)),
+        Unit::PowerOf1024(steps) => {
+            // Kubernetes would read a larger one as the largest.
+            count.checked_mul(1 << (10 * steps)).ok_or_else(|| ValueError::new("a quantity cannot be over 8Ei"))?;
+            (1024, &BINARY[steps - 1..])
+        }
+    };
+    let (mut amount, mut suffix) = (count, 0);
+    while amount % base == 0 {
+        (amount, suffix) = (amount / base, suffix + 1);
     }
-    let (mut amount, mut suffix) = (thousandths, 2);
-    while amount % 1000 == 0 {
-        (amount, suffix) = (amount / 1000, suffix + 1);
-    }
-    format!("{amount}{}", DECIMAL[suffix])
+    Ok(format!("{amount}{}", suffixes[suffix]))
 }

@@ -12,6 +12,9 @@ pub fn all() -> Vec<Value> {
         include_str!("cases/values.yaml"),
         include_str!("cases/expressions.yaml"),
         include_str!("cases/composition.yaml"),
+        include_str!("cases/short_forms.yaml"),
+        include_str!("cases/metadata.yaml"),
+        include_str!("cases/unions.yaml"),
     ];
     files.into_iter().flat_map(|file| yaml(file).as_array().unwrap().clone()).collect()
 }

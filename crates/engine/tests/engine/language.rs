@@ -86,12 +86,12 @@ fn the_canonical_form_ignores_remarks_spelling_and_the_order_of_independent_rule
     let delete = Rule::from(Delete::builder().path("d").exists_on(Side::Hub).build());
     let mut remarked = delete.clone();
     remarked.reason = Some("gone".to_owned());
-    let plain = holding(vec![constant(json!(1)), delete.clone()]).canonical();
-    assert_eq!(holding(vec![remarked, constant(json!(1.0))]).canonical(), plain);
-    assert_ne!(holding(vec![constant(json!(2)), delete]).canonical(), plain);
+    let plain = holding(vec![constant(json!(1)), delete.clone()]).canonical(&[]);
+    assert_eq!(holding(vec![remarked, constant(json!(1.0))]).canonical(&[]), plain);
+    assert_ne!(holding(vec![constant(json!(2)), delete]).canonical(&[]), plain);
 
     let fill = |value: u8| rule(&format!("{{strategy: Fill, fill: {{paths: [a], existsOn: Hub, value: {value}}}}}"));
-    assert_ne!(Rule::canonical_list(&[fill(1), fill(2)]), Rule::canonical_list(&[fill(2), fill(1)]));
+    assert_ne!(Rule::canonical_list(&[fill(1), fill(2)], &[]), Rule::canonical_list(&[fill(2), fill(1)], &[]));
 }
 
 #[test]

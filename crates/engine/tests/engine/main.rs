@@ -8,6 +8,7 @@ mod cases;
 mod cel;
 mod claims;
 mod converter;
+mod declarations;
 mod edits;
 mod examples;
 mod fixture;

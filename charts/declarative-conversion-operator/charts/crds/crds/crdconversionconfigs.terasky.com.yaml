@@ -41,6 +41,35 @@ spec:
           spec:
             description: The target and its conversion rules.
             properties:
+              accept:
+                description: >-
+                  Single warnings that are known and accepted, so that strict can hold for the
+                  rest.
+                items:
+                  description: A warning that has been looked at, and that is no longer reported.
+                  properties:
+                    code:
+                      description: The finding's code, such as RejectedValue.
+                      type: string
+                    path:
+                      description: The field that the finding names. Leave it out for a finding that names none.
+                      type: string
+                    paths:
+                      description: More such fields, that share the code and the reason.
+                      items:
+                        type: string
+                      maxItems: 10000
+                      type: array
+                    reason:
+                      description: Why it is acceptable.
+                      minLength: 1
+                      type: string
+                  required:
+                  - code
+                  - reason
+                  type: object
+                maxItems: 1000
+                type: array
               conversionReviewVersions:
                 default:
                 - v1
@@ -139,6 +168,52 @@ spec:
                             - keyField
                             - spokePath
                             type: object
+                          branchMap:
+                            description: "Converts a union: an object in which one of several fields is set."
+                            properties:
+                              branches:
+                                description: The fields of which one is set.
+                                items:
+                                  description: One field of a union, as each version names it.
+                                  properties:
+                                    hubBranch:
+                                      description: The field of the hub's union.
+                                      type: string
+                                    hubDiscriminatorValue:
+                                      description: What the hub's discriminator says of this branch. Left out, it is hubBranch.
+                                      type: string
+                                    rules:
+                                      description: Rules for what is inside the branch. Their paths start at it.
+                                      items:
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      type: array
+                                    spokeBranch:
+                                      description: The field of the spoke's union.
+                                      type: string
+                                    spokeDiscriminatorValue:
+                                      description: What the spoke's discriminator says of this branch. Left out, it is spokeBranch.
+                                      type: string
+                                  required:
+                                  - hubBranch
+                                  - spokeBranch
+                                  type: object
+                                minItems: 1
+                                type: array
+                              discriminator:
+                                description: A field of both unions that names the branch that is set.
+                                type: string
+                              hubPath:
+                                description: The union in the hub version. Its other fields are left to other rules.
+                                type: string
+                              spokePath:
+                                description: The union in the spoke version.
+                                type: string
+                            required:
+                            - branches
+                            - hubPath
+                            - spokePath
+                            type: object
                           cel:
                             description: Computes fields with a CEL expression for each direction.
                             properties:
@@ -229,16 +304,16 @@ spec:
                             - path
                             type: object
                           duration:
-                            description: One version has a Go duration; the other has whole seconds.
+                            description: One version has a Go duration; the other has a whole number of some unit.
                             properties:
                               clamp:
-                                description: Brings the seconds within the integer field's minimum, maximum and format.
+                                description: Brings the number within the integer field's minimum, maximum and format.
                                 type: boolean
                               hubPath:
                                 description: The field in the hub version.
                                 type: string
                               onFractionalSeconds:
-                                description: What becomes of a part of a second.
+                                description: What becomes of a part of that unit.
                                 enum:
                                 - Error
                                 - Truncate
@@ -246,6 +321,16 @@ spec:
                                 type: string
                               spokePath:
                                 description: The field in the spoke version.
+                                type: string
+                              unit:
+                                description: What the integer counts. Left out, it is seconds.
+                                enum:
+                                - Nanoseconds
+                                - Milliseconds
+                                - Seconds
+                                - Minutes
+                                - Hours
+                                - Days
                                 type: string
                             required:
                             - hubPath
@@ -414,7 +499,9 @@ spec:
                             description: Gives a value to fields that would otherwise be absent.
                             properties:
                               createParents:
-                                description: Fills even where the field's parent is absent, by creating it.
+                                description: >-
+                                  Fills even where the field's parent is absent, by creating it. A label or an
+                                  annotation never needs this.
                                 type: boolean
                               existsOn:
                                 description: The version in which they are filled.
@@ -469,6 +556,7 @@ spec:
                                 description: The list or map in the hub version.
                                 type: string
                               rules:
+                                default: []
                                 description: Their paths start at the item; `.` is the item itself.
                                 items:
                                   type: object
@@ -479,7 +567,6 @@ spec:
                                 type: string
                             required:
                             - hubItemsPath
-                            - rules
                             - spokeItemsPath
                             type: object
                           fromAnnotation:
@@ -490,10 +577,11 @@ spec:
                                 type: string
                               serialization:
                                 default: JSON
-                                description: How the value is written. A label can only be String.
+                                description: How the value is written. A label cannot be JSON.
                                 enum:
                                 - JSON
                                 - String
+                                - Presence
                                 type: string
                               spokePath:
                                 description: The field in the spoke version.
@@ -513,10 +601,11 @@ spec:
                                 type: string
                               serialization:
                                 default: String
-                                description: How the value is written. A label can only be String.
+                                description: How the value is written. A label cannot be JSON.
                                 enum:
                                 - JSON
                                 - String
+                                - Presence
                                 type: string
                               spokePath:
                                 description: The field in the spoke version.
@@ -541,6 +630,45 @@ spec:
                                 type: string
                             required:
                             - ruleSet
+                            type: object
+                          itemMetadata:
+                            description: A field of each item of a list is an annotation or a label in the other version.
+                            properties:
+                              annotation:
+                                description: >-
+                                  The annotation's key, as a Go template over the item's other fields and its
+                                  position, `.index`.
+                                type: string
+                              existsOn:
+                                description: The version that has the field.
+                                enum:
+                                - Hub
+                                - Spoke
+                                type: string
+                              label:
+                                description: Instead of an annotation's, a label's key.
+                                type: string
+                              lowerCase:
+                                description: Puts the key in lower case.
+                                type: boolean
+                              path:
+                                description: The field, such as spec.owners[].roles.
+                                type: string
+                              separator:
+                                description: Writes a list of scalars as its items, with this between them.
+                                type: string
+                              serialization:
+                                description: >-
+                                  How the value is written. Left out, a string is written as it is, and anything
+                                  else as JSON.
+                                enum:
+                                - JSON
+                                - String
+                                - Presence
+                                type: string
+                            required:
+                            - existsOn
+                            - path
                             type: object
                           jsonPatch:
                             description: Applies RFC 6902 operations in each direction.
@@ -848,19 +976,53 @@ spec:
                             - paths
                             - value
                             type: object
+                          omitEmpty:
+                            description: >-
+                              One version leaves out the zero values and empty containers that its schema
+                              rejects.
+                            properties:
+                              existsOn:
+                                description: The version that leaves them out.
+                                enum:
+                                - Hub
+                                - Spoke
+                                type: string
+                            required:
+                            - existsOn
+                            type: object
                           preserve:
                             description: >-
                               Set to false to keep this rule's fields out of preservation, so that what it
                               drops is really gone.
                             type: boolean
                           quantity:
-                            description: One version has a Kubernetes quantity; the other has whole thousandths.
+                            description: >-
+                              One version has a Kubernetes quantity; the other has a whole number of some
+                              unit.
                             properties:
                               hubPath:
                                 description: The field in the hub version.
                                 type: string
+                              onFraction:
+                                description: What becomes of a part of that unit.
+                                enum:
+                                - Error
+                                - Truncate
+                                - Round
+                                type: string
                               spokePath:
                                 description: The field in the spoke version.
+                                type: string
+                              unit:
+                                description: What the integer counts. Left out, it is thousandths.
+                                enum:
+                                - Thousandths
+                                - Ones
+                                - Bytes
+                                - Ki
+                                - Mi
+                                - Gi
+                                - Ti
                                 type: string
                             required:
                             - hubPath
@@ -887,13 +1049,20 @@ spec:
                               versions:
                                 additionalProperties:
                                   type: string
-                                description: >-
-                                  The version to write for each API group, where only one side has apiVersion.
-                                  Other groups get no apiVersion.
+                                description: |-
+                                  The version to write where only one side has apiVersion. A key is a group, `group/Kind`, `*/Kind`, or `*` for
+                                  all others. A reference that no key fits gets no apiVersion.
                                 type: object
                             required:
                             - hubPath
                             - spokePath
+                            type: object
+                          renames:
+                            additionalProperties:
+                              type: string
+                            description: >-
+                              Moves several fields. Each key is a path of the hub, and its value is the path
+                              in the spoke.
                             type: object
                           scalarToFields:
                             description: The hub has one string; the spoke has its parts.
@@ -965,7 +1134,7 @@ spec:
                             - spokePath
                             type: object
                           strategy:
-                            description: What the rule does. Its parameters go in the block of the same name.
+                            description: "What the rule does. Its parameters go in the block of the same name. It may be left out: the block says it too."
                             enum:
                             - FieldRename
                             - ForEach
@@ -1003,6 +1172,10 @@ spec:
                             - ListItem
                             - EmbeddedDocument
                             - Reference
+                            - Renames
+                            - OmitEmpty
+                            - ItemMetadata
+                            - BranchMap
                             type: string
                           switch:
                             description: Applies the rules of the first case whose condition holds.
@@ -1072,6 +1245,7 @@ spec:
                                 enum:
                                 - JSON
                                 - String
+                                - Presence
                                 type: string
                             required:
                             - hubPath
@@ -1097,6 +1271,7 @@ spec:
                                 enum:
                                 - JSON
                                 - String
+                                - Presence
                                 type: string
                             required:
                             - hubPath
@@ -1146,8 +1321,6 @@ spec:
                                   always true.
                                 type: string
                             type: object
-                        required:
-                        - strategy
                         type: object
                       type: array
                   required:
@@ -1165,6 +1338,26 @@ spec:
                         Another spoke, which takes the hub's place in this spoke's rules, so that a
                         chain of versions states each change once.
                       type: string
+                    hidden:
+                      description: >-
+                        The fields that only one of the two versions shows. Once it is given, any other
+                        such field is reported.
+                      properties:
+                        hub:
+                          description: >-
+                            Fields of the hub, or of the version that the spoke is against. `[]` enters a
+                            list's items or a map's values.
+                          items:
+                            type: string
+                          maxItems: 10000
+                          type: array
+                        spoke:
+                          description: Fields of the spoke.
+                          items:
+                            type: string
+                          maxItems: 10000
+                          type: array
+                      type: object
                     rules:
                       description: Fields that no rule names are copied if both versions declare them.
                       items:
@@ -1196,6 +1389,52 @@ spec:
                             - keyField
                             - spokePath
                             type: object
+                          branchMap:
+                            description: "Converts a union: an object in which one of several fields is set."
+                            properties:
+                              branches:
+                                description: The fields of which one is set.
+                                items:
+                                  description: One field of a union, as each version names it.
+                                  properties:
+                                    hubBranch:
+                                      description: The field of the hub's union.
+                                      type: string
+                                    hubDiscriminatorValue:
+                                      description: What the hub's discriminator says of this branch. Left out, it is hubBranch.
+                                      type: string
+                                    rules:
+                                      description: Rules for what is inside the branch. Their paths start at it.
+                                      items:
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      type: array
+                                    spokeBranch:
+                                      description: The field of the spoke's union.
+                                      type: string
+                                    spokeDiscriminatorValue:
+                                      description: What the spoke's discriminator says of this branch. Left out, it is spokeBranch.
+                                      type: string
+                                  required:
+                                  - hubBranch
+                                  - spokeBranch
+                                  type: object
+                                minItems: 1
+                                type: array
+                              discriminator:
+                                description: A field of both unions that names the branch that is set.
+                                type: string
+                              hubPath:
+                                description: The union in the hub version. Its other fields are left to other rules.
+                                type: string
+                              spokePath:
+                                description: The union in the spoke version.
+                                type: string
+                            required:
+                            - branches
+                            - hubPath
+                            - spokePath
+                            type: object
                           cel:
                             description: Computes fields with a CEL expression for each direction.
                             properties:
@@ -1286,16 +1525,16 @@ spec:
                             - path
                             type: object
                           duration:
-                            description: One version has a Go duration; the other has whole seconds.
+                            description: One version has a Go duration; the other has a whole number of some unit.
                             properties:
                               clamp:
-                                description: Brings the seconds within the integer field's minimum, maximum and format.
+                                description: Brings the number within the integer field's minimum, maximum and format.
                                 type: boolean
                               hubPath:
                                 description: The field in the hub version.
                                 type: string
                               onFractionalSeconds:
-                                description: What becomes of a part of a second.
+                                description: What becomes of a part of that unit.
                                 enum:
                                 - Error
                                 - Truncate
@@ -1303,6 +1542,16 @@ spec:
                                 type: string
                               spokePath:
                                 description: The field in the spoke version.
+                                type: string
+                              unit:
+                                description: What the integer counts. Left out, it is seconds.
+                                enum:
+                                - Nanoseconds
+                                - Milliseconds
+                                - Seconds
+                                - Minutes
+                                - Hours
+                                - Days
                                 type: string
                             required:
                             - hubPath
@@ -1471,7 +1720,9 @@ spec:
                             description: Gives a value to fields that would otherwise be absent.
                             properties:
                               createParents:
-                                description: Fills even where the field's parent is absent, by creating it.
+                                description: >-
+                                  Fills even where the field's parent is absent, by creating it. A label or an
+                                  annotation never needs this.
                                 type: boolean
                               existsOn:
                                 description: The version in which they are filled.
@@ -1526,6 +1777,7 @@ spec:
                                 description: The list or map in the hub version.
                                 type: string
                               rules:
+                                default: []
                                 description: Their paths start at the item; `.` is the item itself.
                                 items:
                                   type: object
@@ -1536,7 +1788,6 @@ spec:
                                 type: string
                             required:
                             - hubItemsPath
-                            - rules
                             - spokeItemsPath
                             type: object
                           fromAnnotation:
@@ -1547,10 +1798,11 @@ spec:
                                 type: string
                               serialization:
                                 default: JSON
-                                description: How the value is written. A label can only be String.
+                                description: How the value is written. A label cannot be JSON.
                                 enum:
                                 - JSON
                                 - String
+                                - Presence
                                 type: string
                               spokePath:
                                 description: The field in the spoke version.
@@ -1570,10 +1822,11 @@ spec:
                                 type: string
                               serialization:
                                 default: String
-                                description: How the value is written. A label can only be String.
+                                description: How the value is written. A label cannot be JSON.
                                 enum:
                                 - JSON
                                 - String
+                                - Presence
                                 type: string
                               spokePath:
                                 description: The field in the spoke version.
@@ -1598,6 +1851,45 @@ spec:
                                 type: string
                             required:
                             - ruleSet
+                            type: object
+                          itemMetadata:
+                            description: A field of each item of a list is an annotation or a label in the other version.
+                            properties:
+                              annotation:
+                                description: >-
+                                  The annotation's key, as a Go template over the item's other fields and its
+                                  position, `.index`.
+                                type: string
+                              existsOn:
+                                description: The version that has the field.
+                                enum:
+                                - Hub
+                                - Spoke
+                                type: string
+                              label:
+                                description: Instead of an annotation's, a label's key.
+                                type: string
+                              lowerCase:
+                                description: Puts the key in lower case.
+                                type: boolean
+                              path:
+                                description: The field, such as spec.owners[].roles.
+                                type: string
+                              separator:
+                                description: Writes a list of scalars as its items, with this between them.
+                                type: string
+                              serialization:
+                                description: >-
+                                  How the value is written. Left out, a string is written as it is, and anything
+                                  else as JSON.
+                                enum:
+                                - JSON
+                                - String
+                                - Presence
+                                type: string
+                            required:
+                            - existsOn
+                            - path
                             type: object
                           jsonPatch:
                             description: Applies RFC 6902 operations in each direction.
@@ -1905,19 +2197,53 @@ spec:
                             - paths
                             - value
                             type: object
+                          omitEmpty:
+                            description: >-
+                              One version leaves out the zero values and empty containers that its schema
+                              rejects.
+                            properties:
+                              existsOn:
+                                description: The version that leaves them out.
+                                enum:
+                                - Hub
+                                - Spoke
+                                type: string
+                            required:
+                            - existsOn
+                            type: object
                           preserve:
                             description: >-
                               Set to false to keep this rule's fields out of preservation, so that what it
                               drops is really gone.
                             type: boolean
                           quantity:
-                            description: One version has a Kubernetes quantity; the other has whole thousandths.
+                            description: >-
+                              One version has a Kubernetes quantity; the other has a whole number of some
+                              unit.
                             properties:
                               hubPath:
                                 description: The field in the hub version.
                                 type: string
+                              onFraction:
+                                description: What becomes of a part of that unit.
+                                enum:
+                                - Error
+                                - Truncate
+                                - Round
+                                type: string
                               spokePath:
                                 description: The field in the spoke version.
+                                type: string
+                              unit:
+                                description: What the integer counts. Left out, it is thousandths.
+                                enum:
+                                - Thousandths
+                                - Ones
+                                - Bytes
+                                - Ki
+                                - Mi
+                                - Gi
+                                - Ti
                                 type: string
                             required:
                             - hubPath
@@ -1944,13 +2270,20 @@ spec:
                               versions:
                                 additionalProperties:
                                   type: string
-                                description: >-
-                                  The version to write for each API group, where only one side has apiVersion.
-                                  Other groups get no apiVersion.
+                                description: |-
+                                  The version to write where only one side has apiVersion. A key is a group, `group/Kind`, `*/Kind`, or `*` for
+                                  all others. A reference that no key fits gets no apiVersion.
                                 type: object
                             required:
                             - hubPath
                             - spokePath
+                            type: object
+                          renames:
+                            additionalProperties:
+                              type: string
+                            description: >-
+                              Moves several fields. Each key is a path of the hub, and its value is the path
+                              in the spoke.
                             type: object
                           scalarToFields:
                             description: The hub has one string; the spoke has its parts.
@@ -2022,7 +2355,7 @@ spec:
                             - spokePath
                             type: object
                           strategy:
-                            description: What the rule does. Its parameters go in the block of the same name.
+                            description: "What the rule does. Its parameters go in the block of the same name. It may be left out: the block says it too."
                             enum:
                             - FieldRename
                             - ForEach
@@ -2060,6 +2393,10 @@ spec:
                             - ListItem
                             - EmbeddedDocument
                             - Reference
+                            - Renames
+                            - OmitEmpty
+                            - ItemMetadata
+                            - BranchMap
                             type: string
                           switch:
                             description: Applies the rules of the first case whose condition holds.
@@ -2129,6 +2466,7 @@ spec:
                                 enum:
                                 - JSON
                                 - String
+                                - Presence
                                 type: string
                             required:
                             - hubPath
@@ -2154,6 +2492,7 @@ spec:
                                 enum:
                                 - JSON
                                 - String
+                                - Presence
                                 type: string
                             required:
                             - hubPath
@@ -2203,8 +2542,6 @@ spec:
                                   always true.
                                 type: string
                             type: object
-                        required:
-                        - strategy
                         type: object
                       type: array
                     version:
@@ -2475,6 +2812,10 @@ spec:
                             - ListItem
                             - EmbeddedDocument
                             - Reference
+                            - Renames
+                            - OmitEmpty
+                            - ItemMetadata
+                            - BranchMap
                             type: string
                           warnings:
                             description: What may surprise you about the rule.

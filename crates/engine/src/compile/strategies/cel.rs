@@ -1,5 +1,7 @@
 //! Fields computed by an expression for each direction.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::{Fitting, Lower};
@@ -8,7 +10,7 @@ use crate::error::ValueError;
 use crate::finding::Code;
 use crate::language::Cel;
 use crate::path::Path;
-use crate::plan::step::{Action, Function, Placement};
+use crate::plan::step::{Action, Function, Placement, UnclaimedKeys};
 use crate::side::{Pair, Side};
 
 impl Lower for Cel {
@@ -28,13 +30,22 @@ impl Lower for Cel {
         let (fields, expressions) = (fields.both()?, expressions.both()?);
         for field in fields.hub.iter().chain(&fields.spoke) {
             cx.refuse_newly_declared(field, std::iter::empty());
+            cx.hide_in_part(field.side, &field.full);
         }
         for (from, expression) in expressions.into_sides() {
             let inputs: Vec<_> = fields[from].iter().map(|field| field.path.clone()).collect();
             let outputs: Vec<_> =
                 fields[from.other()].iter().map(|field| (field.path.clone(), Fitting::new(cx, field))).collect();
             let reads = inputs.iter().chain(expression.reads()).cloned().collect();
-            let writes = outputs.iter().map(|(path, _)| path.clone()).collect();
+            let writes: Vec<Path> = outputs.iter().map(|(path, _)| path.clone()).collect();
+            let (checked, claimed) = (Arc::clone(&expression), writes.clone());
+            let find: UnclaimedKeys = Box::new(move |source| {
+                checked
+                    .evaluate(source)
+                    .map(|result| unclaimed_keys(&result, &Path::default(), &claimed))
+                    .unwrap_or_default()
+            });
+            cx.step(from, Action::FindUnclaimed(find));
             let function: Function = Box::new(move |source| {
                 let result = match expression.evaluate(source) {
                     // Server-side apply converts objects from which these fields have been removed.
@@ -61,4 +72,19 @@ impl Lower for Cel {
 fn look_up<'v>(result: &'v Value, path: &Path) -> Option<&'v Value> {
     let nested = path.iter().try_fold(result, |value, key| value.get(key)).filter(|_| !path.is_empty());
     nested.or_else(|| result.get(path.to_string()))
+}
+
+/// The keys at and under `outer` in a result that [`look_up`] never comes to.
+fn unclaimed_keys(result: &Value, outer: &Path, claimed: &[Path]) -> Vec<Path> {
+    let under = |(key, value): (&String, &Value)| {
+        let path = outer.child(key);
+        if claimed.iter().any(|own| *own == path || outer.is_empty() && own.to_string() == *key) {
+            Vec::new()
+        } else if claimed.iter().any(|own| own.starts_with(&path)) && (value.is_object() || value.is_null()) {
+            unclaimed_keys(value, &path, claimed)
+        } else {
+            vec![Path::parse(key).ok().filter(|_| outer.is_empty()).unwrap_or(path)]
+        }
+    };
+    result.as_object().into_iter().flatten().flat_map(under).collect()
 }

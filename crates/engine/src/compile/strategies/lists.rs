@@ -30,9 +30,12 @@ impl<const LIST_ON_HUB: bool> Lower for Singleton<LIST_ON_HUB> {
         let empty_as_object = self.empty_as_object;
         for (from, carry) in cx.contents(&items, &self.rules, Depth::Deep).into_sides() {
             let (carry, codec): (Carry, Codec) = if from == side {
+                let needs_fields = fields[other].schema.min_size.is_some_and(|min| min > 0);
                 let first: Codec = Box::new(move |list| {
                     let empty = || empty_as_object.then(|| Node::Object(Object::default()));
-                    Ok(list.into_items().ok().and_then(|items| items.into_iter().next().or_else(empty)))
+                    let mut first = list.into_items().ok().and_then(|items| items.into_iter().next().or_else(empty));
+                    first.take_if(|item| needs_fields && item.as_object().is_some_and(|it| it.fields.is_empty()));
+                    Ok(first)
                 });
                 (Carry::items(carry), first)
             } else {
@@ -139,6 +142,7 @@ impl Lower for ListItem {
         }
         if cx.schema(side.other()).at(&list.path).is_none() {
             cx.claim_field(list, Use::Appends);
+            cx.hide_in_part(side, &list.full);
         }
         let value = if let Some(key) = &self.value_key {
             cx.field_of(&item, "valueKey", key)?

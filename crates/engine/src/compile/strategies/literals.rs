@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::empty::omit_parents_left_empty;
 use super::{Fitting, Lower, invalid, on_value};
 use crate::compile::{Field, Lowering, Use};
 use crate::document::Node;
@@ -80,13 +81,15 @@ fn warn_of_injection(cx: &mut Lowering<'_>, field: &Field) {
 
 impl Lower for Fill {
     fn lower(&self, cx: &mut Lowering<'_>) -> Option<()> {
-        let (side, placement) = (self.exists_on, Placement::Fill { create_parents: self.create_parents });
+        let side = self.exists_on;
         let source = match &self.from {
             Some(from) => Some(cx.field(side.other(), "from", from)?),
             None => None,
         };
         for (index, path) in self.paths.iter().enumerate() {
             let Some(field) = cx.field(side, &format!("paths/{index}"), path) else { continue };
+            let is_slot = cx.is_at_root() && field.path.is_metadata_slot();
+            let placement = Placement::Fill { create_parents: self.create_parents || is_slot };
             if let Some(source) = &source {
                 if !field.schema.kind.holds(source.schema.kind) {
                     cx.expect_kind(source, &[field.schema.kind])?;
@@ -125,7 +128,8 @@ impl Lower for Omit {
                 cx.check_literal("value", &self.value, &field.schema, &field.full);
             }
             cx.step(side, Action::Assume { path: field.path.clone(), value: self.value.clone() });
-            cx.step(side.other(), Action::Omit { path: field.path, value: self.value.clone() });
+            cx.step(side.other(), Action::Omit { path: field.path.clone(), value: self.value.clone() });
+            omit_parents_left_empty(cx, &field);
         }
         cx.lossy(
             side,

@@ -50,6 +50,27 @@ impl<const IS_LABEL: bool> Lower for SpokeField<IS_LABEL> {
     }
 }
 
+impl Serialization {
+    /// `None` if the value is said by there being no label or annotation.
+    pub(super) fn write(self, value: Value) -> Result<Option<String>, ValueError> {
+        match (self, value) {
+            (Self::Json, value) => Ok(Some(go_json(&value))),
+            (Self::String, Value::String(text)) => Ok(Some(text)),
+            (Self::String, _) => Err(ValueError::new("only a string can be written as String")),
+            (Self::Presence, Value::Bool(is_set)) => Ok(is_set.then(|| "true".to_owned())),
+            (Self::Presence, _) => Err(ValueError::new("only a boolean can be written as Presence")),
+        }
+    }
+
+    pub(super) fn read(self, text: Value, fitting: &Fitting) -> Result<Option<Value>, ValueError> {
+        match (self, text.as_str()) {
+            (Self::Json, Some(json)) => fitting.fit(parse_value(json)?),
+            (Self::Presence, _) => Ok(Some(true.into())),
+            _ => Ok(Some(text)),
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Slot<'p> {
     is_label: bool,
@@ -76,7 +97,7 @@ impl Slot<'_> {
                 "",
                 Code::InvalidParameter,
                 message,
-                "move the whole list or object with a top-level rule",
+                "make it a top-level rule, or use ItemMetadata for a field of each item of a list",
             );
         }
         let slot = cx.resolve(side.other(), "key", Path::from_iter(["metadata", self.map(), self.key]))?;
@@ -96,26 +117,22 @@ impl Slot<'_> {
                 );
             }
             Serialization::Json => {}
+            Serialization::Presence => {
+                cx.expect_kind(&field, &[Kind::Boolean])?;
+                cx.lossy(side, "false comes back absent");
+                cx.lossy(side.other(), format!("the value of `{}` comes back as \"true\"", self.key));
+            }
         }
 
         if stores {
-            let store = on_value(move |value| {
-                let text = match (serialization, value) {
-                    (Serialization::Json, value) => go_json(&value),
-                    (Serialization::String, Value::String(text)) => text,
-                    (Serialization::String, _) => {
-                        return Err(ValueError::new("only a string can be written as String"));
-                    }
-                };
-                Ok(Some(text.into()))
-            });
+            let store = on_value(move |value| Ok(serialization.write(value)?.map(Value::from)));
             let action = match serialization {
                 Serialization::Json => Move {
                     to: slot.path.clone(),
                     null: Null::Encode,
                     ..cx.moving(&field, &field, Carry::Copy, Some(store))
                 },
-                Serialization::String => cx.moving(&field, &slot, Carry::Copy, Some(store)),
+                Serialization::String | Serialization::Presence => cx.moving(&field, &slot, Carry::Copy, Some(store)),
             };
             cx.step(side, Action::Move(action));
         } else {
@@ -123,10 +140,7 @@ impl Slot<'_> {
         }
         if loads {
             let fitting = Fitting::new(cx, &field);
-            let load = on_value(move |text| match (serialization, text.as_str()) {
-                (Serialization::Json, Some(json)) => fitting.fit(parse_value(json)?),
-                _ => Ok(Some(text)),
-            });
+            let load = on_value(move |text| serialization.read(text, &fitting));
             let action = cx.moving(&slot, &field, Carry::Copy, Some(load));
             cx.step(slot.side, Action::Move(action));
         }

@@ -3,8 +3,10 @@
 
 mod cel;
 mod embedded;
+mod empty;
 mod enums;
 mod flow;
+mod item_metadata;
 mod lists;
 mod literals;
 mod maps;
@@ -14,10 +16,12 @@ mod numbers;
 mod patch;
 mod reference;
 mod text;
+mod unions;
 mod wrap;
 
 use std::sync::Arc;
 
+pub(super) use empty::omits_empty;
 use serde_json::Value;
 
 use crate::compile::{Field, Lowering};
@@ -25,6 +29,7 @@ use crate::document::Node;
 use crate::error::ValueError;
 use crate::finding::{Code, Note};
 use crate::json::normalize_numbers;
+use crate::kind::Kind;
 use crate::language::{Block, Rule, Rules, strategy_table};
 use crate::plan::step::Codec;
 use crate::schema::Schema;
@@ -58,6 +63,26 @@ macro_rules! dispatch {
 }
 
 strategy_table!(dispatch);
+
+/// For a remedy: the strategies that join a field of the hub and a field of the spoke that differ in type.
+pub(super) fn strategies_between(hub: Kind, spoke: Kind) -> &'static str {
+    use Kind::{Array, Boolean, IntOrString, Integer, Object, String};
+    match (hub, spoke) {
+        (Array, Object) => "SingletonArrayToObject or ArrayToMapByKey",
+        (Object, Array) => "ObjectToSingletonArray or MapToArrayByKey",
+        (Array, String) => "ListJoin or SingletonArrayToObject",
+        (String, Array) => "ListSplit or ObjectToSingletonArray",
+        (Array, _) => "SingletonArrayToObject",
+        (_, Array) => "ObjectToSingletonArray",
+        (Object, String) => "ObjectToScalar, FieldsToScalar or EmbeddedDocument",
+        (String, Object) => "ScalarToObject, ScalarToFields or EmbeddedDocument",
+        (Object, _) => "ObjectToScalar",
+        (_, Object) => "ScalarToObject",
+        (Integer, String | IntOrString) | (String | IntOrString, Integer) => "TypeCoerce, Duration or Quantity",
+        (Boolean, _) | (_, Boolean) => "TypeCoerce or EnumRemap",
+        _ => "TypeCoerce",
+    }
+}
 
 fn invalid(parameter: &str, message: impl Into<String>, remedy: impl Into<String>) -> (String, Note) {
     (parameter.to_owned(), Note::error(Code::InvalidParameter, message, remedy))

@@ -1,10 +1,10 @@
 //! Moving a value whole, and applying nested rules inside it.
 
-use super::Lower;
+use super::{Lower, invalid, strategies_between};
 use crate::compile::{Depth, Field, Lowering};
-use crate::finding::{Code, Note};
+use crate::finding::{Code, Note, pointer_segment};
 use crate::kind::Kind;
-use crate::language::{FieldRename, ForEach, Rules};
+use crate::language::{FieldRename, ForEach, NestedRules, Renames, Rules};
 use crate::plan::carry::Carry;
 use crate::plan::condition::Test;
 use crate::side::{Pair, Side};
@@ -12,26 +12,58 @@ use crate::side::{Pair, Side};
 impl Lower for FieldRename {
     fn lower(&self, cx: &mut Lowering<'_>) -> Option<()> {
         let fields = cx.claim_pair(&self.hub_path, &self.spoke_path)?;
-        let kinds = Pair::from_fn(|side| fields[side].schema.kind);
-        let is_open = |side: Side| kinds[side] == Kind::Any || fields[side].schema.open;
-        if kinds.hub != kinds.spoke && self.rules.is_empty() && !Side::BOTH.into_iter().any(is_open) {
-            let message = format!("{} is {}, but {} is {}", fields.hub.full, kinds.hub, fields.spoke.full, kinds.spoke);
-            return cx.refuse(
-                "",
-                Code::TypeMismatch,
-                message,
-                "use a strategy that converts the value, such as TypeCoerce",
-            );
+        move_whole(cx, "", &fields, &self.rules)
+    }
+
+    fn only_moves(&self) -> bool {
+        true
+    }
+}
+
+impl Lower for Renames {
+    fn lower(&self, cx: &mut Lowering<'_>) -> Option<()> {
+        for (hub, spoke) in &self.0 {
+            cx.admit_rule(&cx.rule.place.clone()).then_some(())?;
+            let parameter = pointer_segment(hub);
+            let fields = Pair::new(cx.claim(Side::Hub, &parameter, hub), cx.claim(Side::Spoke, &parameter, spoke));
+            fields.both().and_then(|fields| move_whole(cx, &parameter, &fields, &NestedRules::default()));
         }
-        let depth = if kinds.hub == kinds.spoke { Depth::Surface } else { Depth::Deep };
-        let carries = cx.contents(&fields, &self.rules, depth);
-        convey_both(cx, &fields, carries);
         Some(())
     }
 
     fn only_moves(&self) -> bool {
         true
     }
+
+    fn check(&self, _: &Rules) -> Vec<(String, Note)> {
+        Vec::from_iter(
+            self.0.is_empty().then(|| invalid("", "no field is named", "add a line such as `spec.new: spec.old`")),
+        )
+    }
+}
+
+/// Moves each of two claimed fields to the other. `parameter` is what holds `rules`.
+pub(super) fn move_whole(
+    cx: &mut Lowering<'_>,
+    parameter: &str,
+    fields: &Pair<Field>,
+    rules: &NestedRules,
+) -> Option<()> {
+    let kinds = Pair::from_fn(|side| fields[side].schema.kind);
+    let is_open = |side: Side| kinds[side] == Kind::Any || fields[side].schema.open;
+    if kinds.hub != kinds.spoke && rules.is_empty() && !Side::BOTH.into_iter().any(is_open) {
+        let message = format!("{} is {}, but {} is {}", fields.hub.full, kinds.hub, fields.spoke.full, kinds.spoke);
+        return cx.refuse(
+            parameter,
+            Code::TypeMismatch,
+            message,
+            format!("use {}", strategies_between(kinds.hub, kinds.spoke)),
+        );
+    }
+    let depth = if kinds.hub == kinds.spoke { Depth::Surface } else { Depth::Deep };
+    let carries = cx.contents_by(format!("{parameter}/rules").trim_start_matches('/'), fields, rules, depth);
+    convey_both(cx, fields, carries);
+    Some(())
 }
 
 pub(super) fn convey_both(cx: &mut Lowering<'_>, fields: &Pair<Field>, carries: Pair<Carry>) {

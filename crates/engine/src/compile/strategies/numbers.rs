@@ -9,7 +9,7 @@ use crate::error::ValueError;
 use crate::finding::{Code, Note};
 use crate::json::{self, same_value};
 use crate::kind::Kind;
-use crate::language::{Duration, NumericScale, Quantity, Rules, TypeCoerce};
+use crate::language::{Duration, DurationUnit, NumericScale, Quantity, QuantityUnit, Rules, TypeCoerce};
 use crate::schema::Schema;
 use crate::side::{Pair, Side};
 use crate::values::scalar::Fraction;
@@ -95,7 +95,7 @@ fn lower_unit(
     cx: &mut Lowering<'_>,
     fields: &Pair<Field>,
     parse: impl Fn(&str, &Schema) -> Result<i64, ValueError> + Send + Sync + 'static,
-    print: fn(i64) -> Result<String, ValueError>,
+    print: impl Fn(i64) -> Result<String, ValueError> + Send + Sync + 'static,
 ) -> Option<Side> {
     let text = Side::hub_if(fields.hub.schema.kind != Kind::Integer);
     let checked = cx.expect_kind(&fields[text], &[Kind::String, Kind::IntOrString]);
@@ -133,29 +133,57 @@ fn lower_unit(
 impl Lower for Quantity {
     fn lower(&self, cx: &mut Lowering<'_>) -> Option<()> {
         let fields = cx.claim_pair(&self.hub_path, &self.spoke_path)?;
-        lower_unit(
-            cx,
-            &fields,
-            |text, _| quantity::parse_thousandths(text),
-            |value| Ok(quantity::print_thousandths(value)),
-        )
-        .map(drop)
+        let (unit, fraction) = (self.unit.size(), self.on_fraction);
+        let parse = move |text: &str, _: &Schema| quantity::parse_as(text, unit, fraction);
+        let text = lower_unit(cx, &fields, parse, move |count| quantity::print(count, unit))?;
+        if fraction != Fraction::Error {
+            cx.lossy(text, "the quantity is rounded");
+        }
+        Some(())
     }
 }
 
 impl Lower for Duration {
     fn lower(&self, cx: &mut Lowering<'_>) -> Option<()> {
         let fields = cx.claim_pair(&self.hub_path, &self.spoke_path)?;
-        let (fraction, clamp) = (self.on_fractional_seconds, self.clamp);
+        let (unit, fraction, clamp) = (self.unit.nanoseconds(), self.on_fractional_seconds, self.clamp);
         let parse = move |text: &str, schema: &Schema| {
-            let seconds = scalar::integer(&BigDecimal::new(duration::parse_nanoseconds(text)?.into(), 9), fraction)?;
-            Ok(if clamp { clamp_to(seconds, schema) } else { seconds })
+            let count = scalar::integer(&(BigDecimal::from(duration::parse_nanoseconds(text)?) / unit), fraction)?;
+            Ok(if clamp { clamp_to(count, schema) } else { count })
         };
-        let text = lower_unit(cx, &fields, parse, duration::print_seconds)?;
+        let text = lower_unit(cx, &fields, parse, move |count| duration::print(count, unit))?;
         if clamp || fraction != Fraction::Error {
             cx.lossy(text, "the duration is rounded or clamped");
         }
         Some(())
+    }
+}
+
+impl QuantityUnit {
+    fn size(self) -> quantity::Unit {
+        use quantity::Unit::{PowerOf1024, PowerOfTen};
+        match self {
+            Self::Thousandths => PowerOfTen(-3),
+            Self::Ones => PowerOfTen(0),
+            Self::Bytes => PowerOf1024(0),
+            Self::Ki => PowerOf1024(1),
+            Self::Mi => PowerOf1024(2),
+            Self::Gi => PowerOf1024(3),
+            Self::Ti => PowerOf1024(4),
+        }
+    }
+}
+
+impl DurationUnit {
+    fn nanoseconds(self) -> i64 {
+        match self {
+            Self::Nanoseconds => 1,
+            Self::Milliseconds => duration::SECOND / 1000,
+            Self::Seconds => duration::SECOND,
+            Self::Minutes => 60 * duration::SECOND,
+            Self::Hours => 3600 * duration::SECOND,
+            Self::Days => 24 * 3600 * duration::SECOND,
+        }
     }
 }
 

@@ -42,6 +42,7 @@ impl Lower for JsonPatch {
         });
         for field in fields.hub.iter().chain(&fields.spoke) {
             cx.claim_field(field, Use::Moves);
+            cx.hide_in_part(field.side, &field.full);
         }
         for field in fields.hub.iter().chain(&fields.spoke) {
             cx.refuse_newly_declared(field, fields[field.side.other()].iter());

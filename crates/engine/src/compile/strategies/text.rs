@@ -20,7 +20,7 @@ use crate::values::scalar;
 use crate::values::scalar::Fraction;
 use crate::values::template::Template;
 
-const SCALARS: [Kind; 4] = [Kind::String, Kind::Integer, Kind::Number, Kind::Boolean];
+pub(super) const SCALARS: [Kind; 4] = [Kind::String, Kind::Integer, Kind::Number, Kind::Boolean];
 
 impl Lower for ScalarToFields {
     fn lower(&self, cx: &mut Lowering<'_>) -> Option<()> {
@@ -151,42 +151,32 @@ impl<const LIST_ON_HUB: bool> Lower for Joined<LIST_ON_HUB> {
         cx.expect_kind(&fields[side], &[Kind::Array])?;
         cx.expect_kind(&item, &SCALARS).and(cx.expect_kind(text, &[Kind::String]))?;
         let (kind, separator) = (item.schema.kind, self.separator.clone());
-        cx.transform(
-            &fields,
-            side,
-            on_value(move |list| {
-                let Value::Array(items) = list else { return Err(ValueError::new("expected a list")) };
-                let parts = items.into_iter().map(scalar::text).collect::<Result<Vec<_>, _>>()?;
-                budget::hold(parts.len().saturating_mul(separator.len()))?;
-                let joined = parts.join(&separator);
-                if split(&joined, &separator) != parts {
-                    return Err(ValueError::new(
-                        "an item is empty or holds the separator, so the text would not split back",
-                    )
-                    .showing(joined));
-                }
-                Ok(Some(joined.into()))
-            }),
-        );
+        cx.transform(&fields, side, on_value(move |list| Ok(Some(join_items(list, &separator)?.into()))));
         let separator = self.separator.clone();
-        cx.transform(
-            &fields,
-            text.side,
-            on_value(move |text| {
-                let text = text.as_str().ok_or_else(|| ValueError::new("expected a string"))?;
-                budget::borrowing(|| budget::hold(text.matches(&separator).count() * budget::VALUE_BYTES))?;
-                split(text, &separator)
-                    .into_iter()
-                    .map(|part| scalar::coerce(part.into(), kind, Fraction::Error))
-                    .collect::<Result<_, _>>()
-                    .map(Some)
-            }),
-        );
+        cx.transform(&fields, text.side, on_value(move |text| split_items(&text, &separator, kind).map(Some)));
         if kind != Kind::String {
             cx.inexact(text.side, format!("the spelling of {} is not kept: \"007\" comes back as \"7\"", text.full));
         }
         Some(())
     }
+}
+
+pub(super) fn join_items(list: Value, separator: &str) -> Result<String, ValueError> {
+    let Value::Array(items) = list else { return Err(ValueError::new("expected a list")) };
+    let parts = items.into_iter().map(scalar::text).collect::<Result<Vec<_>, _>>()?;
+    budget::hold(parts.len().saturating_mul(separator.len()))?;
+    let joined = parts.join(separator);
+    if split(&joined, separator) != parts {
+        return Err(ValueError::new("an item is empty or holds the separator, so the text would not split back")
+            .showing(joined));
+    }
+    Ok(joined)
+}
+
+pub(super) fn split_items(text: &Value, separator: &str, kind: Kind) -> Result<Value, ValueError> {
+    let text = text.as_str().ok_or_else(|| ValueError::new("expected a string"))?;
+    budget::borrowing(|| budget::hold(text.matches(separator).count() * budget::VALUE_BYTES))?;
+    split(text, separator).into_iter().map(|part| scalar::coerce(part.into(), kind, Fraction::Error)).collect()
 }
 
 fn split<'t>(text: &'t str, separator: &str) -> Vec<&'t str> {

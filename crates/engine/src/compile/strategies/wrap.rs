@@ -33,6 +33,12 @@ impl<const OBJECT_ON_HUB: bool> Lower for Wrapped<OBJECT_ON_HUB> {
             cx.step(from, Action::Move(action));
         }
 
+        for key in object.schema.properties.keys().filter(|key| **key != self.key) {
+            cx.hide(object_side, &object.full.child(key));
+        }
+        if object.schema.other_fields().is_some() {
+            cx.hide_in_part(object_side, &object.full.each());
+        }
         if object.schema.properties.keys().any(|key| *key != self.key) {
             cx.lossy(object_side, format!("the fields of {} other than `{}` are dropped", object.full, self.key));
         } else if object.schema.other_fields().is_some() {

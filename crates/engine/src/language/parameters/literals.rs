@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::{Parameters, PathEdit};
 use crate::json::is_default;
 use crate::language::{Rule, any_json, present};
+use crate::path::Path;
 use crate::side::Side;
 
 /// Gives a field that only one version has a fixed value.
@@ -100,7 +101,7 @@ pub struct Fill {
     /// Instead of a value, a field of the other version to take it from.
     #[serde(default, skip_serializing_if = "is_default")]
     pub from: Option<String>,
-    /// Fills even where the field's parent is absent, by creating it.
+    /// Fills even where the field's parent is absent, by creating it. A label or an annotation never needs this.
     #[serde(default, skip_serializing_if = "is_default")]
     #[builder(default)]
     pub create_parents: bool,
@@ -117,6 +118,15 @@ impl Parameters for Fill {
         }
         if let Some(from) = &mut self.from {
             edit(self.exists_on.other(), from);
+        }
+    }
+
+    fn language_version(&self) -> i32 {
+        if !self.create_parents && self.paths.iter().any(|path| Path::parse(path).is_ok_and(|it| it.is_metadata_slot()))
+        {
+            2
+        } else {
+            1
         }
     }
 }
@@ -146,5 +156,26 @@ impl Parameters for Omit {
         for path in &mut self.paths {
             edit(self.exists_on, path);
         }
+    }
+}
+
+/// One version leaves out the zero values and empty containers that its schema rejects.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, Builder)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct OmitEmpty {
+    /// The version that leaves them out.
+    pub exists_on: Side,
+}
+
+impl Parameters for OmitEmpty {
+    fn mirrored(self) -> Option<Rule> {
+        Some(Self { exists_on: self.exists_on.other() }.into())
+    }
+
+    fn edit_paths(&mut self, _: &mut PathEdit<'_>) {}
+
+    fn language_version(&self) -> i32 {
+        2
     }
 }

@@ -20,6 +20,8 @@ pub enum Serialization {
     Json,
     /// As it is. Only a string can be.
     String,
+    /// True is the key being there, whatever its value. Only a boolean can be.
+    Presence,
 }
 
 /// A field of the hub is an annotation or a label at the spoke.
@@ -63,6 +65,10 @@ impl<const IS_LABEL: bool> Parameters for HubField<IS_LABEL> {
     fn edit_paths(&mut self, edit: &mut PathEdit<'_>) {
         edit(Side::Hub, &mut self.hub_path);
     }
+
+    fn language_version(&self) -> i32 {
+        if self.serialization == Serialization::Presence { 2 } else { 1 }
+    }
 }
 
 /// A field of the spoke is an annotation or a label at the hub.
@@ -75,7 +81,7 @@ pub struct SpokeField<const IS_LABEL: bool> {
     pub spoke_path: String,
     /// The annotation's or label's key.
     pub key: String,
-    /// How the value is written. A label can only be String.
+    /// How the value is written. A label cannot be JSON.
     #[serde(default = "default_serialization::<IS_LABEL>")]
     #[builder(default = default_serialization::<IS_LABEL>())]
     pub serialization: Serialization,
@@ -109,5 +115,51 @@ impl<const IS_LABEL: bool> Parameters for SpokeField<IS_LABEL> {
 
     fn edit_paths(&mut self, edit: &mut PathEdit<'_>) {
         edit(Side::Spoke, &mut self.spoke_path);
+    }
+
+    fn language_version(&self) -> i32 {
+        if self.serialization == Serialization::Presence { 2 } else { 1 }
+    }
+}
+
+/// A field of each item of a list is an annotation or a label in the other version.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, Builder)]
+#[serde(rename_all = "camelCase")]
+#[builder(on(String, into))]
+#[non_exhaustive]
+pub struct ItemMetadata {
+    /// The field, such as spec.owners[].roles.
+    pub path: String,
+    /// The version that has the field.
+    pub exists_on: Side,
+    /// The annotation's key, as a Go template over the item's other fields and its position, `.index`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub annotation: Option<String>,
+    /// Instead of an annotation's, a label's key.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub label: Option<String>,
+    /// Puts the key in lower case.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[builder(default)]
+    pub lower_case: bool,
+    /// How the value is written. Left out, a string is written as it is, and anything else as JSON.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub serialization: Option<Serialization>,
+    /// Writes a list of scalars as its items, with this between them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub separator: Option<String>,
+}
+
+impl Parameters for ItemMetadata {
+    fn mirrored(self) -> Option<Rule> {
+        Some(Self { exists_on: self.exists_on.other(), ..self }.into())
+    }
+
+    fn edit_paths(&mut self, edit: &mut PathEdit<'_>) {
+        edit(self.exists_on, &mut self.path);
+    }
+
+    fn language_version(&self) -> i32 {
+        2
     }
 }

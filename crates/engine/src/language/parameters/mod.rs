@@ -14,6 +14,7 @@ mod numbers;
 mod patch;
 mod reference;
 mod text;
+mod unions;
 mod wrap;
 
 pub use self::cel::Cel;
@@ -23,14 +24,17 @@ pub use flow::{Case, Include, Switch};
 pub use lists::{
     ArrayToMapByKey, Keyed, ListItem, MapToArrayByKey, ObjectToSingletonArray, Singleton, SingletonArrayToObject,
 };
-pub use literals::{Constant, DefaultValue, Delete, Fill, Omit};
+pub use literals::{Constant, DefaultValue, Delete, Fill, Omit, OmitEmpty};
 pub use maps::{FieldsToMap, MapKeyRename, MapToFields, UnknownKey};
-pub use metadata::{FromAnnotation, FromLabel, HubField, Serialization, SpokeField, ToAnnotation, ToLabel};
-pub use moves::{FieldRename, ForEach};
-pub use numbers::{Duration, NumericScale, Quantity, TypeCoerce};
+pub use metadata::{
+    FromAnnotation, FromLabel, HubField, ItemMetadata, Serialization, SpokeField, ToAnnotation, ToLabel,
+};
+pub use moves::{FieldRename, ForEach, Renames};
+pub use numbers::{Duration, DurationUnit, NumericScale, Quantity, QuantityUnit, TypeCoerce};
 pub use patch::{JsonPatch, Op, Operation};
 pub use reference::Reference;
 pub use text::{FieldsToScalar, Joined, ListJoin, ListSplit, ScalarToFields};
+pub use unions::{Branch, BranchMap};
 pub use wrap::{ObjectToScalar, ScalarToObject, Wrapped};
 
 use super::{NestedRules, Rule};
@@ -50,6 +54,11 @@ pub(super) trait Parameters: Clone {
     /// Whether the rule still does the same if the fields of this side are given other paths.
     fn can_move(&self, _side: Side) -> bool {
         true
+    }
+
+    /// The earliest [`language_version`](super::Rules::language_version) that gives the block today's meaning.
+    fn language_version(&self) -> i32 {
+        1
     }
 
     /// The lists of rules inside it, each with its JSON pointer in the block.

@@ -1,5 +1,6 @@
 //! Moving a value whole, and applying nested rules inside it.
 
+use std::collections::BTreeMap;
 use std::mem::swap;
 
 use bon::Builder;
@@ -43,6 +44,30 @@ impl Parameters for FieldRename {
     }
 }
 
+/// Moves several fields. Each key is a path of the hub, and its value is the path in the spoke.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Renames(pub BTreeMap<String, String>);
+
+impl Parameters for Renames {
+    fn mirrored(self) -> Option<Rule> {
+        let inverse: BTreeMap<_, _> = self.0.iter().map(|(hub, spoke)| (spoke.clone(), hub.clone())).collect();
+        (inverse.len() == self.0.len()).then(|| Self(inverse).into())
+    }
+
+    fn edit_paths(&mut self, edit: &mut PathEdit<'_>) {
+        for (mut hub, mut spoke) in std::mem::take(&mut self.0) {
+            edit(Side::Hub, &mut hub);
+            edit(Side::Spoke, &mut spoke);
+            self.0.insert(hub, spoke);
+        }
+    }
+
+    fn language_version(&self) -> i32 {
+        2
+    }
+}
+
 /// Applies nested rules to each item of a list, or each value of a map.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, Builder)]
 #[serde(rename_all = "camelCase")]
@@ -54,6 +79,7 @@ pub struct ForEach {
     /// The list or map in the spoke version.
     pub spoke_items_path: String,
     /// Their paths start at the item; `.` is the item itself.
+    #[serde(default)]
     pub rules: NestedRules,
     /// Leaves out the items that do not meet this condition.
     #[serde(default, skip_serializing_if = "is_default")]

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Number;
 
 use super::{Parameters, PathEdit, edit_location};
-use crate::json::{self, is_default};
+use crate::json::{self, is_default, plain_enum};
 use crate::language::Rule;
 use crate::side::Side;
 use crate::values::scalar::Fraction;
@@ -89,7 +89,7 @@ impl Parameters for NumericScale {
     }
 }
 
-/// One version has a Kubernetes quantity; the other has whole thousandths.
+/// One version has a Kubernetes quantity; the other has a whole number of some unit.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, Builder)]
 #[serde(rename_all = "camelCase")]
 #[builder(on(String, into))]
@@ -99,6 +99,36 @@ pub struct Quantity {
     pub hub_path: String,
     /// The field in the spoke version.
     pub spoke_path: String,
+    /// What the integer counts. Left out, it is thousandths.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[builder(default)]
+    pub unit: QuantityUnit,
+    /// What becomes of a part of that unit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[builder(default)]
+    pub on_fraction: Fraction,
+}
+
+/// What the integer of a Quantity rule counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[schemars(transform = plain_enum)]
+#[non_exhaustive]
+pub enum QuantityUnit {
+    /// As in millicores.
+    #[default]
+    Thousandths,
+    /// As in whole cores. The text has decimal suffixes, such as `k`.
+    Ones,
+    /// The text has binary suffixes, such as `Ki`, as for all the units below.
+    Bytes,
+    /// 1024 bytes.
+    Ki,
+    /// 1024 Ki.
+    Mi,
+    /// 1024 Mi.
+    Gi,
+    /// 1024 Gi.
+    Ti,
 }
 
 impl Parameters for Quantity {
@@ -111,9 +141,13 @@ impl Parameters for Quantity {
         edit(Side::Hub, &mut self.hub_path);
         edit(Side::Spoke, &mut self.spoke_path);
     }
+
+    fn language_version(&self) -> i32 {
+        if !is_default(&self.unit) || !is_default(&self.on_fraction) { 2 } else { 1 }
+    }
 }
 
-/// One version has a Go duration; the other has whole seconds.
+/// One version has a Go duration; the other has a whole number of some unit.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, Builder)]
 #[serde(rename_all = "camelCase")]
 #[builder(on(String, into))]
@@ -123,14 +157,38 @@ pub struct Duration {
     pub hub_path: String,
     /// The field in the spoke version.
     pub spoke_path: String,
-    /// What becomes of a part of a second.
+    /// What the integer counts. Left out, it is seconds.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[builder(default)]
+    pub unit: DurationUnit,
+    /// What becomes of a part of that unit.
     #[serde(default, skip_serializing_if = "is_default")]
     #[builder(default)]
     pub on_fractional_seconds: Fraction,
-    /// Brings the seconds within the integer field's minimum, maximum and format.
+    /// Brings the number within the integer field's minimum, maximum and format.
     #[serde(default, skip_serializing_if = "is_default")]
     #[builder(default)]
     pub clamp: bool,
+}
+
+/// What the integer of a Duration rule counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[schemars(transform = plain_enum)]
+#[non_exhaustive]
+pub enum DurationUnit {
+    /// As Go's `time.Duration` does.
+    Nanoseconds,
+    /// Thousandths of a second.
+    Milliseconds,
+    /// Seconds.
+    #[default]
+    Seconds,
+    /// 60 seconds.
+    Minutes,
+    /// 60 minutes.
+    Hours,
+    /// 24 hours.
+    Days,
 }
 
 impl Parameters for Duration {
@@ -142,5 +200,9 @@ impl Parameters for Duration {
     fn edit_paths(&mut self, edit: &mut PathEdit<'_>) {
         edit(Side::Hub, &mut self.hub_path);
         edit(Side::Spoke, &mut self.spoke_path);
+    }
+
+    fn language_version(&self) -> i32 {
+        if is_default(&self.unit) { 1 } else { 2 }
     }
 }

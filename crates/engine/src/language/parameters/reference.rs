@@ -22,7 +22,8 @@ pub struct Reference {
     pub hub_path: String,
     /// The field in the spoke version.
     pub spoke_path: String,
-    /// The version to write for each API group, where only one side has apiVersion. Other groups get no apiVersion.
+    /// The version to write where only one side has apiVersion. A key is a group, `group/Kind`, `*/Kind`, or `*` for
+    /// all others. A reference that no key fits gets no apiVersion.
     #[serde(default, skip_serializing_if = "is_default")]
     #[builder(default)]
     pub versions: BTreeMap<String, String>,
@@ -45,5 +46,9 @@ impl Parameters for Reference {
 
     fn nested_mut(&mut self) -> Vec<(String, &mut NestedRules)> {
         vec![("rules".to_owned(), &mut self.rules)]
+    }
+
+    fn language_version(&self) -> i32 {
+        if self.versions.keys().any(|key| key.contains(['*', '/'])) { 2 } else { 1 }
     }
 }

@@ -1,14 +1,31 @@
-//! `convctl analyze`: what each spoke loses, and every finding.
+//! `convctl analyze`: what each spoke hides and loses, and every finding.
+
+pub mod fields;
+
+use std::fmt::Write;
 
 use anyhow::Result;
-use conversion_engine::{Severity, SpokeReport};
+use clap::Args;
+use conversion_engine::{Finding, Hidden, Severity, SpokeReport};
 use serde::Serialize;
 
-pub use super::validate::Flags;
+use super::validate;
 use crate::Verdict;
 use crate::diagnostic::Diagnostic;
+use crate::hidden::HiddenFields;
 use crate::input::Checked;
-use crate::output::{self, ReportFormat};
+use crate::output::{self, ReportFormat, count, line};
+use crate::versions::Versions;
+
+#[derive(Debug, Args)]
+#[group(skip)]
+pub struct Flags {
+    #[command(flatten)]
+    check: validate::Flags,
+    /// Also show where each field goes, and by which rule
+    #[arg(long)]
+    fields: bool,
+}
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -21,6 +38,10 @@ struct Report<'r> {
     spokes: Vec<Row<'r>>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     findings: &'r [Diagnostic],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    accepted: &'r [Finding],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    fields: Vec<fields::Direction>,
 }
 
 #[derive(Serialize)]
@@ -34,9 +55,11 @@ struct Row<'r> {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
     rules_evaluated: usize,
+    #[serde(skip_serializing_if = "Hidden::is_empty")]
+    hidden: &'r Hidden,
 }
 
-pub fn run(flags: &Flags) -> Result<Verdict> {
+pub fn run(Flags { check: flags, fields }: &Flags) -> Result<Verdict> {
     let (config, target) = flags.inputs.load()?;
     let checked = config.check(Some(&target.target), flags.strict)?;
     let (rules, analysis) = checked.analysed()?;
@@ -48,10 +71,12 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
         lossless: analysis.lossless(),
         spokes: analysis.spokes.iter().map(|spoke| Row::new(spoke, &checked)).collect(),
         findings: &checked.diagnostics,
+        accepted: &analysis.accepted,
+        fields: if *fields { fields::of(rules, analysis, &Versions::of(&target)) } else { Vec::new() },
     };
     output::print(&match flags.output {
         ReportFormat::Json => output::json(&report)?,
-        ReportFormat::Table => report.table() + &checked.render(),
+        ReportFormat::Table => report.table(&HiddenFields::all(rules, analysis))? + &checked.render(),
     })?;
     Ok(Verdict::passed_if(checked.is_valid()))
 }
@@ -69,24 +94,40 @@ impl<'r> Row<'r> {
             errors: lines(Severity::Error),
             warnings: lines(Severity::Warning),
             rules_evaluated: report.rules.len(),
+            hidden: &report.hidden,
         }
     }
 }
 
 impl Report<'_> {
-    fn table(&self) -> String {
-        let verdict = |lossless: bool| if lossless { "lossless" } else { "lossy" }.to_owned();
+    fn table(&self, hidden: &[HiddenFields<'_>]) -> Result<String> {
+        let verdict = |lossless: bool, spoke: &Row<'_>, hidden: &[String]| match lossless {
+            false => "lossy".to_owned(),
+            true if spoke.hidden.is_empty() => "lossless".to_owned(),
+            true if hidden.is_empty() => "all shown".to_owned(),
+            true => format!("{} hidden, preserved", hidden.len()),
+        };
         let rows = self.spokes.iter().map(|spoke| {
             [
                 spoke.version.to_owned(),
-                verdict(spoke.lossless_hub_to_spoke),
-                verdict(spoke.lossless_spoke_to_hub),
+                verdict(spoke.lossless_hub_to_spoke, spoke, &spoke.hidden.hub),
+                verdict(spoke.lossless_spoke_to_hub, spoke, &spoke.hidden.spoke),
                 spoke.rules_evaluated.to_string(),
                 (spoke.errors.len() + spoke.warnings.len()).to_string(),
             ]
         });
         let Self { resource_kind, resource, config, hub_version, .. } = self;
         let table = output::table(["SPOKE", "FROM HUB", "TO HUB", "RULES", "FINDINGS"], rows);
-        format!("{resource_kind} {resource}, config {config}, hub {hub_version}\n\n{table}")
+        let mut text = format!("{resource_kind} {resource}, config {config}, hub {hub_version}\n\n{table}");
+        for HiddenFields { of, at, paths, is_declared } in hidden {
+            let unlisted = if *is_declared { "" } else { ", and the config has no `hidden` for them" };
+            writeln!(text, "\n{at} does not show these fields of {of}{unlisted}:")?;
+            paths.iter().try_for_each(|path| writeln!(text, "  {}", line(path)))?;
+        }
+        self.fields.iter().try_for_each(|direction| write!(text, "\n{}", direction.table()))?;
+        if !self.accepted.is_empty() {
+            writeln!(text, "\n{} accepted", count(self.accepted.len(), "finding"))?;
+        }
+        Ok(text)
     }
 }

@@ -1,5 +1,7 @@
 //! `convctl convert`: one object, or every object of the target's kind in a stream of manifests.
 
+mod explain;
+
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
@@ -34,6 +36,9 @@ pub struct Flags {
     /// Fill in the schemas' defaults before and after converting, as the apiserver does
     #[arg(long)]
     defaults: bool,
+    /// Also say what became of each value, by which rule, and what was preserved and why
+    #[arg(long, conflicts_with = "all")]
+    explain: bool,
     /// How to print the result
     #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
     output: ObjectFormat,
@@ -49,7 +54,20 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
     ensure!(flags.sample.is_some() || !io::stdin().is_terminal(), "pass --sample FILE, or pipe the object in");
     let source = Source::read(flags.sample.as_deref().unwrap_or(Path::new("-")))?;
     let documents = source.documents()?;
+    for object in documents.iter().filter(|_| flags.all).cloned().flat_map(Document::into_objects) {
+        target.warn_if_misspelt(&object);
+    }
     output::print(&match (flags.all, flags.output) {
+        (false, format) if flags.explain => {
+            let document = only_object(documents, &source, &target)?;
+            let (converted, (rules, analysis)) = (converter.object(&document)?, checked.analysed()?);
+            let (object, from) = converter.as_read(document.value, &|_| ())?;
+            let hops = explain::Explainer { plan, rules, analysis, versions: &versions }.route(object, from, to)?;
+            match format {
+                ObjectFormat::Yaml => explain::as_comments(&hops) + &format.render(&converted)?,
+                ObjectFormat::Json => output::json(&json!({"object": converted, "explanation": hops}))?,
+            }
+        }
         (false, format) => format.render(&converter.object(&only_object(documents, &source, &target)?)?)?,
         (true, ObjectFormat::Yaml) => converter.stream(documents, &source)?,
         (true, ObjectFormat::Json) => {
@@ -135,28 +153,44 @@ impl Converter<'_> {
         self.convert(document.value.clone(), &warn).with_context(|| document.place())
     }
 
-    fn convert(&self, mut object: Value, warn: &dyn Fn(String)) -> Result<Value> {
+    /// The object as the apiserver would hold it, and its version.
+    fn as_read(&self, mut object: Value, warn: &dyn Fn(String)) -> Result<(Value, &Version)> {
         ensure!(object.is_object(), "this is not a Kubernetes object");
         let from = self.flags.from.as_deref().or_else(|| version_of(&object));
         let from = self.versions.get(from.context("the object has no apiVersion; add one, or pass --from")?)?;
-        let prune = |version: &Version, object: &mut Value| {
-            for field in version.prune(object) {
-                warn(format!("dropped {field}, which {} does not declare", version.name));
-            }
-            if self.flags.defaults {
-                version.schema.apply_defaults(object);
-            }
-        };
         object["apiVersion"] = from.api_version.as_str().into();
-        prune(from, &mut object);
+        self.prune(from, &mut object, warn);
+        Ok((object, from))
+    }
+
+    fn prune(&self, version: &Version, object: &mut Value, warn: &dyn Fn(String)) {
+        for field in version.prune(object) {
+            warn(format!("dropped {field}, which {} does not declare", version.name));
+        }
+        if self.flags.defaults {
+            version.schema.apply_defaults(object);
+        }
+    }
+
+    fn convert(&self, object: Value, warn: &dyn Fn(String)) -> Result<Value> {
+        let (object, from) = self.as_read(object, warn)?;
         let mut trace = self.plan.trace(&object, &self.to.api_version)?;
-        prune(self.to, &mut trace.object);
+        self.prune(self.to, &mut trace.object, warn);
         for (field, fault) in self.to.wrong_types(&trace.object) {
             warn(format!("in {}, {field} {fault}", self.to.name));
         }
         if trace.unconvertible > 0 {
             let values = output::count(trace.unconvertible as usize, "value");
             warn(format!("kept {values} in annotations only, because the rules cannot convert them"));
+        }
+        for fault in &trace.faults {
+            warn(output::line(&format!("{} cannot convert {}: {}", fault.rule, fault.path, fault.reason)));
+        }
+        for key in &trace.unclaimed {
+            warn(output::line(&format!(
+                "{} gives {}, which is not one of its paths and is dropped",
+                key.rule, key.path
+            )));
         }
         self.changed_meanings(from, object, trace.object.clone()).into_iter().for_each(warn);
         Ok(trace.object)

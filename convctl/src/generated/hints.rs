@@ -1,7 +1,7 @@
 //! Tells the generator which values the rules look for, where a schema only says "string".
 
 use conversion_engine::language::{Block, EnumRemap, TypeCoerce, When};
-use conversion_engine::{Path, Rule, Rules, Side};
+use conversion_engine::{Path, Rule, Rules, Side, Strategy};
 use conversion_sampler::{Sampler, texts};
 use serde_json::Value;
 
@@ -12,6 +12,14 @@ pub fn sampler_for(rules: &Rules) -> Sampler {
         add_hints(rule, &mut sampler);
     }
     sampler
+}
+
+pub fn deleted_slots(rules: &Rules) -> Vec<Path> {
+    let deletes = rules.spokes.iter().flat_map(|spoke| &spoke.rules).filter(|rule| rule.strategy == Strategy::Delete);
+    let paths = deletes
+        .flat_map(|rule| Side::BOTH.map(|side| rule.paths(side)).concat())
+        .filter_map(|text| Path::parse(&text).ok());
+    paths.filter(|path| matches!(&path[..], [first, map, _] if first == "metadata" && ["labels", "annotations"].contains(&&**map))).collect()
 }
 
 fn add_hints(rule: &Rule, sampler: &mut Sampler) {

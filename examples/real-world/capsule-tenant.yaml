@@ -1,0 +1,72 @@
+# Capsule's Tenant. What v1beta2 has as fields, v1beta1 keeps in annotations.
+# https://github.com/projectcapsule/capsule/blob/v0.7.4/charts/capsule/crds/capsule.clastix.io_tenants.yaml
+apiVersion: terasky.com/v1alpha1
+kind: CRDConversionConfig
+metadata:
+  name: tenants.capsule.clastix.io
+spec:
+  targetCRD:
+    name: tenants.capsule.clastix.io
+  preservation: Annotations
+  hubVersion: v1beta2
+  spokes:
+    - version: v1beta1
+      hidden:
+        hub:
+          - spec.forceTenantPrefix
+          - spec.ingressOptions.allowedClasses.default
+          - spec.ingressOptions.allowedClasses.matchExpressions
+          - spec.ingressOptions.allowedClasses.matchLabels
+          - spec.podOptions
+          - spec.priorityClasses.default
+          - spec.priorityClasses.matchExpressions
+          - spec.priorityClasses.matchLabels
+          - spec.runtimeClasses
+          - spec.storageClasses.default
+          - spec.storageClasses.matchExpressions
+          - spec.storageClasses.matchLabels
+      rules:
+        # Capsule also reads a key made of the owner's kind and name, but always writes this one.
+        - itemMetadata:
+            existsOn: Hub
+            path: spec.owners[].clusterRoles
+            annotation: "clusterrolenames.capsule.clastix.io/{{.index}}"
+            separator: ","
+        - toAnnotation:
+            hubPath: spec.preventDeletion
+            key: capsule.clastix.io/protected
+            serialization: Presence
+            restoreOnReverse: true
+        - reason: False is said by there being no annotation.
+          enumRemap:
+            hubPath: spec.cordoned
+            spokePath: metadata.annotations["capsule.clastix.io/cordon"]
+            mapping: [{hub: true, spoke: "true"}]
+            onUnmappedHubValue: Drop
+            onUnmappedSpokeValue: Drop
+        - enumRemap:
+            hubPath: spec.ingressOptions.allowWildcardHostnames
+            spokePath: metadata.annotations["capsule.clastix.io/deny-wildcard"]
+            mapping: [{hub: true, spoke: "false"}, {hub: false, spoke: "true"}]
+
+        - listJoin:
+            hubPath: spec.namespaceOptions.forbiddenLabels.denied
+            spokePath: metadata.annotations["capsule.clastix.io/forbidden-namespace-labels"]
+            separator: ","
+        - listJoin:
+            hubPath: spec.namespaceOptions.forbiddenAnnotations.denied
+            spokePath: metadata.annotations["capsule.clastix.io/forbidden-namespace-annotations"]
+            separator: ","
+        - renames:
+            spec.namespaceOptions.forbiddenLabels.deniedRegex:
+              metadata.annotations["capsule.clastix.io/forbidden-namespace-labels-regexp"]
+            spec.namespaceOptions.forbiddenAnnotations.deniedRegex:
+              metadata.annotations["capsule.clastix.io/forbidden-namespace-annotations-regexp"]
+
+  accept:
+    - code: RejectedValue
+      reason: v1beta1 cannot express the kinds that v1beta2 added.
+      path: spec.owners[].proxySettings[].kind
+    - code: AddedDefault
+      reason: An owner without roles has the default ones in both versions.
+      path: metadata.annotations
