@@ -71,9 +71,11 @@ fn taken(report: &SpokeReport) -> Both<Vec<Path>> {
 fn to_json(suggestions: &Suggestions<'_>) -> Value {
     let spoke = |(version, proposals): &(&str, Vec<Proposal>)| {
         let (rules, guesses): (Vec<_>, Vec<_>) = proposals.iter().partition(|proposal| proposal.is_written());
-        let mut spoke = json!({"version": version, "rules": rules});
+        // Programs read `strategy`, so JSON has the long form.
+        let long = |proposals: Vec<&Proposal>| proposals.into_iter().map(Proposal::long_form).collect::<Value>();
+        let mut spoke = json!({"version": version, "rules": long(rules)});
         if !guesses.is_empty() {
-            spoke["guesses"] = json!(guesses);
+            spoke["guesses"] = long(guesses);
         }
         spoke
     };

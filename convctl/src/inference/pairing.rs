@@ -42,6 +42,7 @@ pub(super) fn pair<'s>(orphans: &Both<Vec<Field<'s>>>, taken: &Both<Vec<Path>>, 
     let names = [&hub, &spoke].map(|side| side.iter().map(|it| &it.field).collect::<Vec<_>>());
     pairs.retain(|pair| !certainty::splits_up(&pair.fields, &names));
     certainty::doubt_ambiguous(&mut pairs, shared);
+    certainty::trust_moved_objects(&mut pairs);
 
     // Fields tend to move together, which settles a tie between two new parents.
     let parents = |pair: &Pair<'_>| pair.fields.each_ref().map(|field| field.parent().to_vec());

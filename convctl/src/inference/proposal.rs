@@ -72,10 +72,22 @@ impl Proposal {
         let placed = self.template.with_paths(|side, _| Some(if side == Side::Hub { hub } else { spoke }.to_string()));
         // An Include has its places already.
         let rule = placed.unwrap_or_else(|| self.template.clone());
-        rule.with_nested(
-            self.rules.iter().filter(|inner| inner.is_written() || !self.is_written()).map(Self::rule).collect(),
-        )
+        rule.with_nested(self.as_sure_inside().map(Self::rule).collect())
         .unwrap_or(rule)
+    }
+
+    /// As it is serialised, but with `strategy` at every depth.
+    pub fn long_form(&self) -> serde_json::Value {
+        let (mut rule, key) = (serde_json::json!(self), self.strategy().block_key());
+        rule["strategy"] = self.strategy().as_str().into();
+        if let Some(nested) = rule[key].get_mut("rules") {
+            *nested = self.as_sure_inside().map(Self::long_form).collect();
+        }
+        rule
+    }
+
+    fn as_sure_inside(&self) -> impl Iterator<Item = &Self> {
+        self.rules.iter().filter(|inner| inner.is_written() || !self.is_written())
     }
 }
 

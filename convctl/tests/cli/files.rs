@@ -53,7 +53,7 @@ fn a_config_finds_its_target_among_others_and_a_target_its_config() {
         assert_eq!((run.json()["spec"]["widthCm"].take(), run.stderr), (json!(90), String::new()));
     }
     let run = Project::looms().write("config.yaml", with_decoy(CONFIG)).convctl("validate -c config.yaml");
-    run.exits(0).tells("holds 2 configs, and only the first, `reeds`, is read");
+    run.exits(0).prints("config: reeds").prints("config: looms");
 }
 
 fn read(yaml: &str) -> Run {

@@ -13,13 +13,17 @@ fn findings(run: &Run) -> Vec<String> {
 #[test]
 fn a_valid_config_is_reported_with_and_without_its_schema() {
     let project = Project::looms();
+    project.edit("config.yaml", "- version: v1\n", "- version: v1\n      hidden: {hub: [spec.note]}\n");
     let report = |schema: bool| json!({"config": "looms", "structurallyValid": true, "schemaValidated": schema});
     assert_eq!(project.run("validate -o json").exits(0).json(), report(true));
     assert_eq!(project.convctl("validate -c config.yaml -o json").exits(0).json(), report(false));
     assert_eq!(project.run("validate").stdout, "config: looms\nstructurally valid: true\nschema validated: true\n");
     let expected = json!({
         "resourceKind": "CRD", "resource": "looms.weaving.test", "config": "looms", "hubVersion": "v2", "lossless": false,
-        "spokes": [{"version": "v1", "losslessHubToSpoke": false, "losslessSpokeToHub": true, "rulesEvaluated": 3}],
+        "spokes": [{
+            "version": "v1", "losslessHubToSpoke": false, "losslessSpokeToHub": true, "rulesEvaluated": 3,
+            "hidden": {"hub": ["spec.note"]},
+        }],
     });
     assert_eq!(project.run("analyze -o json").exits(0).json(), expected);
 }
@@ -58,7 +62,7 @@ fn a_file_without_a_configs_keys_and_types_exits_2_and_says_what_was_meant() {
             "15:11",
             "indent it under `fieldRename`",
         ),
-        ("          acknowledgeLossy", "            acknowledgeLossy", "29:13", "indent it like `strategy`"),
+        ("          acknowledgeLossy", "            acknowledgeLossy", "29:13", "indent it like the name of the rule's block"),
         ("hubVersion: v2", "hubVersion: v2\n  hubVersion: v2", "9:3", "keep one"),
         ("path: spec.note", "path: no", "27:13", "put it in quotes"),
     ] {

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
-use crate::project::{CRD, Project, items};
-use crate::sketch::{brief, project, yaml};
+use crate::project::{CRD, Project, items, loom};
+use crate::sketch::{brief, project, with_guesses, yaml};
 
 /// Replaces the project's config by the one that `init` prints, which must be valid, and returns its `spec`.
 fn init(project: &Project, flags: &str) -> Value {
@@ -12,23 +12,34 @@ fn init(project: &Project, flags: &str) -> Value {
 
 #[test]
 fn infers_the_rules_of_each_case_and_marks_the_guesses() {
+    let mut wrong = Vec::new();
     for case in items(&yaml(include_str!("fixtures/inference.yaml"))) {
         let project = project(&[&case["spoke"].to_string(), &case["hub"].to_string()], "{}");
-        let (name, spec) = (&case["name"], init(&project, ""));
-        assert_eq!(brief(&spec["spokes"][0]["rules"]), case["rules"], "{name}");
-        let guesses = project.read("config.yaml").matches("# GUESS").count();
-        assert_eq!(guesses as u64, case["guesses"].as_u64().unwrap_or(0), "{name}");
+        for (index, spec) in items(&case["samples"]).enumerate() {
+            project.write(&format!("samples/{index}.yaml"), loom("v1", spec).to_string());
+        }
+        let written = init(&project, if case["samples"].is_null() { "" } else { "--samples samples" });
+        let text = project.read("config.yaml");
+        let all = with_guesses(&text);
+        project.write("config.yaml", all.to_string()).run("validate").exits(0);
+        let inferred = (brief(&all["spec"]["spokes"][0]["rules"]), text.matches("# GUESS").count() as u64);
+        let guesses = case["guesses"].as_u64().unwrap_or(0);
+        let is_all_written = written["spokes"][0]["rules"] == all["spec"]["spokes"][0]["rules"];
+        if inferred != (brief(&case["rules"]), guesses) || is_all_written != (guesses == 0) {
+            wrong.push(format!("{}:\n{text}", case["name"]));
+        }
     }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
 
 #[test]
 fn the_config_loses_nothing_and_names_the_fields_that_it_could_not_pair() {
     let project =
         project(&["{room: string, shafts: [{lift: integer}]}", "{owner: string, shafts: [{kg: number}]}"], "{}");
-    assert_eq!(init(&project, "")["preservation"], "Annotations");
-    let text = project.read("config.yaml");
-    assert!(text.contains("of v2:\n      #   spec: owner\n      #   spec.shafts[]: kg\n"), "{text}");
-    assert!(text.contains("of v1:\n      #   spec: room\n      #   spec.shafts[]: lift\n"), "{text}");
+    let spec = init(&project, "");
+    assert_eq!(spec["preservation"], "Annotations");
+    let hidden = json!({"hub": ["spec.owner", "spec.shafts[].kg"], "spoke": ["spec.room", "spec.shafts[].lift"]});
+    assert_eq!(spec["spokes"][0]["hidden"], hidden);
     project.run("test --fuzz 50").exits(0);
 }
 
@@ -61,18 +72,20 @@ fn a_chain_states_each_change_once_unless_that_would_hide_a_field() {
 
 #[test]
 fn spokes_that_share_a_field_which_the_hub_lacks_are_chained() {
+    let routes =
+        |spec: &Value| items(&spec["spokes"]).map(|it| json!([it["version"], it["against"]])).collect::<Value>();
     let grown = ["{size: integer}", "{size: integer, zone: string}", "{size: integer, zone: string, tier: string}"];
     let returned = ["{size: integer, zone: string}", "{size: integer}", "{size: integer, zone: string}"];
     for (specs, hub, sharer) in [(grown, "v1", "v2"), (returned, "v2", "v1")] {
         let project = project(&specs, "{}");
         let spec = init(&project, &format!("--hub {hub}"));
-        assert_eq!(spec["spokes"], json!([{"version": sharer}, {"version": "v3", "against": sharer}]));
+        assert_eq!(routes(&spec), json!([[sharer, null], ["v3", sharer]]));
         project.sample("v3", &json!({"zone": "eu"}));
         let converted = project.run(&format!("convert --sample samples/loom.yaml --to {sharer} -o json")).json();
         assert_eq!(converted["spec"], json!({"zone": "eu"}));
     }
     let apart = project(&["{size: integer}", "{size: integer, zone: string}", "{size: integer, tier: string}"], "{}");
-    assert_eq!(init(&apart, "--hub v1")["spokes"], json!([{"version": "v2"}, {"version": "v3"}]));
+    assert_eq!(routes(&init(&apart, "--hub v1")), json!([["v2", null], ["v3", null]]));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Runs the built `convctl` on files in a scratch directory.
 
+mod checks;
 mod clusters;
 mod convert;
 mod diff;

@@ -79,7 +79,7 @@ fn other_spokes_follow_plain_moves_to_the_new_hub() {
         - EnumRemap: {hubPath: spec.weave, spokePath: spec.kind, mapping: [{hub: Plain, spoke: p}, {hub: Twill, spoke: t}]}
         - FieldRename: {hubPath: spec.weaver, spokePath: spec.maker}
         - FieldRename: {hubPath: spec.reed.width, spokePath: spec.width}";
-    assert_eq!(brief(&spec["spokes"][1]["rules"]), yaml(expected));
+    assert_eq!(brief(&spec["spokes"][1]["rules"]), brief(&yaml(expected)));
 }
 
 #[test]

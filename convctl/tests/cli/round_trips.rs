@@ -60,11 +60,12 @@ fn version_pairs_have_a_direction() {
 }
 
 #[test]
-fn samples_may_be_piped_in_and_an_unserved_version_is_named() {
+fn samples_may_be_piped_in_and_an_unserved_version_is_tested() {
     let project = Project::looms();
     assert_eq!(project.pipe(LOOM, "test -s - -o json").exits(0).json()["summary"]["pass"], 2);
     project.edit("crd.yaml", "served: true", "served: false");
-    project.run("test --fuzz 1").exits(2).tells("v1 is not served, so it is not tested");
+    assert_eq!(project.run(TEST).exits(0).json()["summary"]["pathsTested"], 2);
+    project.sample("v1", &json!({"width": "wide"})).run(TEST).exits(1);
 }
 
 #[test]
@@ -155,10 +156,11 @@ fn a_value_that_is_only_preserved_is_counted_and_passes() {
     let duration = json!([{"strategy": "Duration", "duration": {"hubPath": "spec.seconds", "spokePath": "spec.rest"}}]);
     let fields = [json!({"rest": {"type": "string"}}), json!({"seconds": {"type": "integer"}})];
     let project = Project::with(&fields, preserving(&duration));
+    project.write("samples/rested.yaml", loom("v1", &json!({"rest": "1m0s"})).to_string());
     let report = project.sample("v1", &json!({"rest": "a while"})).run(TEST).exits(0).json();
     assert_eq!(
         (&report["samples"][0]["paths"][1]["unconvertible"], &report["summary"]["pass"]),
-        (&json!(1), &json!(2))
+        (&json!(1), &json!(4))
     );
 }
 

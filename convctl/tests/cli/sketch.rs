@@ -1,7 +1,7 @@
 //! Schemas and configs in a few words of YAML, for the tests of the commands that write rules.
 #![expect(clippy::unwrap_used, reason = "a helper of tests")]
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::project::{Project, items};
 
@@ -36,14 +36,36 @@ pub fn project(specs: &[&str], config: &str) -> Project {
     Project::with(&fields, yaml(config))
 }
 
-/// Each rule as `{Strategy: block}`, at any depth.
+/// Each rule as `{Strategy: block}`, at any depth and in a fixed order. Each of a map of renames is a rule.
 pub fn brief(rules: &Value) -> Value {
     let shorten = |rule: &Value| {
-        let mut block = rule.as_object().unwrap().values().find(|value| value.is_object()).unwrap().clone();
+        let (key, block) = rule.as_object().unwrap().iter().find(|(_, value)| value.is_object()).unwrap();
+        let mut block = block.clone();
+        if key == "renames" {
+            let rename = |(hub, spoke)| json!({"FieldRename": {"hubPath": hub, "spokePath": spoke}});
+            return block.as_object().unwrap().iter().map(rename).collect();
+        }
         if let Some(nested) = block.get_mut("rules") {
             *nested = brief(nested);
         }
-        Value::from(Map::from_iter([(rule["strategy"].as_str().unwrap().to_owned(), block)]))
+        vec![json!({key[..1].to_uppercase() + &key[1..]: block})]
     };
-    items(rules).map(shorten).collect()
+    let mut rules: Vec<Value> = items(rules).flat_map(shorten).collect();
+    rules.sort_by_key(Value::to_string);
+    rules.into()
+}
+
+/// The config with the `#` taken from each rule that it offers, and without `hidden`.
+pub fn with_guesses(config: &str) -> Value {
+    let mut is_offered = false;
+    let mut switch_on = |line: &str| {
+        let code = line.trim_start().strip_prefix("# ").unwrap_or_default();
+        is_offered = code.starts_with("- ") || code == "rules:" || is_offered && code.starts_with(' ');
+        if is_offered { line.replacen("# ", "", 1) } else { line.to_owned() }
+    };
+    let mut config = yaml(&config.lines().map(|line| switch_on(line) + "\n").collect::<String>());
+    for spoke in config["spec"]["spokes"].as_array_mut().unwrap() {
+        spoke.as_object_mut().unwrap().remove("hidden");
+    }
+    config
 }

@@ -18,7 +18,7 @@ fn proposes_rules_only_for_fields_that_no_rule_has_taken() {
     assert_eq!(brief(&suggested["spokes"][0]["rules"]), yaml("[TypeCoerce: {path: spec.ends}]"));
     let text = project.run("suggest").stdout;
     assert!(text.starts_with('#'));
-    assert_eq!(yaml(&text), suggested);
+    assert_eq!(brief(&yaml(&text)["spokes"][0]["rules"]), brief(&suggested["spokes"][0]["rules"]));
 }
 
 #[test]

@@ -27,7 +27,9 @@ fn the_worlds_use_every_strategy() {
     let configs: String =
         (0..300).map(|world| History::draw(world * SEEDS_PER_WORLD).world.config().to_string()).collect();
     let is_unused = |strategy: &&Strategy| !configs.contains(&format!(r#""strategy":"{}""#, strategy.as_str()));
-    assert_eq!(Strategy::ALL.iter().filter(is_unused).collect::<Vec<_>>(), [] as [&Strategy; 0]);
+    // The model has no schema that rejects a zero, and no key made from an item. The engine's own laws have both.
+    let unused: Vec<_> = Strategy::ALL.iter().filter(is_unused).collect();
+    assert_eq!(unused, [&Strategy::OmitEmpty, &Strategy::ItemMetadata]);
 }
 
 /// Each of these needs several rare things to meet, and has shown a fault in the engine or in the model.

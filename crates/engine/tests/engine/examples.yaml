@@ -6,7 +6,7 @@ capi-machinehealthcheck:
       spec:
         checks: {nodeStartupTimeoutSeconds: integer, unhealthyNodeConditions: [{type: string, timeoutSeconds: integer}]}
         remediation:
-          triggerIf: {unhealthyLessThanOrEqualTo: intOrString, unhealthyInRange: string}
+          triggerIf: {unhealthyLessThanOrEqualTo: intOrString, unhealthyInRange: {$type: string, $minLength: 1}}
           templateRef: {apiVersion: string, kind: string, name: string}
       status: {conditions: [{type: string}], deprecated: {v1beta1: {conditions: [{type: string}]}}}
     v1beta1: &oldCheck
@@ -33,6 +33,92 @@ capi-machinehealthcheck:
           triggerIf: {unhealthyLessThanOrEqualTo: 40%, unhealthyInRange: "[1-3]"}
           templateRef: {apiVersion: repair.test/v1, kind: Reboot, name: soft}
         $status: {conditions: [{type: New}], deprecated: {v1beta1: {conditions: [{type: Old}]}}}
+    - [v1beta1, {unhealthyRange: "", maxUnhealthy: 1}, v1beta2, {remediation: {triggerIf: {unhealthyLessThanOrEqualTo: 1}}}]
+
+capi-machinedeployment:
+  schemas:
+    v1beta2:
+      spec:
+        deletion: {$minProperties: 1, order: {$type: string, $enum: [Oldest]}}
+        machineNaming: {template: string}
+        remediation: {maxInFlight: intOrString}
+        rollout: {after: string, strategy: {type: string, rollingUpdate: {maxSurge: intOrString, maxUnavailable: intOrString}}}
+        template:
+          spec:
+            minReadySeconds: integer
+            bootstrap: {configRef: &groupRef {apiGroup: string, kind: string}}
+            infrastructureRef: *groupRef
+            deletion: {nodeDrainTimeoutSeconds: integer, nodeVolumeDetachTimeoutSeconds: integer, nodeDeletionTimeoutSeconds: integer}
+      status:
+        <<: &newCounts {conditions: [{type: string}], availableReplicas: integer, readyReplicas: integer, upToDateReplicas: integer}
+        deprecated:
+          v1beta1: &oldCounts
+            {conditions: [{type: string}], availableReplicas: integer, readyReplicas: integer, unavailableReplicas: integer, updatedReplicas: integer}
+    v1beta1:
+      spec:
+        minReadySeconds: integer
+        machineNamingStrategy: {template: string}
+        rolloutAfter: string
+        strategy:
+          type: string
+          remediation: {maxInFlight: intOrString}
+          rollingUpdate: {deletePolicy: string, maxSurge: intOrString, maxUnavailable: intOrString}
+        template:
+          spec:
+            bootstrap: {configRef: &versionRef {apiVersion: string, kind: string}}
+            infrastructureRef: *versionRef
+            nodeDrainTimeout: string
+            nodeVolumeDetachTimeout: string
+            nodeDeletionTimeout: string
+      status: {<<: *oldCounts, v1beta2: *newCounts}
+  objects:
+    - - v1beta1
+      - minReadySeconds: 5
+        strategy: {type: RollingUpdate, rollingUpdate: {deletePolicy: "", maxSurge: 1}}
+        template:
+          spec:
+            infrastructureRef: {apiVersion: metal.test/v1beta1, kind: Rack}
+            nodeDrainTimeout: 1m
+            nodeVolumeDetachTimeout: 2s
+            nodeDeletionTimeout: 3s
+        $status: {readyReplicas: 1, v1beta2: {readyReplicas: 2}}
+      - v1beta2
+      - rollout: {strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 1}}}
+        template:
+          spec:
+            minReadySeconds: 5
+            infrastructureRef: {apiGroup: metal.test, kind: Rack}
+            deletion: {nodeDrainTimeoutSeconds: 60, nodeVolumeDetachTimeoutSeconds: 2, nodeDeletionTimeoutSeconds: 3}
+        $status: {readyReplicas: 2, deprecated: {v1beta1: {readyReplicas: 1}}}
+
+capsule-tenant:
+  schemas:
+    v1beta2:
+      spec:
+        owners: [{name: string, clusterRoles: [string]}]
+        preventDeletion: boolean
+        cordoned: boolean
+        ingressOptions: {scope: string, allowWildcardHostnames: boolean}
+        namespaceOptions: {quota: integer, forbiddenLabels: &denied {denied: [string], deniedRegex: string}, forbiddenAnnotations: *denied}
+    v1beta1:
+      spec: {owners: [{name: string}], ingressOptions: {scope: string}, namespaceOptions: {quota: integer}}
+  objects:
+    - - v1beta2
+      - owners: [{name: ann, clusterRoles: [admin, view]}]
+        preventDeletion: true
+        cordoned: true
+        ingressOptions: {allowWildcardHostnames: true}
+        namespaceOptions: {forbiddenLabels: {denied: [a, b], deniedRegex: ^c}, forbiddenAnnotations: {denied: [d]}}
+      - v1beta1
+      - owners: [{name: ann}]
+        $annotations:
+          clusterrolenames.capsule.clastix.io/0: admin,view
+          capsule.clastix.io/protected: "true"
+          capsule.clastix.io/cordon: "true"
+          capsule.clastix.io/deny-wildcard: "false"
+          capsule.clastix.io/forbidden-namespace-labels: a,b
+          capsule.clastix.io/forbidden-namespace-labels-regexp: ^c
+          capsule.clastix.io/forbidden-namespace-annotations: d
 
 cert-manager-certificate:
   schemas:

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use conversion_engine::schema::Schema;
-use conversion_engine::{Plan, Rule, Strategy, analyze, same_value};
+use conversion_engine::{Plan, Rule, RuleReport, Strategy, analyze, same_value};
 use conversion_sampler::Sampler;
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -92,7 +92,7 @@ fn without_empties(mut value: Value) -> Value {
 
 #[test]
 fn every_strategy_has_a_valid_case() {
-    let text: String = valid_cases().map(|(case, _)| case.to_string()).collect();
+    let text: String = valid_cases().map(|(_, pair)| json!(pair.rules).to_string()).collect();
     let missing: BTreeSet<_> =
         Strategy::ALL.iter().filter(|name| !text.contains(&format!("\"strategy\":\"{name}\""))).collect();
     assert_eq!(missing, BTreeSet::new());
@@ -138,6 +138,8 @@ fn a_lossless_verdict_means_that_the_round_trip_is_exact() {
             ListItem,
             EmbeddedDocument,
             Reference,
+            OmitEmpty,
+            ItemMetadata,
         ]
     });
 }
@@ -250,7 +252,7 @@ fn any_json_is_converted_or_refused() {
             }
         }
     }
-    tested.require(700, &[Strategy::FieldsToScalar]);
+    tested.require(700, &[Strategy::FieldsToScalar, Strategy::ItemMetadata]);
 }
 
 #[test]
@@ -258,7 +260,8 @@ fn mirrored_rules_convert_the_same_way() {
     let mut tested = Tested::default();
     for (case, pair) in valid_cases() {
         if pair.rules.spokes[0].rules.iter().any(|rule| rule.mirrored(&str::to_owned).is_none()) {
-            assert!(pair.analyze().spokes[0].rules.iter().any(|rule| !rule.lossless.spoke_to_hub), "{}", case["name"]);
+            let is_lossy = |rule: &RuleReport| !(rule.lossless.spoke_to_hub && rule.lossless.hub_to_spoke);
+            assert!(pair.analyze().spokes[0].rules.iter().any(is_lossy), "{}", case["name"]);
             continue;
         }
         let mirror =

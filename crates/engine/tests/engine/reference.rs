@@ -78,7 +78,8 @@ fn every_example_converts_as_shown() {
 #[test]
 fn every_strategy_has_an_example_and_every_code_a_row() {
     for strategy in Strategy::ALL {
-        assert!(examples().any(|(block, _)| block.contains(&format!("strategy: {strategy}\n"))), "{strategy}");
+        let key = format!(" {}:", strategy.as_str().to_lowercase());
+        assert!(examples().any(|(block, _)| block.to_lowercase().contains(&key)), "{strategy}");
     }
     for code in Code::ALL {
         assert!(REFERENCE.contains(&format!("| `{code}` |")), "{code}");

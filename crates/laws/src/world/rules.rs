@@ -190,7 +190,15 @@ impl Sides {
                     r#"{{"{plain}": {{"repository": self.{other}.split(":")[0], "tag": self.{other}.split(":")[1]}}}}"#
                 ),
             ),
-            (Leaf::Fixed | Leaf::Text | Leaf::Flag | Leaf::Set, _) => moved("FieldRename", json!({})),
+            (Leaf::Flag, _) => rule("Renames", self.pick(json!({plain: other}), json!({other: plain}))),
+            (Leaf::Set, _) if let Some((union, branch)) = plain.rsplit_once('.') => {
+                let branches = json!([{
+                    format!("{plain_side}Branch"): branch,
+                    format!("{other_side}Branch"): field.key(Form::Other),
+                }]);
+                rule("BranchMap", json!({"hubPath": union, "spokePath": union, "branches": branches}))
+            }
+            (Leaf::Fixed | Leaf::Text | Leaf::Set, _) => moved("FieldRename", json!({})),
             (Leaf::Wrapped, _) => moved(self.pick("ScalarToObject", "ObjectToScalar"), json!({"key": "name"})),
             (Leaf::Pools, _) => moved(self.pick("SingletonArrayToObject", "ObjectToSingletonArray"), json!({})),
             (Leaf::Number, _) => moved("TypeCoerce", json!({})),

@@ -175,6 +175,7 @@
   spoke: {ref: {apiVersion: string, kind: string, name: string, namespace: string}}
   rules:
     - {strategy: Reference, reference: {hubPath: spec.ref, spokePath: spec.ref, versions: {apps: v1, "": v1}}, acknowledgeLossy: true}
+  warnings: [UnlistedGroup]
   both:
     - [{ref: {group: apps, name: n}}, {ref: {apiVersion: apps/v1, name: n, namespace: shop}}]
     - [{ref: {group: "", name: n}}, {ref: {apiVersion: v1, name: n, namespace: shop}}]
