@@ -73,6 +73,9 @@ pub(super) fn find_unused(rules: &Rules, schemas: &Schemas, accepted: &[Finding]
             None if codes.clone().all(|known| known != code) => {
                 (format!("no finding has the code `{code}`"), suggest(code, codes.clone()))
             }
+            None if known.contains_key(&(code, None)) => {
+                (format!("there is no {code} finding {about}"), "leave out the path: the finding names none".to_owned())
+            }
             None => (
                 format!("there is no {code} finding {about}"),
                 "remove it, or give it the path that the finding names".to_owned(),

@@ -80,8 +80,10 @@ impl Lowering<'_> {
                 Test::Cel(_) | Test::Branch(_) => self.lossy(from, why),
                 Test::Equals(..) => {
                     self.loses_silently(from);
-                    let remedy =
-                        "give the other objects a rule with the same path and another value, or turn on preservation";
+                    let remedy = format!(
+                        "{}, or, if other rules cover the other objects, list this code in `accept`",
+                        super::facts::how_to_preserve(self.facts.has_preservation)
+                    );
                     self.facts.report(
                         place,
                         Note::warning(Code::ConditionalRule, format!("the rule is partial: {why}"), remedy),

@@ -60,7 +60,11 @@ impl Draft {
                 let message = format!("another rule rewrites {path}, so the condition may hold in one direction only");
                 facts.report(
                     place,
-                    Note::strict(Code::ConditionalRule, message, "test each side with `when.hub` and `when.spoke`"),
+                    Note::strict(
+                        Code::ConditionalRule,
+                        message,
+                        "test each side with `when.hub` and `when.spoke`, which counts as lossy",
+                    ),
                 );
             }
         }

@@ -50,6 +50,8 @@ pub(super) struct Requirement {
 pub(super) struct SpokeFacts {
     pub versions: Pair<String>,
     pub strict: bool,
+    /// Whether the config has preservation on. A rule may still opt out.
+    pub has_preservation: bool,
     pub findings: Vec<Finding>,
     pub gaps: Vec<Gap>,
     pub requirements: Vec<Requirement>,
@@ -104,8 +106,10 @@ impl SpokeFacts {
             if !written_inside {
                 let (own, other) = (&self.versions[side], &self.versions[side.other()]);
                 let message = format!("{own} requires {path}, which an object from {other} may lack");
-                let remedy =
-                    format!("add a Fill rule or a default, or such an object may be refused when written as {own}");
+                let remedy = format!(
+                    "add a Fill rule, which is lossy, or a default in each version that has the field; otherwise such \
+                     an object may be refused when written as {own}"
+                );
                 self.report(&place, Note::strict(Code::UnfilledRequiredField, message, remedy).about(&path));
             }
         }
@@ -121,11 +125,24 @@ impl SpokeFacts {
             (UnmappedFieldPolicy::Error, Depth::Surface) => Level::Error,
         };
         let field = format!("{} field {path} of {own}", side.name());
+        let add_rule = if gap.walked_from > 0 {
+            "add a rule for it, nested in this one or in its place"
+        } else if path.iter().any(|key| key == EACH) {
+            "add a rule for it inside a ForEach"
+        } else {
+            "add a rule for it"
+        };
         let (code, message, remedy) = match gap.kind {
             GapKind::NoPlace(combinator) => {
                 let detail = combinator.map(|name| format!(", described by {name},")).unwrap_or_default();
                 let message = format!("{field}{detail} has no rule and no place in {other}, so it would be lost");
-                (Code::UncoveredField, message, "add a rule for it".to_owned())
+                // No rule can name the keys that a schema leaves open.
+                let remedy = if path.last().is_some_and(|key| key == EACH) {
+                    format!("let {other} hold the same keys")
+                } else {
+                    format!("{add_rule}, such as FieldRename or a Delete with `acknowledgeLossy: true`")
+                };
+                (Code::UncoveredField, message, remedy)
             }
             GapKind::OtherType(own_kind, other_kind) => {
                 let message = format!("{field} is {own_kind}, but {other_kind} in {other}, and no rule converts it");
@@ -133,7 +150,7 @@ impl SpokeFacts {
                 (
                     Code::UncoveredField,
                     message,
-                    format!("add a rule for it, such as {}", strategies_between(kinds.hub, kinds.spoke)),
+                    format!("{add_rule}, such as {}", strategies_between(kinds.hub, kinds.spoke)),
                 )
             }
             GapKind::Metadata => (
@@ -147,7 +164,7 @@ impl SpokeFacts {
                 "make both nullable".to_owned(),
             ),
         };
-        Note::new(level, code, message, format!("{remedy}, or set `preservation: Annotations`")).about(path)
+        Note::new(level, code, message, format!("{remedy}, or {}", how_to_preserve(self.has_preservation))).about(path)
     }
 }
 
@@ -159,4 +176,9 @@ fn covers(paths: &BTreeSet<Path>, path: &Path, shortest: usize) -> bool {
 /// Status lists a field inside a list as `items.field`.
 fn without_each(path: &Path) -> Path {
     path.iter().filter(|key| *key != EACH).collect()
+}
+
+/// The remedy for what is not preserved. With preservation on, that is only what a rule opts out of.
+pub(super) fn how_to_preserve(has_preservation: bool) -> &'static str {
+    if has_preservation { "remove `preserve: false`" } else { "set `preservation: Annotations`" }
 }

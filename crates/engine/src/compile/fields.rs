@@ -44,7 +44,12 @@ impl Field {
 
 impl Lowering<'_> {
     pub fn parse_path(&mut self, parameter: &str, text: &str) -> Option<Path> {
-        let remedy = "write keys with dots between them, and a key that has a dot in it as [\"a.b\"]";
+        let has_index = text.split('[').skip(1).any(|rest| rest.starts_with(|c: char| c.is_ascii_digit() || c == '*'));
+        let remedy = if has_index {
+            "a path cannot pick items of a list; use ForEach for all of them, or ListItem for one"
+        } else {
+            "write keys with dots between them, and a key that has a dot in it as [\"a.b\"]"
+        };
         Path::parse(text)
             .map_err(|error| {
                 self.refuse::<()>(parameter, Code::UnknownPath, format!("`{text}` is not a path: {error}"), remedy)
@@ -70,8 +75,15 @@ impl Lowering<'_> {
         for (position, key) in path.iter().enumerate() {
             let Some(field) = schema.field(key).filter(|_| key != EACH).cloned() else {
                 let parent = self.draft.prefix[side].join(&path[..position]);
-                let remedy = if schema.kind == Kind::Array || key == EACH {
+                let has_items = schema.kind == Kind::Array || schema.values.is_some();
+                let remedy = if key == EACH && (position + 1 == path.len() || !has_items) {
+                    "leave out the `[]`".to_owned()
+                } else if has_items {
                     format!("use ForEach to reach inside {parent}")
+                } else if position == 0 && !self.is_at_root() && parent.first() == Some(key) {
+                    format!("leave out the start of the path: here, paths start at {parent}")
+                } else if schema.properties.is_empty() {
+                    format!("end the path at {parent}, which has no fields")
                 } else {
                     suggest(key, schema.properties.keys().map(String::as_str))
                 };
@@ -157,7 +169,7 @@ impl Lowering<'_> {
         } else if let Some((other, rival)) = claims.overlap(path, &claim).filter(|_| usage != Use::Drops) {
             let other = self.draft.prefix[*side].join(other);
             let message = format!("{what} overlaps {other} of {}, so one write replaces the other", rival.rule);
-            let remedy = "remove the inner rule, or nest it in the outer one's `rules`";
+            let remedy = "remove the inner rule, or nest it in the `rules` of a FieldRename of the outer field";
             self.report(parameter, Note::strict(Code::OverlappingRules, message, remedy).about(full));
             self.loses_silently(side.other());
         }

@@ -89,6 +89,7 @@ impl<'r> Lowering<'r> {
             facts: SpokeFacts {
                 versions: Pair::from_fn(|side| ends[side].name.clone()),
                 strict: rules.strict,
+                has_preservation: preserved,
                 omits_empty: Pair::from_fn(|side| spoke.rules.iter().any(|rule| omits_empty(rule, side))),
                 ..SpokeFacts::default()
             },

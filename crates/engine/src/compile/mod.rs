@@ -131,7 +131,7 @@ fn compile(rules: &Rules, schemas: &Schemas) -> (Analysis, Option<Plan>) {
         claim_kinds: None,
     });
     if let Some(plan) = &mut plan {
-        findings.extend(lossy_storage(plan));
+        findings.extend(lossy_storage(plan, rules.preservation.is_on()));
         findings.extend(kept_in_storage(plan));
         findings.extend(preserved_elsewhere(plan, rules.strict));
         for report in &mut spokes {
@@ -192,7 +192,8 @@ fn lower(rules: &Rules, schemas: &Schemas, findings: &mut Vec<Finding>) -> (Vec<
         let against = names().position(|name| name == rules.counterpart(spoke)).unwrap_or_default();
         let Some(ends) = Pair::new(versions[against].as_ref(), versions[index + 1].as_ref()).both() else {
             if versions[index + 1].is_none() {
-                findings.push(unknown_version(&spoke.version, schemas).at(&place.below("version"), rules.strict));
+                findings
+                    .push(unknown_version(&spoke.version, rules, schemas).at(&place.below("version"), rules.strict));
             }
             spokes.push(SpokeReport::unknown(&spoke.version));
             continue;
@@ -211,7 +212,7 @@ fn check_schemas(rules: &Rules, schemas: &Schemas) -> Vec<Finding> {
     let mut found = Vec::new();
     let mut report = |pointer: &str, note: Note| found.push(note.at(&Place::default().below(pointer), rules.strict));
     if schemas.version(&rules.hub_version).is_none() {
-        report("hubVersion", unknown_version(&rules.hub_version, schemas));
+        report("hubVersion", unknown_version(&rules.hub_version, rules, schemas));
     }
     if let Some(note) = constraints::compare_names(schemas) {
         report("", note);
@@ -251,9 +252,17 @@ fn check_schemas(rules: &Rules, schemas: &Schemas) -> Vec<Finding> {
     found
 }
 
-fn unknown_version(name: &str, schemas: &Schemas) -> Note {
-    let known = schemas.versions.iter().map(|version| version.name.as_str());
-    Note::error(Code::UnknownVersion, format!("the target has no version `{name}`"), suggest(name, known))
+fn unknown_version(name: &str, rules: &Rules, schemas: &Schemas) -> Note {
+    let is_free = |known: &&str| rules.hub_version != *known && rules.spokes.iter().all(|it| it.version != *known);
+    let free: Vec<&str> = schemas.versions.iter().map(|version| version.name.as_str()).filter(is_free).collect();
+    let remedy = if !free.is_empty() {
+        suggest(name, free)
+    } else if rules.hub_version == name {
+        "make one of the spokes the hub, or add the version to the target".to_owned()
+    } else {
+        "remove the spoke, or add the version to the target".to_owned()
+    };
+    Note::error(Code::UnknownVersion, format!("the target has no version `{name}`"), remedy)
 }
 
 fn stamps(rules: &Rules, schemas: &Schemas) -> Vec<String> {

@@ -77,7 +77,9 @@ impl SpokeFacts {
             "{one} of {other} is one value to server-side apply, so while an object has a field manager at {other}, \
              a part of it that an applier at {own} drops may stay"
         );
-        let remedy = format!("remove such a field with a patch, or move every client to {own}");
+        let remedy = format!(
+            "remove such a field with a patch, or move every client to {own}; then list this finding in `accept`"
+        );
         self.report(place, Note::warning(Code::FoldedFields, message, remedy).about(several));
     }
 
@@ -94,7 +96,8 @@ impl SpokeFacts {
                 "the items of {path} have fields of {own} that {other} hides, and no keys, so an item that is edited at \
                  {other} may lose them"
             );
-            let remedy = "name what identifies an item in `listKeys`, or give the list `x-kubernetes-list-map-keys`";
+            let remedy = "name what identifies an item in `listKeys`, or give the list `x-kubernetes-list-type: map` and \
+                          `x-kubernetes-list-map-keys`";
             self.report(&place, Note::warning(Code::KeylessList, message, remedy).about(path));
         }
     }

@@ -13,11 +13,12 @@ pub(super) fn lossless_from_hub(plan: &Plan, spoke: &str) -> Lossless {
 }
 
 /// While the hub is stored, a lossy spoke only shows less. Storing that spoke loses the rest on every write.
-pub(super) fn lossy_storage(plan: &Plan) -> Option<Finding> {
+pub(super) fn lossy_storage(plan: &Plan, has_preservation: bool) -> Option<Finding> {
     let hop = plan.hops(0, plan.position(&plan.storage)?).into_iter().find(|hop| plan.direction(*hop).lossy)?;
     let (from, to) = (&plan.end(hop, Side::Hub).name, &plan.end(hop, Side::Spoke).name);
     let message = format!("objects are stored as {}, but converting {from} to {to} loses data", plan.storage);
-    let remedy = format!("set `preservation: Annotations`, or make {} the storage version", plan.hub());
+    let preserve = super::facts::how_to_preserve(has_preservation);
+    let remedy = format!("{preserve}, or make {} the storage version", plan.hub());
     Some(Note::warning(Code::LossyStorage, message, remedy).at(&Place::of_spoke(hop.spoke - 1, to), false))
 }
 
@@ -35,7 +36,9 @@ pub(super) fn kept_in_storage(plan: &Plan) -> Option<Finding> {
          those cannot be written and, if it is still stored as {richer}, fails every list at {0}",
         plan.storage
     );
-    let remedy = format!("store {richer}, or check the stored objects with `convctl test --live`");
+    let remedy = format!(
+        "store {richer}, or check the stored objects with `convctl test --live` and list this code in `accept`"
+    );
     Some(Note::warning(Code::KeptInStorage, message, remedy).at(&Place::default().below("preservation"), false))
 }
 
@@ -59,7 +62,7 @@ pub(super) fn preserved_elsewhere(plan: &Plan, strict: bool) -> Vec<Finding> {
                 let note = Note::strict(
                     Code::PreservedElsewhere,
                     message,
-                    "give this spoke a rule for it with `preserve: false`",
+                    "give this spoke a rule for it with `preserve: false` and `acknowledgeLossy: true`",
                 );
                 found.push(
                     note.about(path).at(&Place::of_spoke(other.spoke - 1, &plan.versions[other.spoke].name), strict),

@@ -84,6 +84,7 @@ impl Checker<'_> {
             let chain = std::iter::successors(Some(spoke), |link| find(link.against.as_ref()?));
             if against != rules.hub_version && find(against).is_none() {
                 let others = rules.spokes.iter().map(|other| other.version.as_str()).filter(|other| other != version);
+                let others = others.chain([rules.hub_version.as_str()]);
                 self.invalid(&place.below("against"), format!("`{against}` is not a spoke"), suggest(against, others));
             } else if chain.take(MAX_SPOKES + 1).count() > MAX_SPOKES {
                 let message = format!("following `against` from {version} never reaches the hub");
@@ -108,7 +109,8 @@ impl Checker<'_> {
         }
         let preserved = parent_preserved && rule.preserve != Some(false);
         if strategy == Strategy::CEL && !rule.acknowledge_lossy && !(preserved && self.rules.preservation.is_on()) {
-            let remedy = "set `acknowledgeLossy: true`, or `preservation: Annotations` on the config";
+            let preserve = super::facts::how_to_preserve(self.rules.preservation.is_on());
+            let remedy = format!("set `acknowledgeLossy: true` on the rule, or {preserve}");
             self.report(place, Note::error(Code::UnacknowledgedLoss, "CEL always counts as lossy", remedy));
         }
         let Some(parameters) = block_of(&rule) else { return };

@@ -1,5 +1,6 @@
 //! What a rule says that it loses, and whether the config accepts that.
 
+use super::facts::how_to_preserve;
 use super::lowering::{Current, Lowering};
 use crate::finding::{Code, Note, Place};
 use crate::language::{Rule, Strategy};
@@ -9,7 +10,7 @@ impl Lowering<'_> {
     /// Settles a rule that has been lowered: what it loses must be acknowledged.
     pub(super) fn check_losses(&mut self, rule: &Rule, place: &Place, lowered: &Current) {
         let remedy = if self.rules.preservation.is_on() {
-            "set `acknowledgeLossy: true` on the rule, or let it be preserved"
+            "set `acknowledgeLossy: true` on the rule, or remove `preserve: false`"
         } else {
             "set `acknowledgeLossy: true` on the rule, or `preservation: Annotations` on the config"
         };
@@ -34,7 +35,14 @@ impl Lowering<'_> {
         }
         if !lowered.source.preserved && self.is_recursing() {
             let message = "a recursive rule set cannot opt out of preservation";
-            self.facts.report(place, Note::error(Code::InvalidParameter, message, "opt out on a rule around it"));
+            self.facts.report(
+                place,
+                Note::error(
+                    Code::InvalidParameter,
+                    message,
+                    "move `preserve: false` to the Include that starts the recursion",
+                ),
+            );
         }
     }
 
@@ -55,7 +63,8 @@ impl Lowering<'_> {
         self.loses_silently(from);
         if !self.is_preserved() && !self.rule.acknowledged {
             let message = format!("from {}, {why}", self.direction(from));
-            let remedy = "set `preservation: Annotations` on the config, or accept it with `acknowledgeLossy: true`";
+            let preserve = how_to_preserve(self.facts.has_preservation);
+            let remedy = format!("{preserve}, or set `acknowledgeLossy: true` on the rule");
             self.report("", Note::strict(Code::InexactRoundTrip, message, remedy));
         }
     }
@@ -77,7 +86,8 @@ impl Lowering<'_> {
         }
         if !self.is_preserved() {
             let message = "analysis cannot tell whether this rule's two directions undo each other";
-            self.report("", Note::warning(Code::UnverifiedRule, message, "check it with `convctl test --fuzz 1000`"));
+            let remedy = "check it with `convctl test --fuzz 1000`, then list this code in `accept`";
+            self.report("", Note::warning(Code::UnverifiedRule, message, remedy));
         }
     }
 }

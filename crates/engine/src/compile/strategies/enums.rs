@@ -131,7 +131,14 @@ impl EnumRemap {
             if !cx.is_preserved() {
                 // The direction that really forgets is the one into the repeated value.
                 cx.loses_silently(from.other());
-                cx.report("mapping", Note::warning(Code::InexactRoundTrip, why, "put the row that should win last"));
+                cx.report(
+                    "mapping",
+                    Note::warning(
+                        Code::InexactRoundTrip,
+                        why,
+                        "put the row that should win last, then list this code in `accept`",
+                    ),
+                );
             }
         }
     }

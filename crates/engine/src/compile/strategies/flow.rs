@@ -26,7 +26,9 @@ impl Lower for Include {
         if names.clone().any(|known| known == name) {
             return Vec::new();
         }
-        vec![invalid("ruleSet", format!("the config has no rule set `{name}`"), suggest(name, names))]
+        let remedy =
+            if rules.rule_sets.is_empty() { "define it in `ruleSets`".to_owned() } else { suggest(name, names) };
+        vec![invalid("ruleSet", format!("the config has no rule set `{name}`"), remedy)]
     }
 }
 
@@ -75,9 +77,11 @@ impl Lower for Switch {
         let problem = |(index, case): (usize, &Case)| match &case.when {
             Some(when) => Some((format!("cases/{index}/when"), when.check()?)),
             None if index + 1 == self.cases.len() => None,
-            None => {
-                Some(invalid(&format!("cases/{index}"), "a case without `when` hides those after it", "put it last"))
-            }
+            None => Some(invalid(
+                &format!("cases/{index}"),
+                "a case without `when` hides those after it",
+                "put it last, or give it a `when`",
+            )),
         };
         self.cases.iter().enumerate().filter_map(problem).collect()
     }

@@ -65,7 +65,12 @@ impl<const LIST_ON_HUB: bool> Lower for Keyed<LIST_ON_HUB> {
         cx.expect_kind(&key_field, &[Kind::String, Kind::IntOrString])?;
         if map.schema.other_fields().is_none() {
             let message = format!("{} has only named fields, so it cannot hold arbitrary keys", map.full);
-            return cx.refuse(&map.parameter, Code::TypeMismatch, message, "give it `additionalProperties`");
+            return cx.refuse(
+                &map.parameter,
+                Code::TypeMismatch,
+                message,
+                "give it `additionalProperties` in place of `properties`",
+            );
         }
         if value.schema.properties.contains_key(key) {
             cx.inexact(map.side, format!("a value's own `{key}` does not come back"));

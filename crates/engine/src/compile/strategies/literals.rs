@@ -74,7 +74,10 @@ fn warn_of_injection(cx: &mut Lowering<'_>, field: &Field) {
             field.full,
             cx.version(field.side)
         );
-        let remedy = "give the field a schema default and use Delete, or turn on preservation";
+        let is_fill = cx.rule.strategy == Some(crate::language::Strategy::Fill);
+        let instead = if is_fill { "remove this rule" } else { "use Delete" };
+        let preserve = crate::compile::facts::how_to_preserve(cx.facts.has_preservation);
+        let remedy = format!("give the field a schema default and {instead}, or {preserve}");
         cx.report("", Note::warning(Code::InjectedValue, message, remedy).about(&field.full));
     }
 }

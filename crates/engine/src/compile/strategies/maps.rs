@@ -63,7 +63,7 @@ fn lower_collected(
                 &field.parameter,
                 Code::InvalidParameter,
                 format!("two fields have the key `{key}`"),
-                "set `keyNames`",
+                "give each a key of its own in `keyNames`",
             );
         }
         if let Some(entry) = map.child(&key) {
@@ -135,7 +135,12 @@ impl Lower for MapKeyRename {
             [&fields.hub, &fields.spoke].into_iter().find(|field| field.schema.other_fields().is_none())
         {
             let message = format!("{} is not a map", fixed.full);
-            return cx.refuse(&fixed.parameter, Code::TypeMismatch, message, "use FieldRename for declared fields");
+            return cx.refuse(
+                &fixed.parameter,
+                Code::TypeMismatch,
+                message,
+                "name a map, or use FieldRename for declared fields",
+            );
         }
         let renames = Pair::new(self.renames.clone(), self.inverse());
         if renames.hub.is_empty()

@@ -44,8 +44,13 @@ impl<const IS_LABEL: bool> Lower for SpokeField<IS_LABEL> {
     }
 
     fn check(&self, _: &Rules) -> Vec<(String, Note)> {
-        let json_label = (IS_LABEL && self.serialization == Serialization::Json)
-            .then(|| invalid("serialization", "FromLabel cannot read JSON", "use `String`"));
+        let json_label = (IS_LABEL && self.serialization == Serialization::Json).then(|| {
+            invalid(
+                "serialization",
+                "FromLabel cannot read JSON",
+                "use `String` for a string, or else TypeCoerce with the label's path",
+            )
+        });
         self.slot().check().into_iter().chain(json_label).collect()
     }
 }

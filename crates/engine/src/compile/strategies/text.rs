@@ -70,12 +70,12 @@ fn lower_parts(
         cx.expect_kind(&field, &SCALARS)?;
         let pattern = pattern.as_ref().ok()?;
         let group = pattern.group(name).or_else(|| {
-            cx.refuse(
-                &parameter,
-                Code::InvalidParameter,
-                format!("the pattern has no group `{name}`"),
-                suggest(name, pattern.group_names()),
-            )
+            let remedy = if pattern.group_names().next().is_none() {
+                format!("name a group, as in `(?P<{name}>...)`")
+            } else {
+                suggest(name, pattern.group_names())
+            };
+            cx.refuse(&parameter, Code::InvalidParameter, format!("the pattern has no group `{name}`"), remedy)
         })?;
         Some((name.clone(), group, field))
     };
