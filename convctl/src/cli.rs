@@ -6,7 +6,7 @@ use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::commands::{
-    analyze, completion, convert, crossplane, diff, generate, init, migrate_storage, patch_preview, plan, rehub,
+    analyze, completion, convert, crossplane, diff, generate, init, learn, migrate_storage, patch_preview, plan, rehub,
     retarget, retire, status, suggest, test, validate, versions,
 };
 use crate::{Verdict, output};
@@ -33,6 +33,8 @@ enum Command {
     Convert(convert::Flags),
     /// Print a first config, inferred from a CRD or an XRD
     Init(init::Flags),
+    /// Print a config that converts as an existing webhook does
+    Learn(learn::Flags),
     /// Propose rules for the differences that a config leaves open
     Suggest(suggest::Flags),
     /// Show what changes from one config to another
@@ -41,7 +43,7 @@ enum Command {
     Rehub(rehub::Flags),
     /// Print what the operator applies to wire the target
     PatchPreview(patch_preview::Flags),
-    /// Print manifests that help to roll out a version
+    /// Print objects for tests, or manifests that help to roll out a version
     #[command(subcommand)]
     Generate(generate::Generator),
     /// Show the servers, their configs and what each pod has loaded
@@ -73,6 +75,7 @@ impl Command {
             Self::Test(flags) => test::run(&flags),
             Self::Convert(flags) => convert::run(&flags),
             Self::Init(flags) => init::run(&flags),
+            Self::Learn(flags) => learn::run(&flags),
             Self::Suggest(flags) => suggest::run(&flags),
             Self::Diff(flags) => diff::run(&flags),
             Self::Rehub(flags) => rehub::run(&flags),

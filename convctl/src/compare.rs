@@ -32,6 +32,12 @@ impl Field {
         })
     }
 
+    /// Whether it is at a path or inside it.
+    pub fn is_under(&self, path: &Path) -> bool {
+        let fits = |(step, key): (&Step, &String)| Path::is_each(key) || matches!(step, Step::Key(own) if own == key);
+        self.0.len() >= path.len() && self.0.iter().zip(path.iter()).all(fits)
+    }
+
     /// The path of the field in a schema, with `[]` for list indices and for the keys of maps other than metadata's.
     pub fn in_schema(&self, schema: &Schema) -> Path {
         let (mut path, mut schema) = (Path::default(), Some(schema));

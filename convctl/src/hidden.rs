@@ -32,7 +32,7 @@ impl<'a> HiddenFields<'a> {
         let line = |Self { of, at, paths, .. }: Self| {
             let (number, named) = (count(paths.len(), "field"), examples(paths));
             format!(
-                "{at} does not show {number} of {of}: {named}; if no rule is missing, list them in the spoke's `hidden`"
+                "{at} does not show {number} of {of}: {named}; if that is meant, say so in the spoke's `hidden`"
             )
         };
         Self::all(rules, analysis).into_iter().filter(|fields| !fields.is_declared).map(line).collect()

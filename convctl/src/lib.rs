@@ -3,6 +3,7 @@
 //! `input` reads files into a config and a target, `cluster` reads the same from a cluster, each module of `commands`
 //! does one job with them, and `output` and `diagnostic` print the result.
 
+mod agreement;
 mod cli;
 mod cluster;
 mod commands;
@@ -13,11 +14,15 @@ mod generated;
 mod hidden;
 mod inference;
 mod input;
+mod learning;
+mod leaves;
 mod lifecycle;
 mod output;
+mod reference;
 mod samples;
 mod versions;
 mod views;
+mod workers;
 mod yaml;
 
 use std::process::ExitCode;

@@ -35,6 +35,23 @@ impl Version {
         removed.filter(|removed| removed.before != Some(&Value::Null)).map(|removed| removed.field).collect()
     }
 
+    /// Does to an object what the apiserver does before it converts one, and returns the undeclared fields.
+    pub fn admit(&self, object: &mut Value) -> Vec<Field> {
+        let undeclared = self.prune_as_sent(object);
+        self.schema.apply_defaults(object);
+        undeclared
+    }
+
+    /// As [`Self::prune`]. Metadata passes through a Go struct too, which leaves out what is empty.
+    pub fn prune_as_sent(&self, object: &mut Value) -> Vec<Field> {
+        if let Some(fields) = object.as_object_mut()
+            && let Some(metadata) = fields.entry("metadata").or_insert(serde_json::json!({})).as_object_mut()
+        {
+            metadata.retain(|_, value| !value.is_null() && value.as_object().is_none_or(|map| !map.is_empty()));
+        }
+        self.prune(object)
+    }
+
     /// Each value that is not of its declared type, and what it must be.
     pub fn wrong_types(&self, object: &Value) -> Vec<(Field, String)> {
         let mut found = Vec::new();

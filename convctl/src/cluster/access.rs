@@ -37,7 +37,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
     duration.map(SignedDuration::unsigned_abs).ok_or("write a duration of up to 24h, like 30s or 2m")
 }
 
-fn parse_timeout(text: &str) -> Result<Duration, &'static str> {
+pub fn parse_timeout(text: &str) -> Result<Duration, &'static str> {
     Some(parse_duration(text)?).filter(|timeout| !timeout.is_zero()).ok_or("it must be above zero")
 }
 

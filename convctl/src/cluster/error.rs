@@ -117,7 +117,7 @@ impl RequestError {
 }
 
 /// The layers of an HTTP client each repeat their cause, and only the last says anything.
-pub(super) fn innermost(error: &(dyn Error + 'static)) -> String {
+pub fn innermost(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |outer| (*outer).source()).last().unwrap_or(error).to_string()
 }
 

@@ -51,6 +51,16 @@ impl LiveFlags {
         Ok(())
     }
 
+    /// For what is done with one cluster at most.
+    pub fn single(&self) -> Result<&Access> {
+        ensure!(self.contexts.is_empty() && self.kubeconfig_dir.is_none(), "a reference is of one cluster; choose it with --context");
+        Ok(&self.access)
+    }
+
+    pub fn access(&self) -> &Access {
+        &self.access
+    }
+
     /// Does `work` on each cluster in turn. If there is only one, its failure is the command's.
     pub fn on_each<R>(&self, work: &impl AsyncFn(&Cluster) -> Result<R>) -> Result<Fleet<R>> {
         let selected = self.select()?;

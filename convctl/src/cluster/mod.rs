@@ -6,13 +6,13 @@ mod fleet;
 
 use std::time::Duration;
 
-pub use access::{Access, context_names, parse_duration};
+pub use access::{Access, context_names, parse_duration, parse_timeout};
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use conversion_api::validation::is_object_name;
 use conversion_api::{Config, ConversionRevision, Revision, RevisionId, Target, TargetKind, TargetRef};
 use conversion_engine::RawJson;
-pub use error::RequestError;
+pub use error::{RequestError, innermost};
 use error::Right;
 pub use fleet::{Fleet, LiveFlags, Member};
 use kube::Client;

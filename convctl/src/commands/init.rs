@@ -9,6 +9,7 @@ use crate::inference::{self, Definition, Draft};
 use crate::input::{self, TargetFile, TargetFlags};
 use crate::versions::Versions;
 use crate::{Verdict, output, samples, yaml};
+use conversion_engine::{Preservation, Rules};
 
 const HEADING: &str = "A first config. Each GUESS is commented out: to switch one on, remove the # from its rule, and its \
     fields from `hidden`. Then run `convctl test --fuzz 1000`.";
@@ -26,7 +27,7 @@ pub struct Flags {
 #[derive(Debug, Args)]
 pub struct Start {
     #[command(flatten)]
-    file: TargetFlags,
+    pub(super) file: TargetFlags,
     /// The name of the CRD or XRD, if the file holds several
     #[arg(long, value_name = "NAME")]
     target: Option<String>,
@@ -45,7 +46,8 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
             inference::samples::weigh(spoke, &samples, &file.target.schemas, &versions);
         }
     }
-    let draft = Draft::new(&file.target, &hub, spokes);
+    let given = Rules { hub_version: hub.clone(), preservation: Preservation::Annotations, ..Rules::default() };
+    let draft = Draft::new(&file.target, &given, spokes);
     let analysis = draft.analyze();
     output::print(&draft.to_yaml(&analysis, HEADING))?;
     for error in analysis.errors() {

@@ -7,6 +7,7 @@ pub mod crossplane;
 pub mod diff;
 pub mod generate;
 pub mod init;
+pub mod learn;
 pub mod migrate_storage;
 pub mod patch_preview;
 pub mod plan;

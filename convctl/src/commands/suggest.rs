@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 use clap::Args;
-use conversion_engine::{Analysis, Code, Path, Rules, SpokeReport, Strategy, analyze};
+use conversion_engine::{Analysis, Code, Rules, analyze};
 use serde_json::{Value, json};
 
 use crate::Verdict;
 use crate::inference::yaml::{Printer, scalar};
-use crate::inference::{self, Both, Definition, Proposal};
+use crate::inference::{self, Definition, Proposal};
 use crate::input::{Inputs, TargetFile};
 use crate::output::{self, ObjectFormat};
 
@@ -38,7 +38,7 @@ fn suggest<'r>(rules: &'r Rules, analysis: &Analysis, file: &TargetFile) -> Sugg
     let definition = Definition::of(file);
     let (mut suggestions, mut extended) = (Vec::new(), rules.clone());
     for ((spoke, report), extended) in rules.spokes.iter().zip(&analysis.spokes).zip(&mut extended.spokes) {
-        let proposals = inference::infer(&definition, [rules.counterpart(spoke), &spoke.version], &taken(report)).rules;
+        let proposals = inference::infer(&definition, [rules.counterpart(spoke), &spoke.version], &inference::taken(report)).rules;
         extended.rules.extend(proposals.iter().map(Proposal::rule));
         suggestions.push((spoke.version.as_str(), proposals));
     }
@@ -57,16 +57,6 @@ fn suggest<'r>(rules: &'r Rules, analysis: &Analysis, file: &TargetFile) -> Sugg
     suggestions
 }
 
-/// Fill and Omit leave their fields free for another rule.
-fn taken(report: &SpokeReport) -> Both<Vec<Path>> {
-    let mut taken = Both::<Vec<Path>>::default();
-    for rule in report.rules.iter().filter(|rule| !matches!(rule.strategy, Strategy::Fill | Strategy::Omit)) {
-        for (taken, listed) in taken.iter_mut().zip([&rule.hub_paths, &rule.spoke_paths]) {
-            taken.extend(listed.iter().filter_map(|path| Path::parse(path).ok()));
-        }
-    }
-    taken
-}
 
 fn to_json(suggestions: &Suggestions<'_>) -> Value {
     let spoke = |(version, proposals): &(&str, Vec<Proposal>)| {

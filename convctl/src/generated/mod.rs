@@ -1,9 +1,13 @@
 //! Generated objects of a version.
 
+mod forms;
 mod hints;
+mod probes;
 
 use conversion_engine::{Path, Rules};
 use conversion_sampler::Sampler;
+pub use forms::is_word;
+pub use probes::{Probes, Recipe};
 use serde_json::Value;
 
 use crate::versions::Version;

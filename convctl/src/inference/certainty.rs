@@ -50,15 +50,15 @@ pub(super) fn strong_evidence(fields: &Both<Field<'_>>, is_described_alike: bool
     let [hub, spoke] = fields;
 
     if have_one_name(fields) && hub.parent() == spoke.parent() {
-        Some("the name is only respelt")
+        Some("the same name but for its spelling or unit")
     } else if have_one_name(fields) && (are_near(fields) || words(hub).len() > 1) {
         Some("the same name under another parent")
     } else if spells_out(hub, spoke) || spells_out(spoke, hub) {
         Some("one name spells out the other's path")
     } else if gains_suffix(hub, spoke) || gains_suffix(spoke, hub) {
-        Some("the name has gained a suffix")
+        Some("one name is the other with a suffix")
     } else if gains_prefix(hub, spoke) || gains_prefix(spoke, hub) {
-        Some("the name has gained a prefix, and the fields inside are the same")
+        Some("one name is the other with a prefix, and the fields inside are the same")
     } else {
         (is_described_alike && hub.parent() == spoke.parent()).then_some("the descriptions are the same")
     }

@@ -15,18 +15,13 @@ pub struct SpokeDraft<'d> {
 /// Every version but the hub, nearest first. One is written against another spoke if they share fields that the hub
 /// lacks, and against its neighbour also where that takes fewer rules.
 pub fn draft_spokes<'d>(definition: &Definition<'d>, hub: &'d str) -> Vec<SpokeDraft<'d>> {
-    let mut by_age: Vec<&str> = definition.names().collect();
-    by_age.sort_by_key(|name| age(name));
-    let (older, newer) = by_age.split_at(by_age.iter().position(|name| *name == hub).unwrap_or_default());
-    let older: Vec<&str> = [hub].into_iter().chain(older.iter().rev().copied()).collect();
-
     let draft = |version, against| SpokeDraft {
         version,
         against,
         inferred: infer(definition, [against, version], &Both::default()),
     };
     let mut spokes: Vec<SpokeDraft<'d>> = Vec::new();
-    for link in older.windows(2).chain(newer.windows(2)) {
+    for link in outward_from(hub, definition.names()) {
         let (neighbour, direct) = (link[0], draft(link[1], hub));
         let may_share = !direct.inferred.unmatched[1].is_empty();
         let others = spokes.iter().map(|spoke| spoke.version).filter(|other| *other == neighbour || may_share);
@@ -40,6 +35,15 @@ pub fn draft_spokes<'d>(definition: &Definition<'d>, hub: &'d str) -> Vec<SpokeD
         spokes.push(best.map_or(direct, |(_, chained)| chained));
     }
     spokes
+}
+
+/// Each version but the hub, after its neighbour on the way from the hub.
+pub fn outward_from<'n>(hub: &'n str, names: impl Iterator<Item = &'n str>) -> Vec<Both<&'n str>> {
+    let mut by_age: Vec<&str> = names.collect();
+    by_age.sort_by_key(|name| age(name));
+    let (older, newer) = by_age.split_at(by_age.iter().position(|name| *name == hub).unwrap_or_default());
+    let older: Vec<&str> = [hub].into_iter().chain(older.iter().rev().copied()).collect();
+    older.windows(2).chain(newer.windows(2)).map(|link| [link[0], link[1]]).collect()
 }
 
 /// How many of the fields that the hub lacks the other spoke has. `None` if it lacks one that the hub has, which would

@@ -21,12 +21,12 @@ mod versioned;
 pub mod yaml;
 
 use bridge::Bridge;
-pub use chain::{SpokeDraft, draft_spokes};
-use conversion_engine::{Path, Strategy};
+pub use chain::{SpokeDraft, draft_spokes, outward_from};
+use conversion_engine::{Path, SpokeReport, Strategy};
 pub use draft::Draft;
 pub use field::Definition;
 use field::Field;
-pub use proposal::{Proposal, Standing, written};
+pub use proposal::{Proposal, Standing, count, written};
 pub use sharing::{SharedRules, share_repeated_rules};
 
 /// The hub's, then the spoke's.
@@ -162,4 +162,15 @@ fn collect_unused(field: &Field<'_>, used: &[Path], unused: &mut Vec<Path>) {
     } else if !used.iter().any(|path| field.path.starts_with(path)) {
         field.children().for_each(|child| collect_unused(&child, used, unused));
     }
+}
+
+/// The fields that rules deal with already. Fill and Omit leave their fields free for another rule.
+pub fn taken(report: &SpokeReport) -> Both<Vec<Path>> {
+    let mut taken = Both::<Vec<Path>>::default();
+    for rule in report.rules.iter().filter(|rule| !matches!(rule.strategy, Strategy::Fill | Strategy::Omit)) {
+        for (taken, listed) in taken.iter_mut().zip([&rule.hub_paths, &rule.spoke_paths]) {
+            taken.extend(listed.iter().filter_map(|path| Path::parse(path).ok()));
+        }
+    }
+    taken
 }

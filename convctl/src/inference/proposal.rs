@@ -13,6 +13,8 @@ pub struct Proposal {
     /// The rule without its nested rules, and with `.` for each path. Sharing compares rules that differ in those.
     pub(super) template: Rule,
     pub(super) paths: Both<Path>,
+    /// The template has its own paths, and `paths` are empty.
+    pub(super) is_placed: bool,
     pub(super) rules: Vec<Proposal>,
     pub(super) standing: Standing,
     pub(super) remark: Remark,
@@ -46,7 +48,28 @@ impl Hash for Remark {
 impl Proposal {
     /// A rule without nested rules.
     pub fn new(template: impl Into<Rule>, paths: Both<Path>, standing: Standing, remark: impl Into<String>) -> Self {
-        Self { template: template.into(), paths, rules: Vec::new(), standing, remark: Remark(remark.into()) }
+        Self { template: template.into(), paths, is_placed: false, rules: Vec::new(), standing, remark: Remark(remark.into()) }
+    }
+
+    /// A sure rule that has its paths already.
+    pub fn of(rule: Rule, remark: String) -> Self {
+        let [hub, spoke] = Side::BOTH.map(|side| rule.paths(side).iter().filter_map(|it| Path::parse(it).ok()).collect::<Vec<_>>());
+        if let ([hub], [spoke], None) = (&hub[..], &spoke[..], &rule.when)
+            && let Some(template) = rule.with_paths(|_, _| Some(".".to_owned())).filter(|_| rule.strategy != Strategy::Fill)
+        {
+            return Self::new(template, [hub.clone(), spoke.clone()], Standing::Sure, remark);
+        }
+        // It may read anything in its list of rules, so it has no place of its own.
+        Self { is_placed: true, ..Self::new(rule, Both::default(), Standing::Sure, remark) }
+    }
+
+    #[must_use]
+    pub fn holding(self, rules: Vec<Self>) -> Self {
+        Self { rules, ..self }
+    }
+
+    pub fn paths(&self) -> &Both<Path> {
+        &self.paths
     }
 
     pub fn is_written(&self) -> bool {
@@ -68,6 +91,9 @@ impl Proposal {
 
     /// The rule that it proposes, with those nested in it that are as sure.
     pub fn rule(&self) -> Rule {
+        if self.is_placed {
+            return self.template.clone();
+        }
         let [hub, spoke] = &self.paths;
         let placed = self.template.with_paths(|side, _| Some(if side == Side::Hub { hub } else { spoke }.to_string()));
         // An Include has its places already.
@@ -98,7 +124,7 @@ impl Serialize for Proposal {
 }
 
 /// How many rules these are, with those nested in them.
-pub(super) fn count(rules: &[Proposal]) -> usize {
+pub fn count(rules: &[Proposal]) -> usize {
     rules.iter().map(|rule| 1 + count(&rule.rules)).sum()
 }
 

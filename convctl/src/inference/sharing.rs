@@ -16,7 +16,7 @@ pub struct SharedRules {
 }
 
 /// Replaces repeated rules in `lists` by Include rules, and returns the sets that those name.
-pub fn share_repeated_rules(lists: &mut [&mut Vec<Proposal>]) -> Vec<SharedRules> {
+pub fn share_repeated_rules(lists: &mut [&mut Vec<Proposal>], used_names: &[&str]) -> Vec<SharedRules> {
     let mut sets: Vec<SharedRules> = Vec::new();
     loop {
         let mut sites = HashMap::new();
@@ -30,8 +30,8 @@ pub fn share_repeated_rules(lists: &mut [&mut Vec<Proposal>]) -> Vec<SharedRules
         });
         let Some((_, names, rules)) = best.filter(|(saving, ..)| *saving >= MIN_SAVING) else { break };
 
-        let is_free = |name: &String| sets.iter().all(|set| set.name != *name);
-        let numbered = (2..=sets.len() + 1).map(|number| format!("{}{number}", names[0]));
+        let is_free = |name: &String| sets.iter().all(|set| set.name != *name) && !used_names.contains(&&**name);
+        let numbered = (2..=sets.len() + used_names.len() + 1).map(|number| format!("{}{number}", names[0]));
         let name = [names[0].clone()].into_iter().chain(numbered).find(is_free).unwrap_or_default();
         let set = SharedRules { name, rules };
         for list in lists.iter_mut().map(|list| &mut **list).chain(sets.iter_mut().map(|set| &mut set.rules)) {
@@ -71,7 +71,8 @@ fn groups(list: &[Proposal], is_nested: bool) -> impl Iterator<Item = (Path, Vec
 }
 
 fn touches(rule: &Proposal, start: &Path) -> bool {
-    rule.paths.iter().any(|path| path.overlaps(start))
+    // A rule with its own paths reads from the top of its list, and is shared only with all of it.
+    if rule.is_placed { start.is_empty() } else { rule.paths.iter().any(|path| path.overlaps(start)) }
 }
 
 /// Notes, for each group of rules, the name of each field that it is found in.
@@ -93,7 +94,7 @@ fn replace_sites(list: &mut Vec<Proposal>, is_nested: bool, set: &SharedRules) {
     }
     let include = || Include::builder().rule_set(&set.name).build();
     list.extend(starts.into_iter().map(|start| Proposal::new(include(), [start.clone(), start], Standing::Sure, "")));
-    list.sort_by(|one, other| one.paths.cmp(&other.paths));
+    list.sort_by(|one, other| (one.is_placed, &one.paths).cmp(&(other.is_placed, &other.paths)));
 }
 
 /// A ForEach that stays in place and only includes one set is that Include at `list[]`.

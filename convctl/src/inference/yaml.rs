@@ -40,9 +40,15 @@ impl Printer {
 
     /// Prints the key `rules` and its list, unless that is empty.
     pub fn rules(&mut self, indent: usize, rules: &[Proposal]) {
-        if !rules.is_empty() {
+        self.rules_after(indent, &[], rules);
+    }
+
+    /// As [`Self::rules`], with rules that the user wrote first.
+    pub fn rules_after(&mut self, indent: usize, written: &[Value], rules: &[Proposal]) {
+        if !rules.is_empty() || !written.is_empty() {
             self.line(indent, "rules:");
         }
+        written.iter().for_each(|rule| self.item(indent + 2, rule));
         let is_plain =
             |it: &&Proposal| it.is_written() && it.rules.is_empty() && it.template == Bridge::rename().template;
         let (mut renames, mut others): (Vec<_>, Vec<_>) = rules.iter().partition(is_plain);
@@ -95,14 +101,36 @@ impl Printer {
 
     /// A key and its value, with the items of a list on lines of their own unless they are few and short.
     pub fn entry(&mut self, indent: usize, key: &str, value: &Value) {
-        let one_line = format!("{key}: {}", flow(value));
-        match value.as_array() {
-            Some(items) if indent + one_line.len() > WIDTH || items.iter().any(Value::is_object) => {
-                self.line(indent, &format!("{key}:"));
-                items.iter().for_each(|item| self.line(indent + 2, &format!("- {}", flow(item))));
+        let one_line = format!("{}: {}", scalar(key), flow(value));
+        let has_objects = value.as_array().is_some_and(|items| items.iter().any(Value::is_object));
+        if has_objects || indent + one_line.len() > WIDTH { self.block(indent, key, value) } else { self.line(indent, &one_line) }
+    }
+
+    /// A key, with each of its value's items or fields on a line of its own.
+    pub fn block(&mut self, indent: usize, key: &str, value: &Value) {
+        let is_short = |key: &String| key.len() < MAX_PLAIN_KEY / 6;
+        match value {
+            Value::Array(items) if !items.is_empty() => {
+                self.line(indent, &format!("{}:", scalar(key)));
+                items.iter().for_each(|item| self.item(indent + 2, item));
             }
-            _ => self.line(indent, &one_line),
+            Value::Object(fields) if !fields.is_empty() && fields.keys().all(is_short) => {
+                self.line(indent, &format!("{}:", scalar(key)));
+                fields.iter().for_each(|(key, field)| self.entry(indent + 2, key, field));
+            }
+            _ => self.line(indent, &format!("{}: {}", scalar(key), flow(value))),
         }
+    }
+
+    /// An item of a list, on one line if it fits.
+    pub fn item(&mut self, indent: usize, item: &Value) {
+        let one_line = format!("- {}", flow(item));
+        let Some(fields) = item.as_object().filter(|_| indent + one_line.len() > WIDTH) else { return self.line(indent, &one_line) };
+        let dash = self.text.len() + indent + if self.offered_at.is_some() { 2 } else { 0 };
+        // A condition or a name says what the rest is about.
+        let (first, rest): (Vec<_>, Vec<_>) = fields.iter().partition(|(key, _)| ["when", "name"].contains(&key.as_str()));
+        first.into_iter().chain(rest).for_each(|(key, field)| self.entry(indent + 2, key, field));
+        self.text.replace_range(dash..=dash, "-");
     }
 
     pub fn into_text(self) -> String {

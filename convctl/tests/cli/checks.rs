@@ -42,6 +42,12 @@ fn hidden_must_list_exactly_what_is_hidden() {
     }
 }
 
+#[test]
+fn a_field_that_only_a_condition_reads_is_hidden() {
+    let spoke = "hidden: {}, rules: [{when: {hub: self.spec.secure}, fill: {paths: [spec.port], existsOn: Spoke, value: 443}}]";
+    preserving(["{port: integer}", "{port: integer, secure: boolean}"], spoke).run("validate").exits(1).prints("spec.secure");
+}
+
 fn with_cel(to_spoke: &str) -> Project {
     let cel = json!({
         "hubPaths": ["spec.color"], "spokePaths": ["spec.colour"],

@@ -86,6 +86,11 @@ impl Project {
         Run::of(&mut self.command(arguments))
     }
 
+    /// As `convctl`, with a last argument that may hold spaces.
+    pub fn convctl_and(&self, arguments: &str, last: &str) -> Run {
+        Run::of(self.command(arguments).arg(last))
+    }
+
     /// As `convctl`, with the config and the CRD added.
     pub fn run(&self, arguments: &str) -> Run {
         self.convctl(&format!("{arguments} -c config.yaml --crd crd.yaml"))

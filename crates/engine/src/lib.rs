@@ -87,7 +87,9 @@ pub use plan::{DropCause, Dropped, Outcome, Plan, Trace};
 pub use preservation::{PRESERVED_PREFIX, carry_over};
 pub use schema::{Schemas, VersionSchema};
 pub use side::Side;
+pub use values::duration::duration_seconds;
 pub use values::pattern::go_pattern;
+pub use values::quantity::quantity_value;
 
 /// The stack that the limits on nesting are made for, in a debug build too. It is that of a main thread on Linux. Rust's
 /// other threads, and tokio's, get 2 MiB unless they are asked for more.

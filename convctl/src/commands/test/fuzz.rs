@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use super::partial::Parts;
 use super::report::{Issue, IssueType, Outcome, PathReport, SampleReport};
-use super::trip::{Tester, admit};
-use super::workers::Workers;
+use super::trip::{Tester};
+use crate::workers::Workers;
 use crate::generated::{Generator, repaired};
 use crate::versions::Version;
 
@@ -88,7 +88,7 @@ impl<'f> Fuzzer<'f> {
 
     fn admitted(&self, version: &Version, index: usize) -> Value {
         let mut object = self.object(version, index);
-        admit(version, &mut object);
+        version.admit(&mut object);
         object
     }
 
@@ -97,7 +97,7 @@ impl<'f> Fuzzer<'f> {
         let fits_schema = from.schema.validate(&object).is_empty();
         let is_valid = fits_schema && from.validations().check(&object).is_empty();
         let mut stand_in = (fits_schema && !is_valid).then(|| repaired(from, object.clone())).flatten();
-        stand_in.iter_mut().for_each(|object| drop(admit(from, object)));
+        stand_in.iter_mut().for_each(|object| drop(from.admit(object)));
         let test = |to: &&Version| {
             let mut path = self.tester.round_trip(&object, from, to);
             path.converted = None;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::report::{Issue, Outcome, PathReport, Report, SampleReport};
 use crate::cluster::{Fleet, Member};
+use crate::agreement::Agreement;
 
 struct Suite {
     name: String,
@@ -26,6 +27,22 @@ pub fn render_fleet(fleet: &Fleet<Report>) -> String {
         None => Suite::untested(label, error.as_deref().unwrap_or_default()),
     };
     document("convctl fleet", &fleet.clusters.iter().map(suite).collect::<Vec<_>>())
+}
+
+/// One case for each field on which the two disagree, or one that passes.
+pub fn render_agreement(target: &str, agreement: &Agreement) -> String {
+    let case = |name: &str, body: &str| {
+        let (name, time) = (escape(name), seconds(0));
+        format!("    <testcase name=\"{name}\" classname=\"convctl.against\" time=\"{time}\">{body}</testcase>\n")
+    };
+    let failed = agreement.disagreements.iter().map(|it| {
+        let failure = format!(r#"<failure message="disagreement">{}</failure>"#, escape(&format!("{it}: {}", it.object)));
+        case(&format!("{}: {}→{}", it.field, it.from, it.to), &failure)
+    });
+    let failures = agreement.disagreements.len();
+    let cases = if failures == 0 { case(&agreement.to_string(), "") } else { failed.collect() };
+    let suite = Suite { name: target.to_owned(), tests: failures.max(1), failures, errors: 0, micros: 0, cases };
+    document(&format!("{target} against a reference"), &[suite])
 }
 
 fn document(name: &str, suites: &[Suite]) -> String {

@@ -12,6 +12,8 @@ use super::samples::live_label;
 use crate::cluster::{Cluster, Collection, RequestError};
 use crate::samples::Sample;
 use crate::views::Views;
+use crate::versions::Version;
+use serde_json::Value;
 
 /// The report of each object, and warnings about the run as a whole.
 pub(super) async fn test(run: &Run<'_>, cluster: &Cluster) -> Result<(Vec<SampleReport>, Vec<String>)> {
@@ -54,6 +56,22 @@ async fn round_trips(run: &Run<'_>, cluster: &Cluster) -> Result<Vec<SampleRepor
     }
     let tried: Vec<&str> = versions.iter().map(|version| version.name.as_str()).collect();
     bail!("the cluster does not serve {} at {}; check the context", target.name, tried.join(" or "))
+}
+
+/// Lists at the storage version, which needs no webhook and shows the annotations as they are stored.
+pub(super) async fn each_stored_page(
+    run: &Run<'_>,
+    cluster: &Cluster,
+    visit: &mut dyn FnMut(&Version, Vec<Value>) -> Result<()>,
+) -> Result<()> {
+    let present = Present::of(run.target, cluster).await?;
+    ensure!(present.serves_storage(), "the cluster does not serve its storage version; serve {}", present.storage);
+    let version = run.tester.versions.get(&present.storage)?;
+    let mut pages = cluster.pages(Collection::defined_by(&run.target.target.name, &present.storage));
+    while let Some(objects) = pages.next_values().await? {
+        visit(version, objects)?;
+    }
+    Ok(())
 }
 
 /// Lists at the storage version, because any conversion would write the kept data anew and so hide its age.

@@ -1,10 +1,10 @@
 //! `convctl test`: sends supplied, live or generated objects to every other version and back, and reports what changed.
 
 mod accepted;
+mod against;
 mod change;
 mod fuzz;
 mod golden;
-
 mod junit;
 mod leaves;
 mod live;
@@ -16,7 +16,6 @@ mod rules;
 mod samples;
 mod table;
 mod trip;
-mod workers;
 
 use std::path::PathBuf;
 use std::time::Instant;
@@ -28,13 +27,14 @@ use clap::{Args, ValueEnum, ValueHint};
 use pairs::Pairs;
 use report::{Fuzzing, Meta, Report, SampleReport};
 use trip::Tester;
-use workers::Workers;
+use crate::workers::Workers;
 
 use crate::cluster::LiveFlags;
 use crate::hidden::HiddenFields;
 use crate::input::{ConfigFile, Inputs, TargetFile};
 use crate::versions::Versions;
 use crate::{Verdict, diagnostic, output};
+use crate::reference::NO_REFERENCE;
 
 const MAX_FUZZ: i64 = 1_000_000;
 
@@ -92,6 +92,8 @@ pub struct Flags {
     /// Show no progress
     #[arg(long)]
     quiet: bool,
+    #[command(flatten)]
+    against: against::Flags,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -128,7 +130,8 @@ struct Run<'r> {
 
 pub fn run(flags: &Flags) -> Result<Verdict> {
     let is_offline = flags.samples.is_some() || flags.fuzz.is_some();
-    ensure!(flags.live || is_offline, "there is nothing to test; pass --samples DIR, --fuzz N or --live");
+    let has_objects = flags.live || is_offline || flags.against.reference.has_pairs();
+    ensure!(has_objects, "there is nothing to test; pass --samples DIR, --fuzz N or --live");
     ensure!(!(flags.live && is_offline), "--live cannot be used with --samples or --fuzz");
     ensure!(flags.live || flags.accept_change.is_empty(), "--accept-change needs --live");
     let started = Instant::now();
@@ -147,7 +150,11 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
     }
     let run = Run { flags, config: &config, target: &target, tester, notices, pairs, workers };
 
-    let passed = if flags.live {
+    let reference = flags.against.reference.open(&target, flags.clusters.access())?;
+    ensure!(reference.is_some() || !flags.against.is_ignoring(), "--ignore and --ignore-spelling need a reference; {NO_REFERENCE}");
+    let passed = if let Some(reference) = &reference {
+        against::compare(&run, reference)?
+    } else if flags.live {
         run.test_clusters()?
     } else {
         flags.clusters.ensure_unused()?;

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::pairs::Pairs;
 use super::report::{Issue, IssueType, PathReport, SampleReport};
-use super::trip::{Tester, admit, broken_validations};
+use super::trip::{Tester, broken_validations};
 use crate::samples::Sample;
 use crate::versions::Version;
 
@@ -47,7 +47,7 @@ impl Sample {
     /// Returns what the apiserver would drop from the sample, or reject it for.
     fn admit(version: &Version, object: &mut Value) -> Vec<Issue> {
         let name = &version.name;
-        let dropped = admit(version, object).into_iter();
+        let dropped = version.admit(object).into_iter();
         let dropped = dropped.map(|field| (field.to_string(), format!("{name} does not declare it, so it is dropped")));
         let violations = version.schema.validate(object).into_iter();
         let rejected = violations.map(|fault| (fault.path, format!("in {name} it {}", fault.message)));

@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::Result;
 use conversion_engine::schema::Schema;
 use conversion_engine::{BrokenValidation, PRESERVED_PREFIX, Plan, Rules, SpokeReport, Strategy, Trace};
-use serde_json::{Value, json};
+use serde_json::{Value, };
 
 use super::accepted::AcceptedFindings;
 use super::loss::{Loss, LossFinder};
@@ -34,22 +34,7 @@ enum Defaults {
     With,
 }
 
-/// Does to an object what the apiserver does before it validates, and returns the undeclared fields that it lost.
-pub fn admit(version: &Version, object: &mut Value) -> Vec<Field> {
-    let undeclared = prune(version, object);
-    version.schema.apply_defaults(object);
-    undeclared
-}
 
-fn prune(version: &Version, object: &mut Value) -> Vec<Field> {
-    // Metadata passes through a Go struct, which leaves out what is empty.
-    if let Some(fields) = object.as_object_mut()
-        && let Some(metadata) = fields.entry("metadata").or_insert(json!({})).as_object_mut()
-    {
-        metadata.retain(|_, value| !value.is_null() && value.as_object().is_none_or(|map| !map.is_empty()));
-    }
-    version.prune(object)
-}
 
 /// A default that only the other version has is rightly preserved, like any other value of its field.
 fn forget_preserved_defaults(original: &Value, returned: &mut Value) {
@@ -86,7 +71,7 @@ impl<'t> Tester<'t> {
     /// The same issue in another object, which need not have been admitted.
     pub fn find_again(&self, issue: &Issue, object: &Value, [from, to]: [&Version; 2]) -> Option<Issue> {
         let mut object = object.clone();
-        admit(from, &mut object);
+        from.admit(&mut object);
         if issue.kind == IssueType::BrokenValidation && !from.validations().check(&object).is_empty() {
             return None;
         }
@@ -165,7 +150,7 @@ impl<'t> Tester<'t> {
             let rule = self.rules.spokes.iter().find(|it| it.version == *spoke).and_then(|it| it.rules.get(*index));
             report.matched(rule.map(|rule| rule_id(spoke, *index, rule.strategy)));
         }
-        let undeclared = prune(to, &mut trace.object).into_iter();
+        let undeclared = to.prune_as_sent(&mut trace.object).into_iter();
         let undeclared = undeclared.map(|field| (field, "is not declared, so it is dropped".to_owned()));
         for (field, fault) in undeclared.chain(to.wrong_types(&trace.object)) {
             if report.has_issue_at(&field.to_string()) {
@@ -218,7 +203,7 @@ impl<'t> Tester<'t> {
         if defaults == Defaults::With {
             forget_preserved_defaults(original, &mut returned);
         }
-        admit(home, &mut returned);
+        home.admit(&mut returned);
         let route = self.plan.route(&report.from, &report.to).unwrap_or_default();
         let acknowledged = self.spokes_along(&route).into_iter().flat_map(|spoke| &spoke.acknowledged).collect();
         let loss_finder = LossFinder { acknowledged, exact: self.rules.preservation.is_on() };

@@ -16,7 +16,7 @@ pub(super) struct Visibility {
     pub hidden: BTreeSet<Path>,
     /// Some of their values go nowhere, or analysis cannot tell. They may be listed, and need not be.
     pub partly_hidden: BTreeSet<Path>,
-    /// A condition, an expression or a Fill reads them, so they show in other fields.
+    /// An expression or a Fill reads them, so they show in other fields. A condition shows nothing of what it reads.
     pub read: BTreeSet<Path>,
     /// Objects that the other version lacks, under whose name the hidden fields inside are listed.
     pub left_behind: BTreeSet<Path>,
@@ -27,6 +27,11 @@ impl Lowering<'_> {
     pub fn hide(&mut self, side: Side, path: &Path) {
         let Visibility { hidden, partly_hidden, .. } = &mut self.facts.visibility[side];
         if self.draft.premises.is_empty() { hidden } else { partly_hidden }.insert(path.clone());
+    }
+
+    /// Notes fields that show in what the rule computes. `reads` start at the present scope.
+    pub fn show_in_others(&mut self, side: Side, reads: &[Path]) {
+        self.facts.visibility[side].read.extend(reads.iter().map(|path| self.draft.prefix[side].join(path)));
     }
 
     /// Notes a field of which the rule may not show every value.

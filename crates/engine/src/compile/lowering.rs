@@ -210,6 +210,7 @@ impl<'r> Lowering<'r> {
     pub fn step(&mut self, from: Side, mut action: Action) {
         if let Action::Compute { reads, function, .. } = &mut action {
             self.note_reads(from, reads);
+            self.show_in_others(from, reads);
             retry_with_defaults(function, reads, self.schema(from));
         }
         let written = action.writes().iter().map(|path| self.draft.prefix[from.other()].join(path));

@@ -38,7 +38,6 @@ impl Lowering<'_> {
     /// `reads` start at the present scope.
     pub fn note_reads(&mut self, side: Side, reads: &[Path]) {
         for path in reads.iter().map(|path| self.draft.prefix[side].join(path)) {
-            self.facts.visibility[side].read.insert(path.clone());
             self.rule.reads.push((side, path));
         }
     }

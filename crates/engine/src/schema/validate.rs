@@ -95,7 +95,8 @@ impl Schema {
         found
     }
 
-    /// The zero value of this type, such as `""` or `{}`, if the apiserver would refuse it here.
+    /// The zero value of this type, such as `""` or `{}`, if the apiserver would refuse it here. There is none where the
+    /// field has a default, since leaving it out would then give it another value.
     pub fn rejected_zero(&self) -> Option<Value> {
         let zero = match self.kind {
             Kind::Object => Map::new().into(),
@@ -107,7 +108,7 @@ impl Schema {
         };
         let mut defaulted = Value::clone(&zero);
         self.apply_defaults(&mut defaulted);
-        (!self.validate(&defaulted).is_empty()).then_some(zero)
+        (self.default.is_none() && !self.validate(&defaulted).is_empty()).then_some(zero)
     }
 
     /// Calls `found` for each pattern in this schema that cannot be run, and so lets any text pass.

@@ -40,6 +40,12 @@ pub(crate) fn parse_nanoseconds(text: &str) -> Result<i64, ValueError> {
     Ok(total)
 }
 
+/// A Go duration in seconds, if the text is one.
+#[expect(clippy::cast_precision_loss, reason = "it is for comparing, and conversion is exact")]
+pub fn duration_seconds(text: &str) -> Option<f64> {
+    Some(parse_nanoseconds(text).ok()? as f64 / SECOND as f64)
+}
+
 /// So many of a unit, which is in nanoseconds, as Go prints that.
 pub(crate) fn print(count: i64, unit: i64) -> Result<String, ValueError> {
     let nanoseconds = count.checked_mul(unit).ok_or_else(too_long)?;

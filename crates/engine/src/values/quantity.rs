@@ -37,14 +37,20 @@ impl Unit {
     }
 }
 
+/// A Kubernetes quantity as a number, if the text is one.
+pub fn quantity_value(text: &str) -> Option<f64> {
+    amount(text).and_then(|amount| bigdecimal::ToPrimitive::to_f64(&amount.normalized()))
+}
+
+fn amount(text: &str) -> Option<BigDecimal> {
+    let (negative, unsigned) = split_sign(text);
+    let (amount, suffix) = leading_decimal(unsigned)?;
+    Some(amount * unit(suffix)?.size()? * BigDecimal::from(if negative { -1 } else { 1 }))
+}
+
 /// How many of `wanted` the quantity is.
 pub(crate) fn parse_as(text: &str, wanted: Unit, fraction: Fraction) -> Result<i64, ValueError> {
-    let malformed = || ValueError::new("the text is not a quantity, such as 500m or 2Gi");
-    let (negative, unsigned) = split_sign(text);
-    let (amount, suffix) = leading_decimal(unsigned).ok_or_else(malformed)?;
-    let amount = amount
-        * unit(suffix).and_then(Unit::size).ok_or_else(malformed)?
-        * BigDecimal::from(if negative { -1 } else { 1 });
+    let amount = amount(text).ok_or_else(|| ValueError::new("the text is not a quantity, such as 500m or 2Gi"))?;
     // Multiplied, because dividing keeps only so many digits. One 1024th is 5¹⁰ over 10¹⁰.
     let count = match wanted {
         Unit::PowerOfTen(exponent) => amount * BigDecimal::new(1.into(), exponent.into()),

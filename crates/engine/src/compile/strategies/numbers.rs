@@ -61,6 +61,7 @@ impl Lower for NumericScale {
         }
         for from in Side::BOTH {
             let (factor, kind) = (factor.clone(), fields[from.other()].schema.kind);
+            let fraction = self.on_fraction.unwrap_or(Fraction::Round);
             let divides = (from == Side::Hub) != self.inverted;
             cx.transform(
                 &fields,
@@ -69,7 +70,7 @@ impl Lower for NumericScale {
                     let value = json::decimal(value.as_number().ok_or_else(|| ValueError::new("expected a number"))?);
                     let scaled = if divides { value / &factor } else { value * &factor };
                     if kind == Kind::Integer {
-                        scalar::integer(&scaled, Fraction::Round).map(|n| Some(n.into()))
+                        scalar::integer(&scaled, fraction).map(|n| Some(n.into()))
                     } else {
                         json::number(&scaled).map(Some)
                     }

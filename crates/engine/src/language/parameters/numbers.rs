@@ -62,6 +62,9 @@ pub struct NumericScale {
     #[serde(default, skip_serializing_if = "is_default")]
     #[builder(default)]
     pub inverted: bool,
+    /// What to do about a result with a fraction, where the destination is an integer. Left out, it is rounded.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub on_fraction: Option<Fraction>,
 }
 
 impl NumericScale {
@@ -86,6 +89,10 @@ impl Parameters for NumericScale {
     fn edit_paths(&mut self, edit: &mut PathEdit<'_>) {
         edit(Side::Hub, &mut self.hub_path);
         edit(Side::Spoke, &mut self.spoke_path);
+    }
+
+    fn language_version(&self) -> i32 {
+        if self.on_fraction.is_some() { 2 } else { 1 }
     }
 }
 

@@ -103,6 +103,19 @@
     - - {name: "", note: "", replicas: 0, generation: 0, mode: "", tags: [], drain: {inner: {why: ""}}, pools: [{zone: ""}]}
       - {note: "", replicas: 0, pools: [{}]}
 
+- name: a zero stays where leaving it out would turn it into the default
+  hub: {k: {$type: integer, $minimum: 1, $default: 5}}
+  spoke: {k: {$type: integer, $default: 5}}
+  rules: [{omitEmpty: {existsOn: Hub}, acknowledgeLossy: true}]
+  warnings: [RejectedValue]
+  both: [[{k: 0}, {k: 0}]]
+
+- name: a scaled value may be cut off instead of rounded
+  hub: {ms: integer}
+  spoke: {s: integer}
+  rules: [{numericScale: {hubPath: spec.ms, spokePath: spec.s, factor: 1000, onFraction: Truncate}, acknowledgeLossy: true}]
+  down: [[{ms: 1900}, {s: 1}], [{ms: -1900}, {s: -1}]]
+
 - name: OmitEmpty cannot be nested
   hub: {a: {b: string}}
   spoke: {a: {b: string}}

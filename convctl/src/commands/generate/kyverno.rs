@@ -1,9 +1,9 @@
-//! `convctl generate`: manifests that help to roll out a version.
+//! `convctl generate kyverno`: policies that move composite resources to a version's Compositions.
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use clap::{Args, Subcommand, ValueHint};
+use clap::{Args, ValueHint};
 use conversion_api::TargetKind;
 use serde_json::{Value, json};
 
@@ -12,11 +12,6 @@ use crate::input::{self, TargetFile};
 use crate::output::{self, ObjectFormat};
 use crate::versions::Versions;
 
-#[derive(Debug, Subcommand)]
-pub enum Generator {
-    /// Print Kyverno policies that move composite resources to the Compositions of a version
-    Kyverno(Kyverno),
-}
 
 #[derive(Debug, Args)]
 pub struct Kyverno {
@@ -43,7 +38,7 @@ pub struct Kyverno {
     output: ObjectFormat,
 }
 
-pub fn run(Generator::Kyverno(flags): &Generator) -> Result<Verdict> {
+pub fn run(flags: &Kyverno) -> Result<Verdict> {
     let mut found = input::objects_of_kind(&flags.xrd, &[TargetKind::Xrd.kind()])?;
     if found.len() > 1 {
         output::warn(format_args!("{} holds {} XRDs, and only the first is read", found[0].source.name, found.len()));
