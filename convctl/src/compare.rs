@@ -39,13 +39,15 @@ impl Field {
     }
 
     /// The path of the field in a schema, with `[]` for list indices and for the keys of maps other than metadata's.
+    /// What the schema leaves open counts as one such map.
     pub fn in_schema(&self, schema: &Schema) -> Path {
         let (mut path, mut schema) = (Path::default(), Some(schema));
         for step in &self.0 {
-            let is_map = |key: &str| {
-                schema.is_some_and(|it| it.values.is_some() && !it.properties.contains_key(key))
-                    && path.first().is_some_and(|it| it != "metadata")
-            };
+            let is_own = path.first().is_some_and(|it| it != "metadata");
+            if is_own && schema.is_none() {
+                break;
+            }
+            let is_map = |key: &str| is_own && schema.is_some_and(|it| !it.properties.contains_key(key));
             (path, schema) = match step {
                 Step::Key(key) if !is_map(key) => {
                     (path.child(key), schema.and_then(|it| it.properties.get(key)).map(|it| &**it))

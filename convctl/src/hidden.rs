@@ -31,9 +31,7 @@ impl<'a> HiddenFields<'a> {
     pub fn undeclared(rules: &'a Rules, analysis: &'a Analysis) -> Vec<String> {
         let line = |Self { of, at, paths, .. }: Self| {
             let (number, named) = (count(paths.len(), "field"), examples(paths));
-            format!(
-                "{at} does not show {number} of {of}: {named}; if that is meant, say so in the spoke's `hidden`"
-            )
+            format!("{at} does not show {number} of {of}: {named}; if that is meant, say so in the spoke's `hidden`")
         };
         Self::all(rules, analysis).into_iter().filter(|fields| !fields.is_declared).map(line).collect()
     }

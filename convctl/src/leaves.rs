@@ -70,7 +70,9 @@ pub fn flatten(root: &Schema, object: &Value) -> BTreeMap<Path, Vec<Value>> {
                     collect(inner, &value[key], path.child(key), found);
                 }
             }
-            (Shape::List(inner), Value::Array(items)) => items.iter().for_each(|it| collect(inner, it, path.each(), found)),
+            (Shape::List(inner), Value::Array(items)) => {
+                items.iter().for_each(|it| collect(inner, it, path.each(), found))
+            }
             (Shape::Map(inner), Value::Object(entries)) => {
                 for (key, entry) in entries {
                     found.entry(path.each().child(KEY)).or_default().push(key.as_str().into());
@@ -120,8 +122,12 @@ pub fn parent(path: &Path) -> Path {
 pub fn edit(value: &mut Value, path: &[String], change: &mut dyn FnMut(&mut Value)) {
     match (path.split_first(), value) {
         (None, value) => change(value),
-        (Some((key, rest)), Value::Array(items)) if Path::is_each(key) => items.iter_mut().for_each(|it| edit(it, rest, change)),
-        (Some((key, rest)), Value::Object(entries)) if Path::is_each(key) => entries.values_mut().for_each(|it| edit(it, rest, change)),
+        (Some((key, rest)), Value::Array(items)) if Path::is_each(key) => {
+            items.iter_mut().for_each(|it| edit(it, rest, change))
+        }
+        (Some((key, rest)), Value::Object(entries)) if Path::is_each(key) => {
+            entries.values_mut().for_each(|it| edit(it, rest, change))
+        }
         (Some((key, rest)), value) => value.get_mut(key).into_iter().for_each(|inner| edit(inner, rest, change)),
     }
 }

@@ -44,7 +44,13 @@ type Place = (String, String, Path);
 
 impl Tally {
     /// Counts an object for one field, and keeps the smallest.
-    pub fn note(&mut self, [from, to]: [&Version; 2], path: &Path, mismatch: &Mismatch, object: &Value) -> &mut Disagreement {
+    pub fn note(
+        &mut self,
+        [from, to]: [&Version; 2],
+        path: &Path,
+        mismatch: &Mismatch,
+        object: &Value,
+    ) -> &mut Disagreement {
         let (place, size) = ((from.name.clone(), to.name.clone(), path.clone()), size(object));
         let new = || Disagreement::new([from, to], path, mismatch, object, size);
         let group = self.disagreements.entry((mismatch.kind, place)).or_insert_with(new);
@@ -83,7 +89,8 @@ impl Comparer<'_> {
         for ((object, _), (found, kept)) in pairs.iter().zip(self.workers.map("objects", 0..pairs.len(), compare)?) {
             tally.totals.compared += 1;
             tally.totals.equal += usize::from(found.is_empty());
-            tally.totals.equal_but_for_spelling += usize::from(found.iter().all(|it| it.1.kind == MismatchKind::Spelling));
+            tally.totals.equal_but_for_spelling +=
+                usize::from(found.iter().all(|it| it.1.kind == MismatchKind::Spelling));
             for path in kept {
                 *tally.losses.entry(place(path)).or_default() += 1;
             }
@@ -94,7 +101,10 @@ impl Comparer<'_> {
                 if let Some(key) = stashes.get(&path) {
                     group.annotation = Some(key.clone());
                     let metadata = &object["metadata"];
-                    let name = crate::output::object_name(metadata["namespace"].as_str(), metadata["name"].as_str().unwrap_or_default());
+                    let name = crate::output::object_name(
+                        metadata["namespace"].as_str(),
+                        metadata["name"].as_str().unwrap_or_default(),
+                    );
                     group.holders.extend((group.holders.len() < MAX_NAMED).then_some(name));
                 }
             }
@@ -107,7 +117,11 @@ impl Comparer<'_> {
         let mut agreement = tally.totals;
         for (position, ((kind, (from, to, path)), mut group)) in tally.disagreements.into_iter().enumerate() {
             // A stash would only be made unreadable.
-            if kind != MismatchKind::Spelling && position < MAX_SHRUNK && group.annotation.is_none() && self.reference.pairs().is_none() {
+            if kind != MismatchKind::Spelling
+                && position < MAX_SHRUNK
+                && group.annotation.is_none()
+                && self.reference.pairs().is_none()
+            {
                 self.shrink(&mut group, &path, [self.versions.get(&from)?, self.versions.get(&to)?])?;
             }
             agreement.disagreements.push(group);
@@ -125,9 +139,12 @@ impl Comparer<'_> {
             let mut object = object.clone();
             from.schema.apply_defaults(&mut object);
             let answer = failure.is_none().then(|| self.reference.convert_one(&object, to));
-            let Some(Ok(theirs)) = answer.and_then(|it| it.map_err(|error| failure = Some(error)).ok()) else { return false };
+            let Some(Ok(theirs)) = answer.and_then(|it| it.map_err(|error| failure = Some(error)).ok()) else {
+                return false;
+            };
             let is_same = |(at, it): &(Path, Mismatch)| {
-                (at, it.kind, it.ours.is_some(), it.theirs.is_some()) == (path, group.kind, group.rules.is_some(), group.reference.is_some())
+                (at, it.kind, it.ours.is_some(), it.theirs.is_some())
+                    == (path, group.kind, group.rules.is_some(), group.reference.is_some())
             };
             self.mismatches(&object, &theirs, to).into_iter().find(is_same).map(|(_, it)| latest = Some(it)).is_some()
         });
@@ -142,7 +159,10 @@ impl Comparer<'_> {
             Ok(ours) => without_kept_data(ours),
             Err(error) => {
                 let (ours, theirs) = (Some(error.to_string().into()), Some("converted".into()));
-                return vec![(Path::default(), Mismatch { field: crate::compare::Field::default(), kind: MismatchKind::Value, ours, theirs })];
+                return vec![(
+                    Path::default(),
+                    Mismatch { field: crate::compare::Field::default(), kind: MismatchKind::Value, ours, theirs },
+                )];
             }
         };
         to.schema.prune(&mut ours);
@@ -158,7 +178,8 @@ impl Comparer<'_> {
     fn only_we_keep(&self, object: &Value, returned: &Answer, [from, to]: [&Version; 2]) -> BTreeSet<Path> {
         let lost_in = |back: &Value| -> BTreeSet<Path> {
             let found = self.counted(from, mismatches(&from.schema, &without_kept_data(object.clone()), back));
-            let is_loss = |it: &Mismatch| it.kind == MismatchKind::Value && it.ours.as_ref().is_some_and(|it| !is_zero(it));
+            let is_loss =
+                |it: &Mismatch| it.kind == MismatchKind::Value && it.ours.as_ref().is_some_and(|it| !is_zero(it));
             found.into_iter().filter(|(_, it)| is_loss(it)).map(|(path, _)| path).collect()
         };
         let theirs = returned.as_ref().map(lost_in).unwrap_or_default();
@@ -170,12 +191,21 @@ impl Comparer<'_> {
     /// For each field on which the two agree once some annotation is taken away, that annotation.
     fn stashes(&self, object: &Value, found: &[(Path, Mismatch)], to: &Version) -> Result<BTreeMap<Path, String>> {
         let mut stashes = BTreeMap::new();
-        let differing = || found.iter().filter(|(path, it)| it.kind == MismatchKind::Value && path.first().is_some_and(|it| it != "metadata"));
+        let differing = || {
+            found
+                .iter()
+                .filter(|(path, it)| it.kind == MismatchKind::Value && path.first().is_some_and(|it| it != "metadata"))
+        };
         if differing().next().is_none() || self.reference.pairs().is_some() {
             return Ok(stashes);
         }
         let plain = without_kept_data(object.clone());
-        for (key, _) in plain["metadata"]["annotations"].as_object().into_iter().flatten().filter(|(_, text)| text.as_str().and_then(document).is_some()) {
+        for (key, _) in plain["metadata"]["annotations"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, text)| text.as_str().and_then(document).is_some())
+        {
             let mut bare = object.clone();
             bare["metadata"]["annotations"].as_object_mut().map(|all| all.remove(key));
             let Ok(theirs) = self.reference.convert_one(&bare, to)? else { continue };

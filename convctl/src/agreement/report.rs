@@ -64,7 +64,13 @@ pub struct Loss {
 }
 
 impl Disagreement {
-    pub(super) fn new([from, to]: [&Version; 2], path: &Path, mismatch: &Mismatch, object: &Value, size: usize) -> Self {
+    pub(super) fn new(
+        [from, to]: [&Version; 2],
+        path: &Path,
+        mismatch: &Mismatch,
+        object: &Value,
+        size: usize,
+    ) -> Self {
         Self {
             from: from.name.clone(),
             to: to.name.clone(),
@@ -96,7 +102,11 @@ impl fmt::Display for Disagreement {
         }
         write!(f, "the rules give {ours}, and the reference {theirs}")?;
         let Some(key) = &self.annotation else { return Ok(()) };
-        write!(f, "; it is held only in the annotation {key} of {}, so carry it over before you switch", examples(&self.holders))
+        write!(
+            f,
+            "; it is held only in the annotation {key} of {}, so carry it over before you switch",
+            examples(&self.holders)
+        )
     }
 }
 
@@ -104,7 +114,10 @@ impl Agreement {
     pub fn ensure_compared(&self) -> Result<()> {
         match &self.commonest_refusal {
             _ if self.compared > 0 => Ok(()),
-            Some(why) => bail!("nothing was compared: the reference refused all {}, as with: {why}", count(self.refused, "object")),
+            Some(why) => bail!(
+                "nothing was compared: the reference refused all {}, as with: {why}",
+                count(self.refused, "object")
+            ),
             None => bail!("nothing was compared: there is no object to convert"),
         }
     }
@@ -135,8 +148,18 @@ impl Agreement {
                 let [ours, theirs] = [&it.rules, &it.reference].map(|value| quote(value.as_ref()));
                 [it.field.clone(), it.from.clone(), it.to.clone(), it.count.to_string(), ours, theirs]
             };
-            writeln!(text, "SPELLING: a client with Go types mostly cannot tell these apart; --ignore-spelling accepts them")?;
-            writeln!(text, "{}", table(["FIELD", "FROM", "TO", "OBJECTS", "RULES", "REFERENCE"], spelt.clone().take(MAX_SPELLING_ROWS).map(row)))?;
+            writeln!(
+                text,
+                "SPELLING: a client with Go types mostly cannot tell these apart; --ignore-spelling accepts them"
+            )?;
+            writeln!(
+                text,
+                "{}",
+                table(
+                    ["FIELD", "FROM", "TO", "OBJECTS", "RULES", "REFERENCE"],
+                    spelt.clone().take(MAX_SPELLING_ROWS).map(row)
+                )
+            )?;
             if let rest @ 1.. = spelt.skip(MAX_SPELLING_ROWS).count() {
                 writeln!(text, "And {rest} more, which -o json lists.\n")?;
             }
@@ -144,7 +167,11 @@ impl Agreement {
         if !self.lost_by_reference.is_empty() {
             let row = |it: &Loss| [it.field.clone(), it.from.clone(), it.to.clone(), it.count.to_string()];
             writeln!(text, "LOST BY THE REFERENCE on a round trip, and kept by the rules")?;
-            writeln!(text, "{}", table(["FIELD", "FROM", "THROUGH", "OBJECTS"], self.lost_by_reference.iter().map(row)))?;
+            writeln!(
+                text,
+                "{}",
+                table(["FIELD", "FROM", "THROUGH", "OBJECTS"], self.lost_by_reference.iter().map(row))
+            )?;
         }
         if let Some(why) = &self.commonest_refusal {
             writeln!(text, "The reference's commonest refusal: {why}\n")?;
@@ -157,6 +184,11 @@ impl fmt::Display for Agreement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { compared, equal, equal_but_for_spelling: alike, refused, .. } = self;
         write!(f, "SUMMARY: {} compared: {equal} equal, ", count(*compared, "conversion"))?;
-        write!(f, "{} equal but for spelling, {} different; {refused} refused by the reference", alike - equal, compared - alike)
+        write!(
+            f,
+            "{} equal but for spelling, {} different; {refused} refused by the reference",
+            alike - equal,
+            compared - alike
+        )
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use conversion_engine::schema::{ListType, Schema};
+use conversion_engine::schema::{Kind, ListType, Schema};
 use conversion_engine::{duration_seconds, quantity_value, same_value};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -45,7 +45,8 @@ fn collect(schema: Option<&Schema>, values: [Option<&Value>; 2], at: &mut Field,
     if ours == theirs {
         return;
     }
-    let keys: BTreeSet<&String> = values.iter().filter_map(|it| it.and_then(Value::as_object)).flatten().map(|it| it.0).collect();
+    let keys: BTreeSet<&String> =
+        values.iter().filter_map(|it| it.and_then(Value::as_object)).flatten().map(|it| it.0).collect();
     let is_object = |value: &Option<&Value>| value.is_none_or(|it| it.is_object() || it.is_null());
     let kind = match (ours, theirs) {
         _ if values.iter().all(is_object) && !keys.is_empty() => {
@@ -73,6 +74,12 @@ fn collect(schema: Option<&Schema>, values: [Option<&Value>; 2], at: &mut Field,
         }
         (Some(ours), Some(theirs)) if same_value(ours, theirs) => return,
         _ if mean_the_same(ours, theirs) => MismatchKind::Spelling,
+        // Go reads a `number` into a float.
+        (Some(Value::Number(ours)), Some(Value::Number(theirs)))
+            if ours.as_f64() == theirs.as_f64() && schema.is_none_or(|it| it.kind != Kind::Integer) =>
+        {
+            MismatchKind::Spelling
+        }
         _ => MismatchKind::Value,
     };
     found.push(Mismatch { field: at.clone(), kind, ours: ours.cloned(), theirs: theirs.cloned() });
@@ -80,7 +87,9 @@ fn collect(schema: Option<&Schema>, values: [Option<&Value>; 2], at: &mut Field,
 
 fn have_same_items(one: &[Value], other: &[Value]) -> bool {
     let mut left: Vec<&Value> = other.iter().collect();
-    one.iter().all(|item| left.iter().position(|it| mean_the_same(Some(item), Some(it))).map(|at| left.swap_remove(at)).is_some())
+    one.iter().all(|item| {
+        left.iter().position(|it| mean_the_same(Some(item), Some(it))).map(|at| left.swap_remove(at)).is_some()
+    })
 }
 
 /// Whether it is what Go writes for a field that was not set.
@@ -105,7 +114,8 @@ pub fn mean_the_same(one: Option<&Value>, other: Option<&Value>) -> bool {
             one.len() == other.len() && one.iter().zip(other).all(|(one, other)| mean_the_same(Some(one), Some(other)))
         }
         (Some(Value::String(one)), Some(Value::String(other))) => spell_the_same(one, other),
-        (Some(Value::String(text)), Some(Value::Number(number))) | (Some(Value::Number(number)), Some(Value::String(text))) => {
+        (Some(Value::String(text)), Some(Value::Number(number)))
+        | (Some(Value::Number(number)), Some(Value::String(text))) => {
             quantity_value(text).is_some() && quantity_value(text) == number.as_f64()
         }
         (Some(one), Some(other)) => same_value(one, other),
@@ -122,7 +132,11 @@ fn spell_the_same(one: &str, other: &str) -> bool {
     // And its type for quantities rounds up to a billionth, and ends at 64 bits.
     let quantity = |text: &str| {
         let value = quantity_value(text)?;
-        Some(if value.abs() <= 1e-9 { 0.0 } else { (value.abs().min(2_f64.powi(63)) * 1e9 - 1e-4).ceil().copysign(value) })
+        Some(if value.abs() <= 1e-9 {
+            0.0
+        } else {
+            (value.abs().min(2_f64.powi(63)) * 1e9 - 1e-4).ceil().copysign(value)
+        })
     };
     alike([one, other], duration_seconds)
         || alike([one, other], quantity)
@@ -133,6 +147,7 @@ fn spell_the_same(one: &str, other: &str) -> bool {
 /// The object or list that a text spells in JSON or YAML.
 pub fn document(text: &str) -> Option<Value> {
     let is_possible = text.starts_with(['{', '[', '-']) || text.contains(": ") || text.contains(":\n");
-    let value: Value = is_possible.then(|| serde_json::from_str(text).ok().or_else(|| serde_saphyr::from_str(text).ok()))??;
+    let value: Value =
+        is_possible.then(|| serde_json::from_str(text).ok().or_else(|| serde_saphyr::from_str(text).ok()))??;
     (value.is_object() || value.is_array()).then_some(value)
 }

@@ -53,7 +53,10 @@ impl LiveFlags {
 
     /// For what is done with one cluster at most.
     pub fn single(&self) -> Result<&Access> {
-        ensure!(self.contexts.is_empty() && self.kubeconfig_dir.is_none(), "a reference is of one cluster; choose it with --context");
+        ensure!(
+            self.contexts.is_empty() && self.kubeconfig_dir.is_none(),
+            "a reference is of one cluster; choose it with --context"
+        );
         Ok(&self.access)
     }
 

@@ -49,7 +49,17 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
     let samples = &flags.samples.as_ref().map(|it| samples::read(it, None, &target)).transpose()?.unwrap_or_default();
     let (versions, workers) = (&Versions::of(&target), &Workers::new(0, flags.quiet));
     let progress = &|step: &str| (!flags.quiet).then(|| output::tell(step)).unwrap_or_default();
-    let learner = Learner { target: &target, versions, reference, samples, given: &given, ignored: &flags.reference.ignore, seed: flags.seed, workers, progress };
+    let learner = Learner {
+        target: &target,
+        versions,
+        reference,
+        samples,
+        given: &given,
+        ignored: &flags.reference.ignore,
+        seed: flags.seed,
+        workers,
+        progress,
+    };
 
     let (mut spokes, mut tally, mut notes, mut stashes) = (Vec::new(), Tally::default(), Vec::new(), BTreeSet::new());
     for lesson in learner.learn()? {
@@ -76,7 +86,9 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
     if !unexplained.disagreements.is_empty() {
         output::tell(format_args!("UNEXPLAINED\n{}", unexplained.listing()?));
         let number = output::count(unexplained.disagreements.len(), "difference");
-        output::tell(format_args!("No rule explains {number}. Add rules and pass them with -c, or accept a difference with --ignore PATH."));
+        output::tell(format_args!(
+            "No rule explains {number}. Add rules and pass them with -c, or accept a difference with --ignore PATH."
+        ));
     }
     Ok(Verdict::passed_if(unexplained.disagreements.is_empty()))
 }
@@ -85,7 +97,11 @@ impl Flags {
     fn read(&self) -> Result<(Option<ConfigFile>, TargetFile, Rules)> {
         let Some(path) = &self.config else {
             let (target, hub_version) = self.start.read()?;
-            return Ok((None, target, Rules { hub_version, preservation: Preservation::Annotations, ..Rules::default() }));
+            return Ok((
+                None,
+                target,
+                Rules { hub_version, preservation: Preservation::Annotations, ..Rules::default() },
+            ));
         };
         let (config, target) = self.start.file.load_with(path)?;
         let target = target.context(crate::input::NO_TARGET)?;

@@ -38,7 +38,8 @@ fn suggest<'r>(rules: &'r Rules, analysis: &Analysis, file: &TargetFile) -> Sugg
     let definition = Definition::of(file);
     let (mut suggestions, mut extended) = (Vec::new(), rules.clone());
     for ((spoke, report), extended) in rules.spokes.iter().zip(&analysis.spokes).zip(&mut extended.spokes) {
-        let proposals = inference::infer(&definition, [rules.counterpart(spoke), &spoke.version], &inference::taken(report)).rules;
+        let proposals =
+            inference::infer(&definition, [rules.counterpart(spoke), &spoke.version], &inference::taken(report)).rules;
         extended.rules.extend(proposals.iter().map(Proposal::rule));
         suggestions.push((spoke.version.as_str(), proposals));
     }
@@ -56,7 +57,6 @@ fn suggest<'r>(rules: &'r Rules, analysis: &Analysis, file: &TargetFile) -> Sugg
     suggestions.retain(|(_, proposals)| !proposals.is_empty());
     suggestions
 }
-
 
 fn to_json(suggestions: &Suggestions<'_>) -> Value {
     let spoke = |(version, proposals): &(&str, Vec<Proposal>)| {

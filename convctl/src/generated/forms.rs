@@ -1,9 +1,9 @@
 //! Values that are unlikely to occur twice in an object, in the forms that Go types decode.
 
 use conversion_engine::schema::{Kind, Schema};
+use conversion_engine::{duration_seconds, quantity_value};
 use fastrand::Rng;
 use serde_json::{Value, json};
-use conversion_engine::{duration_seconds, quantity_value};
 
 const TRIES: usize = 8;
 
@@ -55,7 +55,11 @@ impl Form {
     pub fn of(value: &Value) -> Option<Self> {
         let text = value.as_str()?;
         let is_duration = duration_seconds(text).is_some() && text.ends_with('s');
-        if is_duration { Some(Self::Duration) } else { quantity_value(text).map(|_| if text.parse::<i64>().is_ok() { Self::Digits } else { Self::Quantity }) }
+        if is_duration {
+            Some(Self::Duration)
+        } else {
+            quantity_value(text).map(|_| if text.parse::<i64>().is_ok() { Self::Digits } else { Self::Quantity })
+        }
     }
 
     /// A value that is valid, unless the schema allows almost none.
@@ -68,7 +72,9 @@ impl Form {
     /// As [`Self::draw`], but at the edges of the form: negative, fractional or very large.
     pub fn draw_odd(&self, schema: &Schema, rng: &mut Rng) -> Value {
         let odd = match self {
-            Self::Duration => json!(rng.choice(["1700ms", "2.2s", "-5s", "1m40s", "1h50m", "30h", "1000000h"])),
+            // In any unit, this one shows whether a fraction is rounded or cut off.
+            Self::Duration if rng.bool() => json!("41h40m40.7007s"),
+            Self::Duration => json!(rng.choice(["1700ms", "2.2s", "-5s", "1m40s", "1000000h"])),
             Self::Quantity => json!(rng.choice(["1700m", "0.2", "1.7Gi", "1e3", "1024Mi", "10G"])),
             Self::Integer => json!(rng.choice([-7, 1, 17, 100_000_007])),
             Self::Digits => json!(rng.choice(["1.7", "2.2", "-7", "007"])),
@@ -100,7 +106,8 @@ impl Form {
             Self::Sampled => {
                 let mut drawn = (0..TRIES).map(|_| conversion_sampler::generate(schema, rng.u64(..)));
                 let first = drawn.next().unwrap_or_default();
-                let says_something = |it: &Value| !it.is_null() && (!schema.enumeration.is_empty() || *it != "" && *it != 0);
+                let says_something =
+                    |it: &Value| !it.is_null() && (!schema.enumeration.is_empty() || *it != "" && *it != 0);
                 if says_something(&first) { first } else { drawn.find(says_something).unwrap_or(first) }
             }
         }

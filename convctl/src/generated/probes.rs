@@ -73,7 +73,8 @@ impl<'p> Probes<'p> {
             }
             let to = versions[1 - side];
             both[side].settle(&|object| Ok(reference.convert_one(object, to)?.is_ok()))?;
-            let accepted: Vec<Path> = both[side].leaves.iter().filter(|(_, it)| !it.is_refused).map(|(path, _)| path.clone()).collect();
+            let accepted: Vec<Path> =
+                both[side].leaves.iter().filter(|(_, it)| !it.is_refused).map(|(path, _)| path.clone()).collect();
             let full: Vec<Value> = (0..4).map(|seed| both[side].with(&accepted, false, None, seed)).collect();
             for (given, answer) in full.iter().zip(reference.convert(&full, to)?) {
                 answer.iter().for_each(|answer| both[1 - side].remember_changes(given, answer));
@@ -101,7 +102,10 @@ impl<'p> Probes<'p> {
         for (path, values) in leaves::flatten(&self.version.schema, object) {
             let Some(leaf) = self.leaves.get_mut(&path).filter(|it| it.schema.enumeration.is_empty()) else { continue };
             for value in values.into_iter().filter(|it| !it.is_boolean() && !source.contains(&it.to_string())) {
-                if leaf.known.len() < MAX_KNOWN_VALUES && !leaf.known.contains(&value) && leaf.schema.validate(&value).is_empty() {
+                if leaf.known.len() < MAX_KNOWN_VALUES
+                    && !leaf.known.contains(&value)
+                    && leaf.schema.validate(&value).is_empty()
+                {
                     leaf.known.push(value);
                 }
             }
@@ -117,7 +121,9 @@ impl<'p> Probes<'p> {
         }
         // Several seeds, since it may refuse only some values of a form.
         let passes = |this: &Self, leaves: &[Path], has_required: bool, second: Option<&[Path]>| {
-            (0..2).try_fold(true, |so_far, seed| anyhow::Ok(so_far && accepts(&this.with(leaves, has_required, second, seed))?))
+            (0..2).try_fold(true, |so_far, seed| {
+                anyhow::Ok(so_far && accepts(&this.with(leaves, has_required, second, seed))?)
+            })
         };
         for path in culprits(&all, &|part| passes(self, part, false, None))? {
             let alone = std::slice::from_ref(&path);
@@ -139,7 +145,12 @@ impl<'p> Probes<'p> {
     /// Looks for a smallest object that is accepted: with what the schema requires, or else with nothing.
     fn find_base(&mut self, accepts: &dyn Fn(&Value) -> Result<bool>) -> Result<bool> {
         let mut required = Vec::new();
-        let bare = Recipe { chance: &|path, _| f64::from(path[..] == ["spec"]), second: &|_| 0.0, odd: 0.0, has_required: true };
+        let bare = Recipe {
+            chance: &|path, _| f64::from(path[..] == ["spec"]),
+            second: &|_| 0.0,
+            odd: 0.0,
+            has_required: true,
+        };
         self.base.clear();
         required.extend(leaves::flatten(&self.version.schema, &self.build(&bare, &mut Rng::with_seed(0))).into_keys());
         required.retain(|path| self.leaves.contains_key(path));
@@ -171,9 +182,13 @@ impl<'p> Probes<'p> {
     /// Leaves the field with the first form that passes, or with the one that it had.
     fn try_forms(&mut self, path: &Path, passes: &dyn Fn(&Self) -> Result<bool>) -> Result<bool> {
         let leaf = &self.leaves[path];
-        let (usual, mut forms) = (leaf.form.clone(), Form::candidates(path.last().map_or("", String::as_str), leaf.schema));
+        let (usual, mut forms) =
+            (leaf.form.clone(), Form::candidates(path.last().map_or("", String::as_str), leaf.schema));
         // Any text passes for `Sampled` now and then, so what is known to pass goes first.
-        forms.splice(forms.len() - 1..forms.len() - 1, (!leaf.known.is_empty()).then(|| Form::Known(leaf.known.clone())));
+        forms.splice(
+            forms.len() - 1..forms.len() - 1,
+            (!leaf.known.is_empty()).then(|| Form::Known(leaf.known.clone())),
+        );
         forms.pop_if(|_| usual != Form::Sampled && usual != Form::Integer);
         for form in forms {
             self.leaves.entry(path.clone()).and_modify(|leaf| leaf.form = form.clone());
@@ -188,7 +203,8 @@ impl<'p> Probes<'p> {
 
     /// An object with just these leaves, and with a second item in just those lists.
     fn with(&self, leaves: &[Path], has_required: bool, second: Option<&[Path]>, seed: u64) -> Value {
-        let ways: BTreeSet<&[String]> = leaves.iter().flat_map(|path| (1..=path.len()).map(|end| &path[..end])).collect();
+        let ways: BTreeSet<&[String]> =
+            leaves.iter().flat_map(|path| (1..=path.len()).map(|end| &path[..end])).collect();
         let recipe = Recipe {
             chance: &|path, _| f64::from(ways.contains(&path[..])),
             second: &|path| f64::from(second.is_some_and(|lists| lists.contains(path))),
@@ -206,11 +222,17 @@ impl<'p> Probes<'p> {
     pub fn acceptable(&self, generator: &Generator, index: usize) -> Value {
         let (mut object, mut rng) = (generator.whole(self.version, index), Rng::with_seed(generator.seed_of(index)));
         for list in &self.single {
-            leaves::edit(&mut object, list, &mut |items| items.as_array_mut().into_iter().for_each(|it| it.truncate(1)));
+            leaves::edit(&mut object, list, &mut |items| {
+                items.as_array_mut().into_iter().for_each(|it| it.truncate(1))
+            });
         }
         for (path, leaf) in self.leaves.iter().filter(|(_, leaf)| leaf.is_forced) {
             leaves::edit(&mut object, path, &mut |value| {
-                *value = if rng.u8(..8) == 0 { leaf.form.draw_odd(leaf.schema, &mut rng) } else { leaf.form.draw(leaf.schema, &mut rng) };
+                *value = if rng.u8(..8) == 0 {
+                    leaf.form.draw_odd(leaf.schema, &mut rng)
+                } else {
+                    leaf.form.draw(leaf.schema, &mut rng)
+                };
             });
         }
         object
@@ -273,12 +295,21 @@ impl Building<'_> {
     fn value(&mut self, schema: &Schema, path: &Path) -> Value {
         let is_odd = self.happens(self.recipe.odd);
         let (Shape::List(item) | Shape::Map(item)) = Shape::of(schema) else {
-            return if Shape::of(schema) == Shape::Record { self.record(schema, path) } else { self.leaf(path, is_odd) };
+            return if Shape::of(schema) == Shape::Record {
+                self.record(schema, path)
+            } else {
+                self.leaf(path, is_odd)
+            };
         };
         let may_have_two = schema.max_size != Some(1) && (self.is_discovering || !self.probes.single.contains(path));
         let length = if is_odd { 0 } else { 1 + u64::from(may_have_two && self.happens((self.recipe.second)(path))) };
-        let items: Vec<Value> = (0..length.max(schema.min_size.unwrap_or(0).min(8))).map(|_| self.value(item, &path.each())).collect();
-        if schema.items.is_some() { items.into() } else { items.into_iter().map(|item| (word(self.rng), item)).collect() }
+        let items: Vec<Value> =
+            (0..length.max(schema.min_size.unwrap_or(0).min(8))).map(|_| self.value(item, &path.each())).collect();
+        if schema.items.is_some() {
+            items.into()
+        } else {
+            items.into_iter().map(|item| (word(self.rng), item)).collect()
+        }
     }
 
     fn leaf(&mut self, path: &Path, is_odd: bool) -> Value {

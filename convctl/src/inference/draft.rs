@@ -37,7 +37,9 @@ impl<'d> Draft<'d> {
             Spoke { version: (*version).to_owned(), against: Some((*against).to_owned()), hidden: None, rules }
         };
         let mut rules = Rules { spokes: self.spokes.iter().map(spoke).collect(), ..self.given.clone() };
-        rules.rule_sets.extend(self.sets.iter().map(|set| RuleSet { name: set.name.clone(), rules: written(&set.rules) }));
+        rules
+            .rule_sets
+            .extend(self.sets.iter().map(|set| RuleSet { name: set.name.clone(), rules: written(&set.rules) }));
         analyze(&rules, &self.target.schemas)
     }
 

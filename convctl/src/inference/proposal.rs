@@ -48,14 +48,23 @@ impl Hash for Remark {
 impl Proposal {
     /// A rule without nested rules.
     pub fn new(template: impl Into<Rule>, paths: Both<Path>, standing: Standing, remark: impl Into<String>) -> Self {
-        Self { template: template.into(), paths, is_placed: false, rules: Vec::new(), standing, remark: Remark(remark.into()) }
+        Self {
+            template: template.into(),
+            paths,
+            is_placed: false,
+            rules: Vec::new(),
+            standing,
+            remark: Remark(remark.into()),
+        }
     }
 
     /// A sure rule that has its paths already.
     pub fn of(rule: Rule, remark: String) -> Self {
-        let [hub, spoke] = Side::BOTH.map(|side| rule.paths(side).iter().filter_map(|it| Path::parse(it).ok()).collect::<Vec<_>>());
+        let [hub, spoke] =
+            Side::BOTH.map(|side| rule.paths(side).iter().filter_map(|it| Path::parse(it).ok()).collect::<Vec<_>>());
         if let ([hub], [spoke], None) = (&hub[..], &spoke[..], &rule.when)
-            && let Some(template) = rule.with_paths(|_, _| Some(".".to_owned())).filter(|_| rule.strategy != Strategy::Fill)
+            && let Some(template) =
+                rule.with_paths(|_, _| Some(".".to_owned())).filter(|_| rule.strategy != Strategy::Fill)
         {
             return Self::new(template, [hub.clone(), spoke.clone()], Standing::Sure, remark);
         }
@@ -98,8 +107,7 @@ impl Proposal {
         let placed = self.template.with_paths(|side, _| Some(if side == Side::Hub { hub } else { spoke }.to_string()));
         // An Include has its places already.
         let rule = placed.unwrap_or_else(|| self.template.clone());
-        rule.with_nested(self.as_sure_inside().map(Self::rule).collect())
-        .unwrap_or(rule)
+        rule.with_nested(self.as_sure_inside().map(Self::rule).collect()).unwrap_or(rule)
     }
 
     /// As it is serialised, but with `strategy` at every depth.

@@ -103,7 +103,11 @@ impl Printer {
     pub fn entry(&mut self, indent: usize, key: &str, value: &Value) {
         let one_line = format!("{}: {}", scalar(key), flow(value));
         let has_objects = value.as_array().is_some_and(|items| items.iter().any(Value::is_object));
-        if has_objects || indent + one_line.len() > WIDTH { self.block(indent, key, value) } else { self.line(indent, &one_line) }
+        if has_objects || indent + one_line.len() > WIDTH {
+            self.block(indent, key, value)
+        } else {
+            self.line(indent, &one_line)
+        }
     }
 
     /// A key, with each of its value's items or fields on a line of its own.
@@ -125,10 +129,13 @@ impl Printer {
     /// An item of a list, on one line if it fits.
     pub fn item(&mut self, indent: usize, item: &Value) {
         let one_line = format!("- {}", flow(item));
-        let Some(fields) = item.as_object().filter(|_| indent + one_line.len() > WIDTH) else { return self.line(indent, &one_line) };
+        let Some(fields) = item.as_object().filter(|_| indent + one_line.len() > WIDTH) else {
+            return self.line(indent, &one_line);
+        };
         let dash = self.text.len() + indent + if self.offered_at.is_some() { 2 } else { 0 };
         // A condition or a name says what the rest is about.
-        let (first, rest): (Vec<_>, Vec<_>) = fields.iter().partition(|(key, _)| ["when", "name"].contains(&key.as_str()));
+        let (first, rest): (Vec<_>, Vec<_>) =
+            fields.iter().partition(|(key, _)| ["when", "name"].contains(&key.as_str()));
         first.into_iter().chain(rest).for_each(|(key, field)| self.entry(indent + 2, key, field));
         self.text.replace_range(dash..=dash, "-");
     }

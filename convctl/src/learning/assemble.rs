@@ -3,16 +3,15 @@
 use std::collections::BTreeMap;
 
 use conversion_engine::language::{
-    ArrayToMapByKey, Block, Case, ForEach, MapToArrayByKey, ObjectToSingletonArray, SingletonArrayToObject, Switch, When,
+    ArrayToMapByKey, Block, Case, ForEach, MapToArrayByKey, ObjectToSingletonArray, SingletonArrayToObject, Switch,
+    When,
 };
 use conversion_engine::{Path, Rule, Side};
-use serde_json::Value;
 
 use super::columns::Columns;
 use super::conditions::{self, Test};
 use super::link::{Link, Role};
 use super::literals;
-use crate::compare::values_at;
 use crate::inference::{Both, Proposal, Standing};
 use crate::{leaves, output};
 
@@ -80,7 +79,9 @@ impl<'s> Scope<'s> {
     }
 
     fn relatively(&self, rule: &Rule) -> Option<Rule> {
-        rule.with_paths(|side, path| Some(self.relative(usize::from(side == Side::Spoke), &Path::parse(path).ok()?)?.to_string()))
+        rule.with_paths(|side, path| {
+            Some(self.relative(usize::from(side == Side::Spoke), &Path::parse(path).ok()?)?.to_string())
+        })
     }
 
     fn placed(&self, rule: &Rule, seen: usize) -> Option<Proposal> {
@@ -93,7 +94,14 @@ impl<'s> Scope<'s> {
     }
 
     /// A rule for two objects or lists. `starts` are where the paths of the rules inside it start.
-    fn hold(&mut self, rule: impl Into<Rule>, paths: &Both<Path>, starts: Both<Path>, inside: Vec<&'s Link>, seen: usize) {
+    fn hold(
+        &mut self,
+        rule: impl Into<Rule>,
+        paths: &Both<Path>,
+        starts: Both<Path>,
+        inside: Vec<&'s Link>,
+        seen: usize,
+    ) {
         let [Some(hub), Some(spoke)] = [0, 1].map(|side| self.relative(side, &paths[side])) else { return };
         let (rule, nested) = (rule.into(), Self::rules(self.columns, starts, inside));
         if nested.is_empty() && matches!(rule.block(), Some(Block::ForEach(each)) if each.filter.is_none()) {
@@ -103,11 +111,17 @@ impl<'s> Scope<'s> {
     }
 
     fn references(&mut self) {
-        let is_here = |link: &&&Link| link.role == Role::Reference && link.condition.is_none() && (0..2).all(|side| self.lists(side, link).is_empty());
+        let is_here = |link: &&&Link| {
+            link.role == Role::Reference
+                && link.condition.is_none()
+                && (0..2).all(|side| self.lists(side, link).is_empty())
+        };
         for link in self.left.iter().filter(is_here).copied().collect::<Vec<_>>() {
-            let mut inside = self.take(|it| it.is_pair() && (0..2).all(|side| it.paths[side].starts_with(&link.paths[side])));
+            let mut inside =
+                self.take(|it| it.is_pair() && (0..2).all(|side| it.paths[side].starts_with(&link.paths[side])));
             inside.retain(|it| *it != link);
-            let rule = link.rules[0].with_paths(|_, _| Some(ITSELF.to_owned())).unwrap_or_else(|| link.rules[0].clone());
+            let rule =
+                link.rules[0].with_paths(|_, _| Some(ITSELF.to_owned())).unwrap_or_else(|| link.rules[0].clone());
             self.hold(rule, &link.paths, link.paths.clone(), inside, link.seen);
         }
     }
@@ -115,7 +129,9 @@ impl<'s> Scope<'s> {
     fn containers(&mut self) {
         // Pairs go first, since a literal may name any field of the item.
         self.left.sort_by_key(|link| !link.is_pair());
-        while let Some(link) = self.left.iter().copied().find(|link| (0..2).any(|side| !self.lists(side, link).is_empty())) {
+        while let Some(link) =
+            self.left.iter().copied().find(|link| (0..2).any(|side| !self.lists(side, link).is_empty()))
+        {
             let lists = [0, 1].map(|side| self.lists(side, link).into_iter().next());
             let is_wrapper = |side: usize| {
                 let Some(list) = &lists[side] else { return false };
@@ -147,21 +163,24 @@ impl<'s> Scope<'s> {
         };
         let starts: Vec<Path> = inside.iter().filter(|link| link.is_pair()).map(start).collect();
         let others = || inside.iter().filter(|link| link.is_pair()).map(|link| &link.paths[1 - side]);
-        let object = starts.iter().filter(|start| others().all(|path| path.starts_with(start))).max_by_key(|it| it.len());
+        let object =
+            starts.iter().filter(|start| others().all(|path| path.starts_with(start))).max_by_key(|it| it.len());
         let Some(object) = object.cloned().filter(|it| !it.is_empty()) else { return };
         inside.retain(|link| link.is_pair() || link.fields[1 - side].iter().all(|it| it.starts_with(&object)));
 
-        let is_empty_object = |it: &super::observe::Observation| {
-            let (lists, objects) = (values_at(&it.objects[side], list), values_at(&it.objects[1 - side], &object));
-            it.from == side && !it.is_plain && matches!((&lists[..], &objects[..]), ([(_, Value::Array(items))], [(_, Value::Object(_))]) if items.is_empty())
-        };
-        let empty_as_object = self.columns.observations.iter().any(is_empty_object);
+        let [lists, items, objects] = [(side, list), (side, &list.each()), (1 - side, &object)]
+            .map(|(side, path)| self.columns.counts(side, path));
+        let empty = (0..lists.len())
+            .filter(|row| self.columns.observations[*row].from == side && lists[*row] > 0 && items[*row] == 0);
+        let empty_as_object = empty.map(|row| objects[row] > 0).reduce(|one, other| one && other).unwrap_or_default();
         let (seen, item) = (most_seen(&inside), list.each());
         if side == 0 {
-            let rule = SingletonArrayToObject::builder().hub_path(ITSELF).spoke_path(ITSELF).empty_as_object(empty_as_object);
+            let rule =
+                SingletonArrayToObject::builder().hub_path(ITSELF).spoke_path(ITSELF).empty_as_object(empty_as_object);
             self.hold(rule.build(), &[list.clone(), object.clone()], [item, object], inside, seen);
         } else {
-            let rule = ObjectToSingletonArray::builder().hub_path(ITSELF).spoke_path(ITSELF).empty_as_object(empty_as_object);
+            let rule =
+                ObjectToSingletonArray::builder().hub_path(ITSELF).spoke_path(ITSELF).empty_as_object(empty_as_object);
             self.hold(rule.build(), &[object.clone(), list.clone()], [object, item], inside, seen);
         }
     }
@@ -170,14 +189,33 @@ impl<'s> Scope<'s> {
         let items = lists.each_ref().map(Path::each);
         let mut inside = self.take(|link| (0..2).all(|side| link.paths[side].starts_with(&items[side])));
         let seen = most_seen(&inside);
-        let is_own_key = |link: &Link, side: usize| leaves::is_key(&link.paths[side]) && link.paths[side].len() == items[side].len() + 1;
-        let keys: Vec<&Link> = inside.extract_if(.., |link| link.is_pair() && (0..2).any(|side| is_own_key(link, side))).collect();
-        let key_field = |side: usize| keys.iter().find(|it| it.paths[side].len() == items[side].len() + 1).and_then(|it| it.paths[side].last());
+        let is_own_key = |link: &Link, side: usize| {
+            leaves::is_key(&link.paths[side]) && link.paths[side].len() == items[side].len() + 1
+        };
+        let keys: Vec<&Link> =
+            inside.extract_if(.., |link| link.is_pair() && (0..2).any(|side| is_own_key(link, side))).collect();
+        let key_field = |side: usize| {
+            keys.iter().find(|it| it.paths[side].len() == items[side].len() + 1).and_then(|it| it.paths[side].last())
+        };
         let rule: Option<Rule> = match [0, 1].map(|side| self.columns.schema(side, &lists[side]).items.is_some()) {
-            [true, false] => key_field(0).map(|key| ArrayToMapByKey::builder().hub_path(ITSELF).spoke_path(ITSELF).key_field(key).build().into()),
-            [false, true] => key_field(1).map(|key| MapToArrayByKey::builder().hub_path(ITSELF).spoke_path(ITSELF).key_field(key).build().into()),
-            _ if inside.iter().all(|link| link.stays()) && lists[0] == lists[1] => return self.moved.push(Moved { paths: lists.clone(), seen }),
-            _ => Some(ForEach::builder().hub_items_path(ITSELF).spoke_items_path(ITSELF).rules(Vec::new()).maybe_filter(self.filter(&items, &inside)).build().into()),
+            [true, false] => key_field(0).map(|key| {
+                ArrayToMapByKey::builder().hub_path(ITSELF).spoke_path(ITSELF).key_field(key).build().into()
+            }),
+            [false, true] => key_field(1).map(|key| {
+                MapToArrayByKey::builder().hub_path(ITSELF).spoke_path(ITSELF).key_field(key).build().into()
+            }),
+            _ if inside.iter().all(|link| link.stays()) && lists[0] == lists[1] => {
+                return self.moved.push(Moved { paths: lists.clone(), seen });
+            }
+            _ => Some(
+                ForEach::builder()
+                    .hub_items_path(ITSELF)
+                    .spoke_items_path(ITSELF)
+                    .rules(Vec::new())
+                    .maybe_filter(self.filter(&items, &inside))
+                    .build()
+                    .into(),
+            ),
         };
         rule.into_iter().for_each(|rule| self.hold(rule, lists, items.clone(), inside.clone(), seen));
     }
@@ -188,10 +226,13 @@ impl<'s> Scope<'s> {
         let [hub, spoke] = [0, 1].map(|from| {
             let rows = || (0..counts[0].len()).filter(move |row| self.columns.observations[*row].from == from);
             rows().find(|row| counts[1 - from][*row] < counts[from][*row])?;
-            let ways = inside.iter().flat_map(|link| (items[from].len() + 1..=link.paths[from].len()).map(|end| Path::from_iter(&link.paths[from][..end])));
+            let ways = inside.iter().flat_map(|link| {
+                (items[from].len() + 1..=link.paths[from].len()).map(|end| Path::from_iter(&link.paths[from][..end]))
+            });
             ways.filter(|way| leaves::scope(way) == items[from]).find_map(|way| {
                 let (present, field) = (self.columns.counts(from, &way), &way[items[from].len()..]);
-                let with_text = |row: usize| self.columns.column(from, &way)[row].iter().filter(|it| **it != "").count();
+                let with_text =
+                    |row: usize| self.columns.column(from, &way)[row].iter().filter(|it| **it != "").count();
                 if rows().all(|row| present[row] == counts[1 - from][row]) {
                     return Some(conditions::expression(field, &Test::Present));
                 }
@@ -233,8 +274,10 @@ impl<'s> Scope<'s> {
         let everything: Vec<Both<Path>> = moved.iter().map(|it| it.paths.clone()).collect();
         moved.retain(|it| self.relative(0, &it.paths[0]) != self.relative(1, &it.paths[1]));
         while let Some(Moved { paths, seen }) = moved.pop() {
-            let shared = paths[0].iter().rev().zip(paths[1].iter().rev()).take_while(|(one, other)| one == other).count();
-            let around = (1..=shared).rev().map(|cut| paths.each_ref().map(|path| Path::from_iter(&path[..path.len() - cut])));
+            let shared =
+                paths[0].iter().rev().zip(paths[1].iter().rev()).take_while(|(one, other)| one == other).count();
+            let around =
+                (1..=shared).rev().map(|cut| paths.each_ref().map(|path| Path::from_iter(&path[..path.len() - cut])));
             let paths = around.into_iter().find(|objects| self.moves_whole(objects, &everything)).unwrap_or(paths);
             let inside = moved.extract_if(.., |it| it.paths[0].starts_with(&paths[0]));
             let seen = inside.map(|it| it.seen).fold(seen, usize::max);
@@ -243,17 +286,28 @@ impl<'s> Scope<'s> {
     }
 
     fn moves_whole(&self, objects: &Both<Path>, moved: &[Both<Path>]) -> bool {
-        let is_inside = |paths: &Both<Path>| paths[0].strip_prefix(&objects[0][..]).is_some_and(|rest| paths[1].strip_prefix(&objects[1][..]) == Some(rest));
+        let is_inside = |paths: &Both<Path>| {
+            paths[0]
+                .strip_prefix(&objects[0][..])
+                .is_some_and(|rest| paths[1].strip_prefix(&objects[1][..]) == Some(rest))
+        };
         let inside: Vec<_> = moved.iter().filter(|paths| is_inside(paths)).collect();
         let is_covered = |side: usize, path: &Path| inside.iter().any(|it| path.starts_with(&it[side]));
-        let stays_out = |link: &&Link| (0..2).all(|side| link.fields[side].iter().all(|it| !it.overlaps(&objects[side]) || is_covered(side, it)));
+        let stays_out = |link: &&Link| {
+            (0..2).all(|side| link.fields[side].iter().all(|it| !it.overlaps(&objects[side]) || is_covered(side, it)))
+        };
         // The rule would also carry a field that both have, and that the reference does not.
         let carries_no_more = || {
             let mut fields = leaves::of(self.columns.schema(0, &objects[0])).into_iter();
-            fields.all(|(path, _)| is_covered(0, &objects[0].join(&path)) || leaves::at(self.columns.schema(1, &objects[1]), &path).is_none())
+            fields.all(|(path, _)| {
+                is_covered(0, &objects[0].join(&path))
+                    || leaves::at(self.columns.schema(1, &objects[1]), &path).is_none()
+            })
         };
         (inside.len() > 1 || (0..2).all(|side| self.columns.schema(side, &objects[side]).properties.len() == 1))
-            && (0..2).all(|side| objects[side].len() >= self.base[side].len().max(1) && !leaves::is_in_metadata(&objects[side]))
+            && (0..2).all(|side| {
+                objects[side].len() >= self.base[side].len().max(1) && !leaves::is_in_metadata(&objects[side])
+            })
             && self.all.iter().filter(|link| link.is_pair()).all(stays_out)
             && carries_no_more()
     }
@@ -266,7 +320,11 @@ impl<'s> Scope<'s> {
             let (Some(rule), Ok(when)) = (self.relatively(&link.rules[0]), when) else { continue };
             let is_alone = links.iter().filter(|other| other.fields == link.fields).count() == 1;
             let rule = with_condition(rule, when);
-            match rules.iter_mut().filter(|_| is_alone).find_map(|earlier| Some((literals::merged(&earlier.0, &rule)?, earlier))) {
+            match rules
+                .iter_mut()
+                .filter(|_| is_alone)
+                .find_map(|earlier| Some((literals::merged(&earlier.0, &rule)?, earlier)))
+            {
                 Some((both, earlier)) => *earlier = (both, earlier.1.min(link.seen)),
                 None => rules.push((rule, link.seen)),
             }

@@ -40,7 +40,14 @@ impl<'c> Columns<'c> {
             }
             columns
         });
-        Self { versions, observations, values, empty, text: Schema::parse(&json!({"type": "string"})), counts: RefCell::default() }
+        Self {
+            versions,
+            observations,
+            values,
+            empty,
+            text: Schema::parse(&json!({"type": "string"})),
+            counts: RefCell::default(),
+        }
     }
 
     pub fn all(&self, side: usize) -> impl Iterator<Item = (&Path, &Column)> {
@@ -88,10 +95,16 @@ impl<'c> Columns<'c> {
                 let mut cells = self.column(side, path).iter().zip(self.observations);
                 cells.any(|(values, observation)| observation.from == side && !values.is_empty())
             };
-            let mut unseen: Vec<Path> = leaves::of(&self.versions[side].schema).into_iter().map(|it| it.0).filter(|it| !is_seen(it)).collect();
+            let mut unseen: Vec<Path> =
+                leaves::of(&self.versions[side].schema).into_iter().map(|it| it.0).filter(|it| !is_seen(it)).collect();
             unseen.sort();
             let (number, name) = (output::count(unseen.len(), "field"), &self.versions[side].name);
-            (!unseen.is_empty()).then(|| format!("{number} of {name} occurred in no object that the reference converted: {}", output::examples(&unseen)))
+            (!unseen.is_empty()).then(|| {
+                format!(
+                    "{number} of {name} occurred in no object that the reference converted: {}",
+                    output::examples(&unseen)
+                )
+            })
         };
         (0..2).filter_map(of_side).collect()
     }

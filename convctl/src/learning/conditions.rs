@@ -37,8 +37,19 @@ pub struct Partition<'p> {
 }
 
 /// Those of the fields in `scope`, the nearest to `near` first. `rows` must have one item in each list around it.
-pub fn partitions<'p>(columns: &'p Columns<'_>, from: usize, scope: &Path, near: &Path, rows: &[usize]) -> Vec<Partition<'p>> {
-    let is_sibling = |path: &Path| leaves::scope(path) == *scope && !leaves::is_key(path) && !leaves::is_in_metadata(path) && path.len() > scope.len();
+pub fn partitions<'p>(
+    columns: &'p Columns<'_>,
+    from: usize,
+    scope: &Path,
+    near: &Path,
+    rows: &[usize],
+) -> Vec<Partition<'p>> {
+    let is_sibling = |path: &Path| {
+        leaves::scope(path) == *scope
+            && !leaves::is_key(path)
+            && !leaves::is_in_metadata(path)
+            && path.len() > scope.len()
+    };
     let mut siblings: Vec<_> = columns.all(from).filter(|(path, _)| is_sibling(path)).collect();
     let shared = |path: &Path| path.iter().zip(near.iter()).take_while(|(one, other)| one == other).count();
     siblings.sort_by_key(|(path, _)| (std::cmp::Reverse(shared(path)), path.len()));
@@ -78,7 +89,9 @@ impl Condition {
 
     /// `None` if a field is outside `base`.
     pub fn when(&self, base: &Both<Path>) -> Option<When> {
-        let relative = |side: usize| self.paths[side].as_ref().map(|path| path.strip_prefix(&base[side][..]).ok_or(())).transpose();
+        let relative = |side: usize| {
+            self.paths[side].as_ref().map(|path| path.strip_prefix(&base[side][..]).ok_or(())).transpose()
+        };
         let paths = [relative(0).ok()?, relative(1).ok()?];
         if let ([Some(hub), Some(spoke)], [Test::Equals(one), Test::Equals(other)]) = (paths, &self.tests)
             && (hub, one) == (spoke, other)
@@ -93,12 +106,20 @@ impl Condition {
 /// CEL for a test of the field at `path` below `self`.
 pub fn expression(path: &[String], test: &Test) -> String {
     let select = |mark: &str| -> String {
-        let is_plain = |key: &str| key.starts_with(char::is_alphabetic) && key.chars().all(|c| c.is_ascii_alphanumeric()) && !["in", "true", "false", "null", "namespace"].contains(&key);
-        let step = |key: &String| if is_plain(key) { format!(".{mark}{key}") } else { format!("[{mark}{}]", Value::from(&**key)) };
+        let is_plain = |key: &str| {
+            key.starts_with(char::is_alphabetic)
+                && key.chars().all(|c| c.is_ascii_alphanumeric())
+                && !["in", "true", "false", "null", "namespace"].contains(&key)
+        };
+        let step = |key: &String| {
+            if is_plain(key) { format!(".{mark}{key}") } else { format!("[{mark}{}]", Value::from(&**key)) }
+        };
         ["self".to_owned()].into_iter().chain(path.iter().map(step)).collect()
     };
     match test {
-        Test::Equals(Value::String(text)) if !text.contains(|c: char| c == '\'' || c == '\\' || c.is_control()) => format!("{} == '{text}'", select("")),
+        Test::Equals(Value::String(text)) if !text.contains(|c: char| c == '\'' || c == '\\' || c.is_control()) => {
+            format!("{} == '{text}'", select(""))
+        }
         Test::Equals(value) => format!("{} == {value}", select("")),
         Test::Present => format!("{}.hasValue()", select("?")),
         Test::Absent => format!("!{}.hasValue()", select("?")),

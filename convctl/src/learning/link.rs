@@ -76,7 +76,8 @@ impl Link {
     }
 
     pub fn pairs(&self) -> Vec<Both<Path>> {
-        let with_each = |hub: &Path| self.fields[1].iter().map(|spoke| [hub.clone(), spoke.clone()]).collect::<Vec<_>>();
+        let with_each =
+            |hub: &Path| self.fields[1].iter().map(|spoke| [hub.clone(), spoke.clone()]).collect::<Vec<_>>();
         self.fields[0].iter().flat_map(with_each).collect()
     }
 

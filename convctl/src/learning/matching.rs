@@ -65,15 +65,24 @@ fn ranked(found: Vec<Link>) -> Vec<Link> {
         let seen = merged.get(&key).map_or(0, |earlier| earlier.seen) + link.seen;
         // Values may look unchanged from one side, where the other shows a table.
         let mut kept = merged.remove(&key).filter(|earlier| earlier.role != Role::Move).unwrap_or_else(|| link.clone());
-        let others: Vec<_> = link.rules.into_iter().filter(|rule| link.role == kept.role && !kept.rules.contains(rule)).collect();
+        let others: Vec<_> =
+            link.rules.into_iter().filter(|rule| link.role == kept.role && !kept.rules.contains(rule)).collect();
         kept.rules.extend(others);
         merged.insert(key, Link { seen, ..kept });
     }
     let mut links: Vec<Link> = merged.into_values().collect();
     let rank = |link: &Link| (link.role == Role::Literal, !link.stays(), std::cmp::Reverse(link.seen));
     links.sort_by_key(rank);
-    let is_rival = |one: &Link, other: &Link| one.is_pair() && one.fields != other.fields && (0..2).any(|side| one.fields[side] == other.fields[side]);
-    let unrivalled = |alike: &[Link]| alike.iter().filter(|one| one.stays() || one.role == Role::Item || !alike.iter().any(|other| is_rival(one, other))).cloned().collect::<Vec<_>>();
+    let is_rival = |one: &Link, other: &Link| {
+        one.is_pair() && one.fields != other.fields && (0..2).any(|side| one.fields[side] == other.fields[side])
+    };
+    let unrivalled = |alike: &[Link]| {
+        alike
+            .iter()
+            .filter(|one| one.stays() || one.role == Role::Item || !alike.iter().any(|other| is_rival(one, other)))
+            .cloned()
+            .collect::<Vec<_>>()
+    };
     links.chunk_by(|one, other| rank(one) == rank(other)).flat_map(unrivalled).collect()
 }
 
@@ -84,16 +93,29 @@ struct Chosen<'c> {
 
 impl Chosen<'_> {
     fn add(&mut self, link: Link) {
-        let is_list = |link: &Link, side: usize| link.role == Role::Item && link.rules.iter().any(|rule| super::assemble::list_side(rule) == Some(side));
+        let is_list = |link: &Link, side: usize| {
+            link.role == Role::Item && link.rules.iter().any(|rule| super::assemble::list_side(rule) == Some(side))
+        };
         let clashes = |other: &Link| {
-            let are_apart = link.condition.as_ref().zip(other.condition.as_ref()).is_some_and(|(one, other)| one.paths == other.paths && one.tests != other.tests);
-            let shares = |side: usize| !is_list(&link, side) && !is_list(other, side) && link.fields[side].iter().any(|it| other.touches(side, it));
+            let are_apart = link
+                .condition
+                .as_ref()
+                .zip(other.condition.as_ref())
+                .is_some_and(|(one, other)| one.paths == other.paths && one.tests != other.tests);
+            let shares = |side: usize| {
+                !is_list(&link, side)
+                    && !is_list(other, side)
+                    && link.fields[side].iter().any(|it| other.touches(side, it))
+            };
             other.is_pair() && !are_apart && (0..2).any(shares)
         };
         let is_taken = !link.stays() && (0..2).any(|side| self.taken[side].iter().any(|path| link.touches(side, path)));
         let is_wanted = match link.role {
             // It goes with the rule that joins its field to others.
-            Role::Literal => self.links.iter().any(|it| it.role == Role::Change && (0..2).all(|side| it.touches(side, &link.paths[side]))),
+            Role::Literal => self
+                .links
+                .iter()
+                .any(|it| it.role == Role::Change && (0..2).all(|side| it.touches(side, &link.paths[side]))),
             _ => !self.links.iter().any(clashes),
         };
         self.links.extend((is_wanted && !is_taken && !link.rules.is_empty()).then_some(link));
@@ -106,14 +128,22 @@ impl<'c> Changes<'c> {
         let differing = |side: usize| {
             let has_more = |(path, own): &(&Path, &Column)| {
                 let other = columns.column(1 - side, path);
-                let is_kept = |row: usize, value| other[row].iter().any(|it| it.is_string() == serde_json::Value::is_string(value) && mean_the_same(Some(it), Some(value)));
+                let is_kept = |row: usize, value| {
+                    other[row].iter().any(|it| {
+                        it.is_string() == serde_json::Value::is_string(value) && mean_the_same(Some(it), Some(value))
+                    })
+                };
                 rows.iter().any(|row| own[*row].iter().any(|value| !is_zero(value) && !is_kept(*row, value)))
             };
             let is_fixed = |path: &Path| leaves::is_in_metadata(path) && path.len() == 2;
             columns.all(side).filter(|(path, _)| !is_fixed(path)).filter(has_more).collect::<Vec<_>>()
         };
-        let sources = differing(from).into_iter().map(|it| it.0).filter(|path| !path.last().is_some_and(|key| key.ends_with(INDEX)));
-        let destinations = differing(1 - from).into_iter().map(|(path, column)| (path, presence(column, &rows))).collect();
+        let sources = differing(from)
+            .into_iter()
+            .map(|it| it.0)
+            .filter(|path| !path.last().is_some_and(|key| key.ends_with(INDEX)));
+        let destinations =
+            differing(1 - from).into_iter().map(|(path, column)| (path, presence(column, &rows))).collect();
         Self { columns, from, sources: sources.collect(), destinations, rows }
     }
 
@@ -122,14 +152,24 @@ impl<'c> Changes<'c> {
             let trial = Trial { columns: self.columns, from: self.from, paths: [path, path], rows: &self.rows };
             Some(trial.unchanged().filter(|fit| fit.misses == 0)?.link.turned(self.from))
         };
-        self.columns.all(self.from).filter(|(path, _)| !leaves::is_in_metadata(path) && self.sources.binary_search(path).is_err()).filter_map(stays).collect()
+        self.columns
+            .all(self.from)
+            .filter(|(path, _)| !leaves::is_in_metadata(path) && self.sources.binary_search(path).is_err())
+            .filter_map(stays)
+            .collect()
     }
 
     /// The same path, and then the fields whose presence is most like the source's.
     fn candidates(&self, source: &'c Path) -> Vec<&'c Path> {
         let column = self.columns.column(self.from, source);
         let own = presence(column, &self.rows);
-        let telling: Vec<usize> = self.rows.iter().copied().filter(|row| column[*row].first().is_some_and(|it| !is_zero(it) && !it.is_boolean())).take(12).collect();
+        let telling: Vec<usize> = self
+            .rows
+            .iter()
+            .copied()
+            .filter(|row| column[*row].first().is_some_and(|it| !is_zero(it) && !it.is_boolean()))
+            .take(12)
+            .collect();
         let mut others: Vec<_> = self.destinations.iter().filter(|(path, _)| *path != source).collect();
         others.sort_by_cached_key(|(path, theirs)| {
             let values = self.columns.column(1 - self.from, path);
@@ -140,7 +180,9 @@ impl<'c> Changes<'c> {
     }
 
     fn fits(&self, source: &Path, candidates: &[&Path], rows: &[usize]) -> Vec<Fit> {
-        let trial = |destination: &&Path| Trial { columns: self.columns, from: self.from, paths: [source, destination], rows }.best();
+        let trial = |destination: &&Path| {
+            Trial { columns: self.columns, from: self.from, paths: [source, destination], rows }.best()
+        };
         candidates.iter().filter_map(trial).collect()
     }
 
@@ -150,10 +192,17 @@ impl<'c> Changes<'c> {
         let mut rows = self.columns.single(from, source, &self.rows);
         rows.retain(|row| column[*row].iter().any(|it| !is_zero(it)));
         let mut candidates: Vec<&Path> = partial.iter().map(|fit| &fit.link.fields[1 - from][0]).collect();
-        candidates.extend(self.candidates(source).into_iter().take(6).filter(|it| !candidates.contains(it)).collect::<Vec<_>>());
+        candidates.extend(
+            self.candidates(source).into_iter().take(6).filter(|it| !candidates.contains(it)).collect::<Vec<_>>(),
+        );
         for partition in conditions::partitions(self.columns, from, &leaves::scope(source), source, &rows) {
-            let is_its_link = |link: &&Link| link.is_pair() && link.paths[from] == *partition.path && link.fields[1 - from].len() == 1;
-            let Some(decider) = firm.iter().find(is_its_link).filter(|_| partition.path != source) else { continue };
+            let is_its_link = |link: &&Link| {
+                link.is_pair() && link.paths[from] == *partition.path && link.fields[1 - from].len() == 1
+            };
+            let is_another = |link: &&Link| {
+                partition.path != source && partial.iter().all(|fit| !fit.link.touches(1 - from, &link.paths[1 - from]))
+            };
+            let Some(decider) = firm.iter().find(is_its_link).filter(is_another) else { continue };
             let of_case = |(test, rows): &(_, Vec<usize>)| {
                 let mut fits = self.fits(source, &candidates, rows);
                 fits.retain(|fit| fit.link.seen > 0);
@@ -168,7 +217,8 @@ impl<'c> Changes<'c> {
             let Some(cases) = partition.cases.iter().map(of_case).collect::<Option<Vec<_>>>() else { continue };
             let links: Vec<Link> = cases.into_iter().flatten().collect();
             let explained: usize = links.iter().map(|link| link.seen).sum();
-            let is_all = partial.iter().all(|fit| explained * (fit.link.seen + fit.misses) * 2 >= fit.link.seen * rows.len());
+            let is_all =
+                partial.iter().all(|fit| explained * (fit.link.seen + fit.misses) * 2 >= fit.link.seen * rows.len());
             if is_all && explained >= MIN_CONDITIONAL {
                 return links;
             }

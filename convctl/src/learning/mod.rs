@@ -75,7 +75,10 @@ impl<'l> Learner<'l> {
             }
             if let Some(pairs) = self.reference.pairs() {
                 let has_pair = |other: &&str| {
-                    pairs.iter().filter(|it| it.version == name).any(|one| pairs.iter().any(|it| it.version == *other && it.is_twin_of(one)))
+                    pairs
+                        .iter()
+                        .filter(|it| it.version == name)
+                        .any(|one| pairs.iter().any(|it| it.version == *other && it.is_twin_of(one)))
                 };
                 let against = [&hub.name, neighbour].into_iter().find(has_pair).unwrap_or(&hub.name);
                 lessons.push(self.between([self.versions.get(against)?, spoke])?);
@@ -124,7 +127,12 @@ impl<'l> Learner<'l> {
         let inferred = Inferred { rules: verifier.proposals(&links), ..Inferred::default() };
         let mut notes = verdict.notes();
         notes.extend(columns.never_seen());
-        let linked = links.iter().filter(|link| link.is_pair()).flat_map(Link::pairs).filter(|it| !leaves::is_key(&it[0])).collect();
+        let linked = links
+            .iter()
+            .filter(|link| link.is_pair())
+            .flat_map(Link::pairs)
+            .filter(|it| !leaves::is_key(&it[0]))
+            .collect();
         Ok(Lesson {
             draft: SpokeDraft { version: spoke, against: hub, inferred },
             unexplained: verdict.unexplained,
@@ -142,12 +150,21 @@ impl Lesson<'_> {
 
     /// Whether it says as much in fewer rules. `earlier` are those of the versions on its way to the hub.
     fn improves_on(&self, direct: &Self, earlier: &[Self]) -> bool {
-        let unexplained = |lesson: &Self| lesson.unexplained.iter().map(|it| (it.to == lesson.draft.version, it.path.clone())).collect::<BTreeSet<_>>().len();
+        let unexplained = |lesson: &Self| {
+            lesson
+                .unexplained
+                .iter()
+                .map(|it| (it.to == lesson.draft.version, it.path.clone()))
+                .collect::<BTreeSet<_>>()
+                .len()
+        };
         let reaches_hub = |[_, field]: &Both<Path>| {
             let (mut lesson, mut field) = (self, field.clone());
             loop {
                 let Some([next, _]) = lesson.linked.iter().find(|it| it[1].overlaps(&field)) else { return false };
-                let Some(further) = earlier.iter().find(|it| it.draft.version == lesson.draft.against) else { return true };
+                let Some(further) = earlier.iter().find(|it| it.draft.version == lesson.draft.against) else {
+                    return true;
+                };
                 (lesson, field) = (further, next.clone());
             }
         };

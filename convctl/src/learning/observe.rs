@@ -64,14 +64,23 @@ impl<'o> Observer<'o> {
         let Learner { reference, target, samples, seed, .. } = learner;
         let probes = reference.pairs().is_none().then(|| Probes::discover(reference, versions, target, samples));
         let (changing, refusals, stashes) = Default::default();
-        Ok(Self { learner, versions, probes: probes.transpose()?, rng: Rng::with_seed(*seed), changing, refusals, stashes })
+        Ok(Self {
+            learner,
+            versions,
+            probes: probes.transpose()?,
+            rng: Rng::with_seed(*seed),
+            changing,
+            refusals,
+            stashes,
+        })
     }
 
     pub fn trace(&mut self) -> Result<Vec<Observation>> {
         let mut found = Vec::new();
         for from in 0..2 {
             let supplied = self.learner.samples.iter().chain(self.learner.reference.pairs().unwrap_or_default());
-            let objects = supplied.filter(|it| it.version == self.versions[from].name).map(|it| it.object.clone()).collect();
+            let objects =
+                supplied.filter(|it| it.version == self.versions[from].name).map(|it| it.object.clone()).collect();
             found.extend(self.convert(from, objects, true)?);
         }
         if self.probes.is_some() {
@@ -92,7 +101,9 @@ impl<'o> Observer<'o> {
             let [from_name, to] = [from, 1 - from].map(|side| &self.versions[side].name);
             let why = self.refusals[from].as_deref().unwrap_or("there is no such object");
             let remedy = "check that it serves this kind, or pass objects that it accepts with --samples";
-            Err(NothingConverted(format!("the reference converted nothing from {from_name} to {to}: {why}; {remedy}")))?;
+            Err(NothingConverted(format!(
+                "the reference converted nothing from {from_name} to {to}: {why}; {remedy}"
+            )))?;
         }
         Ok(found)
     }
@@ -104,7 +115,9 @@ impl<'o> Observer<'o> {
         let mut found = Vec::new();
         for from in 0..2 {
             let mut objects = self.built(from, ODD, false, 0.2);
-            objects.extend(self.probes.iter().flat_map(|it| (0..GENERATED).map(|index| it[from].acceptable(&generator, index))));
+            objects.extend(
+                self.probes.iter().flat_map(|it| (0..GENERATED).map(|index| it[from].acceptable(&generator, index))),
+            );
             found.extend(self.convert(from, objects, false)?);
         }
         Ok(found)
@@ -130,7 +143,8 @@ impl<'o> Observer<'o> {
     /// What the reference gives has the forms that it wants, such as joined text, so that is converted back.
     fn there_and_back(&mut self, from: usize, objects: Vec<Value>, is_plain: bool) -> Result<Vec<Observation>> {
         let mut found = self.convert(from, objects, is_plain)?;
-        let results = found.iter().enumerate().filter(|(index, _)| index % 7 < 4).map(|(_, it)| it.objects[1 - from].clone());
+        let results =
+            found.iter().enumerate().filter(|(index, _)| index % 7 < 4).map(|(_, it)| it.objects[1 - from].clone());
         found.extend(self.convert(1 - from, results.collect(), is_plain)?);
         Ok(found)
     }
@@ -152,7 +166,11 @@ impl<'o> Observer<'o> {
             let mut result = without_kept_data(result);
             self.stashes.extend(stashes_in(&given, &result));
             self.remove_stashes(&mut result);
-            found.push(Observation { from, objects: if from == 0 { [given, result] } else { [result, given] }, is_plain });
+            found.push(Observation {
+                from,
+                objects: if from == 0 { [given, result] } else { [result, given] },
+                is_plain,
+            });
         }
         Ok(found)
     }
@@ -188,7 +206,9 @@ fn stashes_in(given: &Value, result: &Value) -> Vec<String> {
         children(value).into_iter().for_each(|(_, inner)| texts(inner, found));
     }
     let is_stash = |text: &Value| {
-        let Some(copy @ Value::Object(_)) = text.as_str().and_then(|it| serde_json::from_str(it).ok()) else { return false };
+        let Some(copy @ Value::Object(_)) = text.as_str().and_then(|it| serde_json::from_str(it).ok()) else {
+            return false;
+        };
         let (mut copied, mut shown) = Default::default();
         texts(&copy, &mut copied);
         ["spec", "status"].iter().for_each(|key| texts(&result[key], &mut shown));

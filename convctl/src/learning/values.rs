@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use conversion_engine::language::{
-    Duration, DurationUnit, Fraction, ItemMetadata, ListItem, NumericScale, Quantity, QuantityUnit, Reference, Serialization, TypeCoerce,
+    Duration, DurationUnit, Fraction, ItemMetadata, ListItem, NumericScale, Quantity, QuantityUnit, Reference,
+    Serialization, TypeCoerce,
 };
 use conversion_engine::schema::Kind;
 use conversion_engine::{Path, Rule, Side, duration_seconds, quantity_value};
@@ -72,7 +73,13 @@ impl Trial<'_> {
         let Fit { mut link, misses } = best?;
         // False may be said otherwise than true is, and only a table can follow that.
         if self.kinds()[0] == Kind::Boolean && link.role == Role::Change {
-            link.rules.extend(tables::fit(self).into_iter().flat_map(|fit| fit.link.rules).filter(|rule| !link.rules.contains(rule)).collect::<Vec<_>>());
+            link.rules.extend(
+                tables::fit(self)
+                    .into_iter()
+                    .flat_map(|fit| fit.link.rules)
+                    .filter(|rule| !link.rules.contains(rule))
+                    .collect::<Vec<_>>(),
+            );
         }
         let seen = link.seen;
         Some(Fit { link: Link { seen, ..self.in_other_place(link)? }.turned(self.from), misses })
@@ -86,8 +93,13 @@ impl Trial<'_> {
             let serialization = if is_text { Serialization::String } else { Serialization::Json };
             return item_metadata([source, destination], None, Some(serialization));
         }
-        let ([], [list]) = (&leaves::containers(source)[..], &leaves::containers(destination)[..]) else { return Some(link) };
-        if link.role != Role::Move || destination.len() != list.len() + 2 || !self.columns.gives_several(1 - self.from, list) {
+        let ([], [list]) = (&leaves::containers(source)[..], &leaves::containers(destination)[..]) else {
+            return Some(link);
+        };
+        if link.role != Role::Move
+            || destination.len() != list.len() + 2
+            || !self.columns.gives_several(1 - self.from, list)
+        {
             return Some(link);
         }
         let (key, mut marks) = (destination.last()?, None::<Map<String, Value>>);
@@ -95,7 +107,9 @@ impl Trial<'_> {
             let Some(value) = self.cells()[0][*row].first().filter(|it| !is_zero(it)) else { continue };
             let items = values_at(&self.columns.observations[*row].objects[1 - self.from], &list.each());
             let item = items.into_iter().find(|(_, item)| item[key] == *value)?.1.as_object()?;
-            marks.get_or_insert_with(|| item.clone()).retain(|name, mark| name != key && item.get(name) == Some(mark) && !is_zero(mark));
+            marks
+                .get_or_insert_with(|| item.clone())
+                .retain(|name, mark| name != key && item.get(name) == Some(mark) && !is_zero(mark));
         }
         let rule = ListItem::builder().hub_path(source.to_string()).spoke_path(list.to_string()).list_on(Side::Spoke);
         let rule = rule.marks(marks.filter(|it| !it.is_empty())?).value_key(key).build();
@@ -109,7 +123,9 @@ impl Trial<'_> {
         for &row in self.rows {
             let mut given = sources[row].iter().filter(|it| !is_zero(it)).peekable();
             match given.peek().copied() {
-                None if destinations[row].iter().all(is_zero) => distinct.extend(sources[row].first().map(Value::to_string)),
+                None if destinations[row].iter().all(is_zero) => {
+                    distinct.extend(sources[row].first().map(Value::to_string))
+                }
                 None => is_alone = false,
                 Some(first) if given.all(|one| destinations[row].iter().any(|other| holds(one, other))) => {
                     hits += 1;
@@ -147,15 +163,19 @@ impl Trial<'_> {
             link.rules.extend(self.coercions().into_iter().filter(|_| one != other));
             link
         };
-        let is_same_type = one == other || one.holds(other) && one != Kind::Number || other.holds(one) && other != Kind::Number;
-        is_same_type.then(|| self.count(link, |one, other| !other.is_null() && mean_the_same(Some(one), Some(other))))?
+        let is_same_type =
+            one == other || one.holds(other) && one != Kind::Number || other.holds(one) && other != Kind::Number;
+        is_same_type
+            .then(|| self.count(link, |one, other| !other.is_null() && mean_the_same(Some(one), Some(other))))?
     }
 
     fn coercions(&self) -> Vec<Rule> {
         let [hub, spoke] = self.texts();
         let rule = |fraction| match hub == spoke {
             true => TypeCoerce::builder().path(&hub).on_fractional_integer(fraction).build().into(),
-            false => TypeCoerce::builder().hub_path(&hub).spoke_path(&spoke).on_fractional_integer(fraction).build().into(),
+            false => {
+                TypeCoerce::builder().hub_path(&hub).spoke_path(&spoke).on_fractional_integer(fraction).build().into()
+            }
         };
         [Fraction::Error, Fraction::Truncate, Fraction::Round, Fraction::Error].map(rule).into()
     }
@@ -163,7 +183,8 @@ impl Trial<'_> {
     fn coerced(&self) -> Option<Fit> {
         let ([one, other], link) = (self.kinds(), || Link::new(Role::Change, self.paths, self.coercions()));
         let link = || Link { may_round: true, divisor: Some(1.0), ..link() };
-        (one != other && one.is_scalar() && other.is_scalar()).then(|| self.count(link, |one, other| text(one) == text(other)))?
+        (one != other && one.is_scalar() && other.is_scalar())
+            .then(|| self.count(link, |one, other| text(one) == text(other)))?
     }
 
     /// The first few rows in which each has one value that is not zero.
@@ -180,7 +201,9 @@ impl Trial<'_> {
     fn scaled(&self) -> Option<Fit> {
         self.examples().find_map(|[one, other]| {
             let factor: f64 = format!("{:.9e}", other.as_f64()? / one.as_f64()?).parse().ok()?;
-            let written = Some(factor).filter(|it| it.abs() > 1.0 || *it < 0.0).and_then(|it| it.to_string().parse::<Number>().ok())?;
+            let written = Some(factor)
+                .filter(|it| it.abs() > 1.0 || *it < 0.0)
+                .and_then(|it| it.to_string().parse::<Number>().ok())?;
             let [hub, spoke] = self.texts();
             let rule = |fraction| {
                 let rule = NumericScale::builder().hub_path(&spoke).spoke_path(&hub).factor(written.clone());
@@ -188,7 +211,9 @@ impl Trial<'_> {
             };
             let rules = || [None, Some(Fraction::Truncate)].into_iter().filter_map(rule);
             let link = || Link { divisor: Some(factor), ..Link::new(Role::Change, self.paths, rules()) };
-            let holds = |one: &Value, other: &Value| one.as_f64().zip(other.as_f64()).is_some_and(|(one, other)| is_near(one * factor, other));
+            let holds = |one: &Value, other: &Value| {
+                one.as_f64().zip(other.as_f64()).is_some_and(|(one, other)| is_near(one * factor, other))
+            };
             self.count(link, holds).filter(|fit| fit.link.seen > 1)
         })
     }
@@ -197,17 +222,23 @@ impl Trial<'_> {
     fn with_unit(&self) -> Option<Fit> {
         let ([hub, spoke], [one, _]) = (self.texts(), self.kinds());
         let fit = |read: fn(&str) -> Option<f64>, size: f64, rules: &dyn Fn() -> Vec<Rule>| {
-            let holds = |one: &Value, other: &Value| one.as_f64().zip(read(&text(other))).is_some_and(|(one, other)| is_near(one * size, other));
+            let holds = |one: &Value, other: &Value| {
+                one.as_f64().zip(read(&text(other))).is_some_and(|(one, other)| is_near(one * size, other))
+            };
             let link = || Link { may_round: true, divisor: Some(size), ..Link::new(Role::Change, self.paths, rules()) };
-            (one == Kind::Integer && self.examples().any(|[one, other]| other.is_string() && holds(one, other))).then(|| self.count(link, holds))?
+            (one == Kind::Integer && self.examples().any(|[one, other]| other.is_string() && holds(one, other)))
+                .then(|| self.count(link, holds))?
         };
-        let is_binary = || self.cells()[1].iter().flatten().any(|it| it.as_str().is_some_and(|text| text.ends_with('i')));
+        let is_binary =
+            || self.cells()[1].iter().flatten().any(|it| it.as_str().is_some_and(|text| text.ends_with('i')));
         let quantity = QUANTITY_UNITS.into_iter().filter_map(|(unit, size)| {
             let rule = |fraction| {
                 let unit = if unit == QuantityUnit::Ones && is_binary() { QuantityUnit::Bytes } else { unit };
                 Quantity::builder().hub_path(&hub).spoke_path(&spoke).unit(unit).on_fraction(fraction).build().into()
             };
-            fit(quantity_value, size, &|| [Fraction::Error, Fraction::Truncate, Fraction::Round, Fraction::Error].map(rule).into())
+            fit(quantity_value, size, &|| {
+                [Fraction::Error, Fraction::Truncate, Fraction::Round, Fraction::Error].map(rule).into()
+            })
         });
         let duration = DURATION_UNITS.into_iter().filter_map(|(unit, size)| {
             let rule = |(fraction, clamp)| {
@@ -215,7 +246,9 @@ impl Trial<'_> {
                 rule.on_fractional_seconds(fraction).clamp(clamp).build().into()
             };
             let rounding = [Fraction::Truncate, Fraction::Round, Fraction::Error].map(|it| [(it, false), (it, true)]);
-            fit(duration_seconds, size, &|| [(Fraction::Error, false)].into_iter().chain(rounding.concat()).map(rule).collect())
+            fit(duration_seconds, size, &|| {
+                [(Fraction::Error, false)].into_iter().chain(rounding.concat()).map(rule).collect()
+            })
         });
         quantity.chain(duration).min_by_key(|fit| fit.misses)
     }
@@ -230,9 +263,13 @@ impl Trial<'_> {
             let [given, groups] = self.cells();
             let mut versions = std::collections::BTreeMap::new();
             let back = self.columns.rows(1 - self.from);
-            let made = back.iter().filter_map(|row| Some((groups[*row].first()?.as_str()?, given[*row].first()?.as_str()?.rsplit('/').next()?)));
+            let made = back.iter().filter_map(|row| {
+                Some((groups[*row].first()?.as_str()?, given[*row].first()?.as_str()?.rsplit('/').next()?))
+            });
             versions.extend(made.map(|(group, version)| (group.to_owned(), version.to_owned())));
-            let usual = versions.iter().find(|(group, _)| crate::generated::is_word(group.split('.').next().unwrap_or_default()));
+            let usual = versions
+                .iter()
+                .find(|(group, _)| crate::generated::is_word(group.split('.').next().unwrap_or_default()));
             if let Some(usual) = usual.map(|(_, version)| version.clone()) {
                 versions.retain(|_, version| *version != usual);
                 versions.insert("*".to_owned(), usual);
@@ -240,14 +277,23 @@ impl Trial<'_> {
             let objects = self.paths.map(leaves::parent);
             let [hub, spoke] = objects.each_ref().map(ToString::to_string);
             let rule = Reference::builder().hub_path(hub).spoke_path(spoke).versions(versions).build();
-            Link { fields: self.paths.map(|path| vec![path.clone()]), ..Link::new(Role::Reference, objects.each_ref(), [rule]) }
+            Link {
+                fields: self.paths.map(|path| vec![path.clone()]),
+                ..Link::new(Role::Reference, objects.each_ref(), [rule])
+            }
         };
-        self.count(link, |one, other| one.as_str().and_then(|it| it.split_once('/')).is_some_and(|(group, _)| *other == group))
+        self.count(link, |one, other| {
+            one.as_str().and_then(|it| it.split_once('/')).is_some_and(|(group, _)| *other == group)
+        })
     }
 }
 
 /// For a field of a list's items, and a label or an annotation whose key ends in the item's position.
-pub fn item_metadata([field, slot]: Both<&Path>, separator: Option<&str>, serialization: Option<Serialization>) -> Option<Link> {
+pub fn item_metadata(
+    [field, slot]: Both<&Path>,
+    separator: Option<&str>,
+    serialization: Option<Serialization>,
+) -> Option<Link> {
     let [_, map, key] = &slot[..] else { return None };
     let rule = ItemMetadata::builder().path(field.to_string()).exists_on(Side::Hub).maybe_separator(separator);
     let rule = rule.maybe_serialization(serialization).maybe_label((map == "labels").then_some(key));

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, bail};
 use conversion_engine::language::Block;
 use conversion_engine::{
-    Analysis, Finding, Path, Plan, Preservation, Rule, RuleUse, Rules, Schemas, Spoke, Strategy, UnconvertibleValue, analyze, duration_seconds, quantity_value,
+    Analysis, Finding, Path, Plan, Preservation, Rule, RuleUse, Rules, Schemas, Spoke, Strategy, UnconvertibleValue,
+    analyze, duration_seconds, quantity_value,
 };
 use serde_json::Value;
 
@@ -91,7 +92,12 @@ impl<'v> Verifier<'v> {
         let kept = given.spokes.iter().filter(|it| it.version == spoke.name).flat_map(|it| it.rules.clone());
         let rules = Rules {
             hub_version: hub.name.clone(),
-            spokes: vec![Spoke { version: spoke.name.clone(), against: None, hidden: None, rules: kept.chain(learned).collect() }],
+            spokes: vec![Spoke {
+                version: spoke.name.clone(),
+                against: None,
+                hidden: None,
+                rules: kept.chain(learned).collect(),
+            }],
             rule_sets: given.rule_sets.clone(),
             preservation: Preservation::Annotations,
             ..Rules::default()
@@ -117,8 +123,12 @@ impl<'v> Verifier<'v> {
                 return Ok(plan);
             }
             let kept = analysis.spokes.first().map_or(0, |spoke| spoke.rules.len().saturating_sub(proposals.len()));
-            let blamed: BTreeSet<usize> = analysis.errors().filter_map(|error| weakest(links, error, error.rule.and_then(|it| proposals.get(it.checked_sub(kept)?)))).collect();
-            if std::env::var("DBG").is_ok() { analysis.errors().for_each(|e| eprintln!("DBG {e}")); } // DEBUG
+            let blamed: BTreeSet<usize> = analysis
+                .errors()
+                .filter_map(|error| {
+                    weakest(links, error, error.rule.and_then(|it| proposals.get(it.checked_sub(kept)?)))
+                })
+                .collect();
             if blamed.is_empty() {
                 bail!("no rules can join these versions: {}", crate::output::examples(analysis.errors()));
             }
@@ -134,7 +144,12 @@ impl<'v> Verifier<'v> {
     }
 
     /// Gives up links until no observation contradicts one.
-    pub fn settle<'o>(&self, links: &mut Vec<Link>, observations: impl IntoIterator<Item = &'o Observation>, stage: Stage) -> Result<Verdict> {
+    pub fn settle<'o>(
+        &self,
+        links: &mut Vec<Link>,
+        observations: impl IntoIterator<Item = &'o Observation>,
+        stage: Stage,
+    ) -> Result<Verdict> {
         let (observations, versions): (Vec<_>, _) = (observations.into_iter().collect(), self.columns.versions);
         loop {
             let (plan, current) = (self.plan(links)?, &*links);
@@ -145,28 +160,52 @@ impl<'v> Verifier<'v> {
                 let (from, to) = (observation.from, 1 - observation.from);
                 let mut listed = BTreeSet::new();
                 let is_ignored = |it: &Mismatch| self.learner.ignored.iter().any(|path| it.field.is_under(path));
-                for (path, mismatch) in result.mismatches.iter().filter(|(_, it)| it.kind != MismatchKind::Spelling && !is_ignored(it)) {
+                for (path, mismatch) in
+                    result.mismatches.iter().filter(|(_, it)| it.kind != MismatchKind::Spelling && !is_ignored(it))
+                {
                     let writers = || (0..links.len()).filter(|index| links[*index].touches(to, path));
                     if result.is_excused(path) {
                         // The reference converts it, so the next rule, which rounds, may be the one.
-                        let has_fraction = |link: &Link| fractions(link, versions[from], observation).any(|it| it > 1e-9);
-                        blamed.extend(writers().filter(|index| links[*index].may_round && has_fraction(&links[*index])));
+                        let has_fraction =
+                            |link: &Link| fractions(link, versions[from], observation).any(|it| it > 1e-9);
+                        blamed
+                            .extend(writers().filter(|index| links[*index].may_round && has_fraction(&links[*index])));
                     } else if !writers().any(|index| is_half(&links[index], versions[from], observation, mismatch)) {
-                        for i in contradicted(links, writers().collect(), path, mismatch) { if !blamed.contains(&i) && std::env::var("DBG").is_ok() { eprintln!("DBG {} {} from {from} {path} {:?} {:?} src {:?}", links[i].rules.len(), links[i].rules[0].strategy, mismatch.ours.as_ref().map(Value::to_string), mismatch.theirs.as_ref().map(Value::to_string), crate::compare::values_at(&observation.objects[from], &links[i].paths[from]).iter().map(|it| it.1.to_string()).collect::<Vec<_>>()); } } // DEBUG
                         // No version can hold a number that is out of its range, so no rule need follow it there.
-                        let is_invalid = |it: &Value| it.is_number() && !self.columns.schema(to, path).validate(it).is_empty();
-                        if !mismatch.theirs.as_ref().is_some_and(is_invalid) || mismatch.ours.as_ref().is_some_and(is_invalid) {
-                            let waits = |index: &usize| stage == Stage::BeforeLiterals && self.is_omitted(&links[*index], from, mismatch);
-                            blamed.extend(contradicted(links, writers().collect(), path, mismatch).into_iter().filter(|index| !waits(index)));
+                        let is_invalid =
+                            |it: &Value| it.is_number() && !self.columns.schema(to, path).validate(it).is_empty();
+                        if !mismatch.theirs.as_ref().is_some_and(is_invalid)
+                            || mismatch.ours.as_ref().is_some_and(is_invalid)
+                        {
+                            let waits = |index: &usize| {
+                                stage == Stage::BeforeLiterals && self.is_omitted(&links[*index], from, mismatch)
+                            };
+                            blamed.extend(
+                                contradicted(links, writers().collect(), path, mismatch)
+                                    .into_iter()
+                                    .filter(|index| !waits(index)),
+                            );
                         }
                         if listed.insert(path) {
-                            let ([from, to], object) = ([from, to].map(|side| versions[side].name.clone()), observation.objects[from].clone());
-                            verdict.unexplained.push(Unexplained { from, to, path: path.clone(), mismatch: mismatch.clone(), object });
+                            let ([from, to], object) =
+                                ([from, to].map(|side| versions[side].name.clone()), observation.objects[from].clone());
+                            verdict.unexplained.push(Unexplained {
+                                from,
+                                to,
+                                path: path.clone(),
+                                mismatch: mismatch.clone(),
+                                object,
+                            });
                         }
                     }
                 }
                 for UnconvertibleValue { used, path, cause, .. } in &result.faults {
-                    let note = || format!("a rule cannot convert every {path} of {}: {cause}; such a value is preserved", used.from);
+                    let note = || {
+                        format!(
+                            "a rule cannot convert every {path} of {}: {cause}; such a value is preserved",
+                            used.from
+                        )
+                    };
                     verdict.unconvertible.entry((used.clone(), cause.clone())).or_insert_with(note);
                 }
             }
@@ -178,10 +217,20 @@ impl<'v> Verifier<'v> {
     }
 }
 
-fn convert(plan: &Plan, versions: Both<&Version>, links: &[Link], Observation { from, objects, .. }: &Observation) -> Converted {
+fn convert(
+    plan: &Plan,
+    versions: Both<&Version>,
+    links: &[Link],
+    Observation { from, objects, .. }: &Observation,
+) -> Converted {
     let to = versions[1 - from];
-    let (mut object, faults) = plan.trace(&objects[*from], &to.api_version).map(|it| (without_kept_data(it.object), it.faults)).unwrap_or_default();
-    let has_failed = |link: &&Link| link.is_pair() && faults.iter().any(|fault| link.fields[*from].iter().any(|field| is_at(&fault.path, field)));
+    let (mut object, faults) = plan
+        .trace(&objects[*from], &to.api_version)
+        .map(|it| (without_kept_data(it.object), it.faults))
+        .unwrap_or_default();
+    let has_failed = |link: &&Link| {
+        link.is_pair() && faults.iter().any(|fault| link.fields[*from].iter().any(|field| is_at(&fault.path, field)))
+    };
     to.schema.prune(&mut object);
     let found = mismatches(&to.schema, &object, &objects[1 - from]).into_iter();
     Converted {
@@ -196,14 +245,17 @@ fn convert(plan: &Plan, versions: Both<&Version>, links: &[Link], Observation { 
 fn is_at(place: &str, field: &Path) -> bool {
     let mut pieces = place.split('[');
     let first = pieces.next().unwrap_or_default().to_owned();
-    let text = pieces.fold(first, |text, piece| format!("{text}[{}", piece.trim_start_matches(|c: char| c.is_ascii_digit())));
-    Path::parse(&text).is_ok_and(|path| path.iter().zip(field.iter()).all(|(key, wanted)| key == wanted || Path::is_each(wanted)))
+    let text =
+        pieces.fold(first, |text, piece| format!("{text}[{}", piece.trim_start_matches(|c: char| c.is_ascii_digit())));
+    Path::parse(&text)
+        .is_ok_and(|path| path.iter().zip(field.iter()).all(|(key, wanted)| key == wanted || Path::is_each(wanted)))
 }
 
 /// Those of `writers` that gave a value which the reference does not.
 fn contradicted(links: &[Link], mut writers: Vec<usize>, path: &Path, mismatch: &Mismatch) -> Vec<usize> {
     // A map has no order, and an item that was taken out has no position.
-    let has_no_order = |link: &Link| link.role == Role::Item || !link.stays() && link.paths.iter().any(|path| leaves::is_key(path));
+    let has_no_order =
+        |link: &Link| link.role == Role::Item || !link.stays() && link.paths.iter().any(|path| leaves::is_key(path));
     let is_open = mismatch.kind == MismatchKind::Order && writers.iter().any(|index| has_no_order(&links[*index]));
     let made_it_up = |index: &usize| match links[*index].rules[0].block() {
         Some(Block::Fill(fill)) => mismatch.ours.is_some() && (fill.from.is_some() || fill.value == mismatch.ours),
@@ -213,7 +265,13 @@ fn contradicted(links: &[Link], mut writers: Vec<usize>, path: &Path, mismatch: 
     let literals: Vec<usize> = writers.iter().copied().filter(made_it_up).collect();
     // Where a rule had nothing to give, something else is missing, such as a Fill.
     let is_silent = mismatch.ours.as_ref().is_none_or(|it| is_zero(it) && !it.is_boolean() && !it.is_number());
-    writers.retain(|index| links[*index].is_pair() && !links[*index].stays() && !is_silent && !is_open && !keeps_more(&links[*index], path, mismatch));
+    writers.retain(|index| {
+        links[*index].is_pair()
+            && !links[*index].stays()
+            && !is_silent
+            && !is_open
+            && !keeps_more(&links[*index], path, mismatch)
+    });
     if literals.is_empty() { writers } else { literals }
 }
 
@@ -221,10 +279,13 @@ fn contradicted(links: &[Link], mut writers: Vec<usize>, path: &Path, mismatch: 
 fn keeps_more(link: &Link, path: &Path, Mismatch { ours, theirs, .. }: &Mismatch) -> bool {
     let read = |text: &Option<Value>| document(text.as_ref()?.as_str()?);
     let only_lacks = |(ours, theirs): (Value, Value)| {
-        mismatches(&Schema::default(), &ours, &theirs).iter().all(|it| it.kind == MismatchKind::Spelling || it.theirs.is_none())
+        mismatches(&Schema::default(), &ours, &theirs)
+            .iter()
+            .all(|it| it.kind == MismatchKind::Spelling || it.theirs.is_none())
     };
     let is_inside = theirs.is_none() && !link.paths.contains(path);
-    link.rules[0].strategy == Strategy::EmbeddedDocument && (is_inside || read(ours).zip(read(theirs)).is_some_and(only_lacks))
+    link.rules[0].strategy == Strategy::EmbeddedDocument
+        && (is_inside || read(ours).zip(read(theirs)).is_some_and(only_lacks))
 }
 
 /// Whether the two differ only in which way they round a half.
@@ -237,23 +298,33 @@ fn is_half(link: &Link, from: &Version, observation: &Observation, mismatch: &Mi
 /// What is left after the point when each value that a link was given is divided.
 fn fractions(link: &Link, from: &Version, observation: &Observation) -> impl Iterator<Item = f64> + use<> {
     let read = if link.rules[0].strategy == Strategy::Duration { duration_seconds } else { quantity_value };
-    let values = link.divisor.and_then(|divisor| {
-        let given = leaves::flatten(&from.schema, &observation.objects[observation.from]).remove(&link.paths[observation.from])?;
-        // A float cannot hold the last digits of a large integer.
-        let whole = divisor.to_string().parse::<i64>().ok();
-        let small = move |value: Value| value.as_i64().zip(whole).and_then(|(it, by)| it.checked_rem(by)).map_or(value, Value::from);
-        Some(given.into_iter().map(small).filter_map(move |value| Some((value.as_f64().or_else(|| read(value.as_str()?))? / divisor).fract().abs())))
-    });
+    let values =
+        link.divisor.and_then(|divisor| {
+            let given = leaves::flatten(&from.schema, &observation.objects[observation.from])
+                .remove(&link.paths[observation.from])?;
+            // A float cannot hold the last digits of a large integer.
+            let whole = divisor.to_string().parse::<i64>().ok();
+            let small = move |value: Value| {
+                value.as_i64().zip(whole).and_then(|(it, by)| it.checked_rem(by)).map_or(value, Value::from)
+            };
+            Some(given.into_iter().map(small).filter_map(move |value| {
+                Some((value.as_f64().or_else(|| read(value.as_str()?))? / divisor).fract().abs())
+            }))
+        });
     values.into_iter().flatten()
 }
 
 /// The least supported link that an error may be about.
 fn weakest(links: &[Link], error: &Finding, rule: Option<&Proposal>) -> Option<usize> {
-    let named: Vec<Path> = [&error.path, &error.other_path].into_iter().flatten().filter_map(|it| Path::parse(it).ok()).collect();
+    let named: Vec<Path> =
+        [&error.path, &error.other_path].into_iter().flatten().filter_map(|it| Path::parse(it).ok()).collect();
     let around = rule.map(|it| it.paths().to_vec()).unwrap_or_default();
     [named, around].iter().find_map(|paths| {
-        let is_about = |link: &Link| !link.stays() && paths.iter().any(|path| (0..2).any(|side| link.touches(side, path)));
-        (0..links.len()).filter(|index| is_about(&links[*index])).min_by_key(|index| (links[*index].is_pair(), links[*index].seen))
+        let is_about =
+            |link: &Link| !link.stays() && paths.iter().any(|path| (0..2).any(|side| link.touches(side, path)));
+        (0..links.len())
+            .filter(|index| is_about(&links[*index]))
+            .min_by_key(|index| (links[*index].is_pair(), links[*index].seen))
     })
 }
 

@@ -3,8 +3,8 @@
 mod transport;
 mod webhook;
 
-use std::sync::{Mutex, PoisonError};
 use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -102,7 +102,9 @@ impl Reference {
     /// Each object at `to`, pruned as the apiserver would. An error means that the reference cannot be relied on.
     pub fn convert(&self, objects: &[Value], to: &Version) -> Result<Vec<Answer>> {
         let mut answers = match self {
-            Self::Webhook(webhook) => webhook.lock().unwrap_or_else(PoisonError::into_inner).convert(objects, &to.api_version)?,
+            Self::Webhook(webhook) => {
+                webhook.lock().unwrap_or_else(PoisonError::into_inner).convert(objects, &to.api_version)?
+            }
             Self::Pairs(known) => objects.iter().map(|object| twin(known, object, to)).collect(),
         };
         answers.iter_mut().flatten().for_each(|object| to.schema.prune(object));
@@ -120,7 +122,8 @@ impl Reference {
 }
 
 fn twin(known: &[Sample], object: &Value, to: &Version) -> Answer {
-    let is_twin = |it: &&Sample| ["name", "namespace"].iter().all(|key| it.object["metadata"][key] == object["metadata"][key]);
+    let is_twin =
+        |it: &&Sample| ["name", "namespace"].iter().all(|key| it.object["metadata"][key] == object["metadata"][key]);
     let found = known.iter().filter(|it| it.version == to.name).find(is_twin);
     found.map(|it| it.object.clone()).ok_or_else(|| format!("no object of that name is at {}", to.name))
 }

@@ -58,7 +58,8 @@ impl Transport {
         let (program, arguments) = words.split_first().context("--against-command is empty; name a program")?;
         let mut command = Command::new(program);
         command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = command.spawn().with_context(|| format!("cannot start `{program}`; correct --against-command"))?;
+        let mut child =
+            command.spawn().with_context(|| format!("cannot start `{program}`; correct --against-command"))?;
         let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
         let ((mut input, output), log) = pipes.context("the command has no pipes")?;
         let mut log = Some(thread::spawn(move || end_of(log)));
@@ -93,7 +94,8 @@ impl Transport {
         if let Some(path) = ca {
             let pem = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
             let roots = Certificate::from_pem_bundle(&pem).ok().filter(|roots| !roots.is_empty());
-            client = client.tls_certs_only(roots.with_context(|| format!("{} holds no PEM certificate", path.display()))?);
+            client =
+                client.tls_certs_only(roots.with_context(|| format!("{} holds no PEM certificate", path.display()))?);
         } else if url.scheme() == "http" {
             client = client.tls_certs_only([]);
         }

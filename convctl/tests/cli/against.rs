@@ -11,7 +11,10 @@ use crate::webhook::Webhook;
 
 fn renaming() -> Project {
     let specs = ["{colour: string, size: integer, room: string}", "{color: string, size: integer}"];
-    let project = project(&specs, "{preservation: Annotations, spokes: [{version: v1, rules: [renames: {spec.color: spec.colour}]}]}");
+    let project = project(
+        &specs,
+        "{preservation: Annotations, spokes: [{version: v1, rules: [renames: {spec.color: spec.colour}]}]}",
+    );
     project.sample("v1", &json!({"colour": "red", "size": 3, "room": "east"}));
     project
 }
@@ -72,20 +75,26 @@ fn refused_objects_are_counted_apart_and_some_must_be_compared() {
         let report = project.run(&format!("test -s samples -o json {}", webhook.flags())).exits(0).json();
         assert_eq!((&report["compared"], &report["refused"]), (&json!(1), &json!(1)));
     }
-    project.run(&format!("test -s samples/wide.yaml {}", refusing.flags())).exits(2).tells("nothing was compared").tells("too wide");
+    project
+        .run(&format!("test -s samples/wide.yaml {}", refusing.flags()))
+        .exits(2)
+        .tells("nothing was compared")
+        .tells("too wide");
 }
 
 #[test]
 fn a_field_that_only_a_stash_holds_is_named_with_its_objects() {
     let webhook = Webhook::of(|object, to| {
         let mut object = rename(object, to);
-        let stash = object.pointer_mut("/metadata/annotations").and_then(|all| all.as_object_mut()?.remove("old.test/stash"));
+        let stash =
+            object.pointer_mut("/metadata/annotations").and_then(|all| all.as_object_mut()?.remove("old.test/stash"));
         stash.into_iter().for_each(|text| object["spec"]["room"] = yaml(text.as_str().unwrap())["room"].take());
         Ok(object)
     });
     let (project, mut stored) = (renaming(), loom("v2", &json!({})));
     stored["metadata"]["annotations"] = json!({"old.test/stash": r#"{"room":"east"}"#});
-    let run = project.pipe(&stored.to_string(), &format!("test -s - --ignore metadata.annotations {}", webhook.flags()));
+    let run =
+        project.pipe(&stored.to_string(), &format!("test -s - --ignore metadata.annotations {}", webhook.flags()));
     run.exits(1).prints("spec.room (v2 -> v1)").prints("held only in the annotation old.test/stash of floor");
 }
 
@@ -100,7 +109,11 @@ fn a_command_and_a_folder_of_pairs_are_references() {
     project.run("test --against-pairs samples").exits(2).tells("holds no pair");
     project.write("samples/new.yaml", loom("v2", &json!({"color": "red", "size": 3})).to_string());
     project.run("test --against-pairs samples --version-pair v1:v2").exits(0);
-    project.edit("samples/new.yaml", "red", "blue").run("test --against-pairs samples").exits(1).prints("spec.color (v1 -> v2)");
+    project
+        .edit("samples/new.yaml", "red", "blue")
+        .run("test --against-pairs samples")
+        .exits(1)
+        .prints("spec.color (v1 -> v2)");
 }
 
 #[test]
@@ -127,8 +140,12 @@ fn a_reference_that_hangs_dies_or_answers_nonsense_is_an_error_and_gives_no_rule
     let answering = |change: fn(&mut Value)| {
         Webhook::raw(move |review| {
             let mut objects = review["request"]["objects"].clone();
-            objects.as_array_mut()?.iter_mut().for_each(|it| it["apiVersion"] = review["request"]["desiredAPIVersion"].clone());
-            let mut response = json!({"uid": review["request"]["uid"], "result": {"status": "Success"}, "convertedObjects": objects});
+            objects
+                .as_array_mut()?
+                .iter_mut()
+                .for_each(|it| it["apiVersion"] = review["request"]["desiredAPIVersion"].clone());
+            let mut response =
+                json!({"uid": review["request"]["uid"], "result": {"status": "Success"}, "convertedObjects": objects});
             change(&mut response);
             Some(json!({"response": response}).to_string())
         })
@@ -145,7 +162,11 @@ fn a_reference_that_hangs_dies_or_answers_nonsense_is_an_error_and_gives_no_rule
     ] {
         check(&webhook.flags(), "--quiet", said);
     }
-    check(&Webhook::raw(move |_| never.lock().ok()?.recv().ok()).flags(), "--against-timeout=200ms", "no answer in 200ms");
+    check(
+        &Webhook::raw(move |_| never.lock().ok()?.recv().ok()).flags(),
+        "--against-timeout=200ms",
+        "no answer in 200ms",
+    );
     check("--against-cluster", "--against=http://127.0.0.1:1", "not several");
 }
 
@@ -153,7 +174,8 @@ fn a_reference_that_hangs_dies_or_answers_nonsense_is_an_error_and_gives_no_rule
 fn generated_samples_are_valid_and_the_same_for_a_seed() {
     let spec = "{range: {low: integer, high: integer, $required: [low, high], $x-kubernetes-validations: [{rule: self.low < self.high}]}}";
     let project = project(&[spec, spec], "{spokes: [{version: v1}]}");
-    let generate = |flags: &str| project.convctl(&format!("generate samples --crd crd.yaml {flags}")).exits(0).stdout.clone();
+    let generate =
+        |flags: &str| project.convctl(&format!("generate samples --crd crd.yaml {flags}")).exits(0).stdout.clone();
     let printed = generate("--count 30 --version v1 -o json");
     let ranges: Vec<Value> = printed.lines().map(|line| yaml(line)["spec"]["range"].take()).collect();
     assert!(ranges.len() == 30 && ranges.iter().any(Value::is_object));

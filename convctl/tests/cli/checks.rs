@@ -44,8 +44,12 @@ fn hidden_must_list_exactly_what_is_hidden() {
 
 #[test]
 fn a_field_that_only_a_condition_reads_is_hidden() {
-    let spoke = "hidden: {}, rules: [{when: {hub: self.spec.secure}, fill: {paths: [spec.port], existsOn: Spoke, value: 443}}]";
-    preserving(["{port: integer}", "{port: integer, secure: boolean}"], spoke).run("validate").exits(1).prints("spec.secure");
+    let spoke =
+        "hidden: {}, rules: [{when: {hub: self.spec.secure}, fill: {paths: [spec.port], existsOn: Spoke, value: 443}}]";
+    preserving(["{port: integer}", "{port: integer, secure: boolean}"], spoke)
+        .run("validate")
+        .exits(1)
+        .prints("spec.secure");
 }
 
 fn with_cel(to_spoke: &str) -> Project {
@@ -86,7 +90,8 @@ fn a_value_that_a_rule_cannot_convert_is_named_with_its_rule_its_cause_and_a_sma
 fn results_are_checked_against_the_validation_rules_of_their_version() {
     let hub = "{low: integer, high: integer, $x-kubernetes-validations: [{rule: self.low <= self.high, message: low is above high}]}";
     let specs = ["{range: {from: integer, to: integer}}", &format!("{{range: {hub}}}")];
-    let swapped = preserving(specs, "rules: [renames: {spec.range.low: spec.range.to, spec.range.high: spec.range.from}]");
+    let swapped =
+        preserving(specs, "rules: [renames: {spec.range.low: spec.range.to, spec.range.high: spec.range.from}]");
     swapped.sample("v1", &json!({"range": {"from": 1, "to": 2}}));
     swapped.run("test -s samples --fail-on notice").exits(1).prints("low is above high");
     swapped.sample("v1", &json!({"range": {"from": 2, "to": 1}})).run("test -s samples --fail-on notice").exits(0);
@@ -94,7 +99,10 @@ fn results_are_checked_against_the_validation_rules_of_their_version() {
 
 #[test]
 fn an_accepted_finding_passes_strict_and_one_that_matches_nothing_does_not() {
-    let specs = ["{size: integer, ends: integer}", "{size: {$type: integer, $minimum: 1}, ends: {$type: integer, $minimum: 1}}"];
+    let specs = [
+        "{size: integer, ends: integer}",
+        "{size: {$type: integer, $minimum: 1}, ends: {$type: integer, $minimum: 1}}",
+    ];
     let validate = |paths: &str| {
         let accept = format!("accept: [{{code: RejectedValue, paths: {paths}, reason: never worked}}]");
         project(&specs, &format!("{{spokes: [{{version: v1}}], {accept}}}")).run("validate --strict")
@@ -123,7 +131,11 @@ fn golden_files_outlive_a_schema_change_that_no_user_sees() {
     project.sample("v1", &json!({"colour": "red"})).run("test -s samples --record golden").exits(0);
     project.edit("crd.yaml", r#""color":{"type":"string"}"#, r#""color":{"type":"string"},"tint":{"type":"string"}"#);
     project.run("test -s samples --golden golden").exits(0);
-    project.edit("config.yaml", r#""version":"v1""#, r#""version":"v1","rules":[{"renames":{"spec.tint":"spec.colour"}}]"#);
+    project.edit(
+        "config.yaml",
+        r#""version":"v1""#,
+        r#""version":"v1","rules":[{"renames":{"spec.tint":"spec.colour"}}]"#,
+    );
     project.run("test -s samples --golden golden").exits(1);
 }
 
@@ -143,7 +155,13 @@ fn diff_sees_an_order_of_includes_that_changes_the_result() {
 
 fn mixed() -> Project {
     let rules = "rules: [renames: {spec.color: spec.colour}, duration: {hubPath: spec.seconds, spokePath: spec.rest}]";
-    preserving(["{colour: string, rest: string, size: integer, room: string}", "{color: string, seconds: integer, size: integer}"], rules)
+    preserving(
+        [
+            "{colour: string, rest: string, size: integer, room: string}",
+            "{color: string, seconds: integer, size: integer}",
+        ],
+        rules,
+    )
 }
 
 #[test]

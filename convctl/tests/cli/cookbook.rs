@@ -15,10 +15,13 @@ fn schema(values: &[&Value], name: &str, maps: &[&str]) -> Value {
             json!({"type": "object", "additionalProperties": schema(&fields().map(|it| it.1).collect::<Vec<_>>(), "", maps)})
         }
         Some(Value::Object(_)) => {
-            let property = |key: &String| schema(&values.iter().filter_map(|it| it.get(key)).collect::<Vec<_>>(), key, maps);
+            let property =
+                |key: &String| schema(&values.iter().filter_map(|it| it.get(key)).collect::<Vec<_>>(), key, maps);
             json!({"type": "object", "properties": fields().map(|(key, _)| (key.clone(), property(key))).collect::<Value>()})
         }
-        Some(Value::Array(_)) => json!({"type": "array", "items": schema(&values.iter().flat_map(|it| items(it)).collect::<Vec<_>>(), "", maps)}),
+        Some(Value::Array(_)) => {
+            json!({"type": "array", "items": schema(&values.iter().flat_map(|it| items(it)).collect::<Vec<_>>(), "", maps)})
+        }
         Some(Value::Number(number)) => json!({"type": if number.is_f64() { "number" } else { "integer" }}),
         Some(Value::Bool(_)) => json!({"type": "boolean"}),
         _ => json!({"type": "string"}),
@@ -27,7 +30,10 @@ fn schema(values: &[&Value], name: &str, maps: &[&str]) -> Value {
 
 fn shown(mut object: Value) -> Value {
     let metadata = object["metadata"].as_object_mut().unwrap();
-    metadata.values_mut().filter_map(Value::as_object_mut).for_each(|map| map.retain(|key, _| !key.starts_with(PRESERVED_PREFIX)));
+    metadata
+        .values_mut()
+        .filter_map(Value::as_object_mut)
+        .for_each(|map| map.retain(|key, _| !key.starts_with(PRESERVED_PREFIX)));
     metadata.retain(|_, value| *value != json!({}));
     object
 }
@@ -45,7 +51,8 @@ fn every_recipe_converts_each_of_its_objects_to_the_other() {
         let (mut crd, mut objects) = (yaml(&project.read("crd.yaml")), Vec::new());
         for (index, block) in [first, second].into_iter().enumerate() {
             let marked = block.lines().filter(|line| line.ends_with("# map"));
-            let maps: Vec<&str> = marked.map(|line| line.split(':').next().unwrap().trim_start_matches([' ', '-'])).collect();
+            let maps: Vec<&str> =
+                marked.map(|line| line.split(':').next().unwrap().trim_start_matches([' ', '-'])).collect();
             let (mut object, mut fragment) = (loom(&format!("v{}", index + 1), &json!({})), yaml(block));
             let metadata = fragment.as_object_mut().unwrap().remove("metadata").unwrap_or(json!({}));
             crd["spec"]["versions"][index]["schema"]["openAPIV3Schema"] = schema(&[&fragment], "", &maps);

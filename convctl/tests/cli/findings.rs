@@ -62,7 +62,12 @@ fn a_file_without_a_configs_keys_and_types_exits_2_and_says_what_was_meant() {
             "15:11",
             "indent it under `fieldRename`",
         ),
-        ("          acknowledgeLossy", "            acknowledgeLossy", "29:13", "indent it like the name of the rule's block"),
+        (
+            "          acknowledgeLossy",
+            "            acknowledgeLossy",
+            "29:13",
+            "indent it like the name of the rule's block",
+        ),
         ("hubVersion: v2", "hubVersion: v2\n  hubVersion: v2", "9:3", "keep one"),
         ("path: spec.note", "path: no", "27:13", "put it in quotes"),
     ] {

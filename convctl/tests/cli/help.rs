@@ -9,10 +9,14 @@ use crate::sketch::yaml;
 
 fn run(project: &Project, case: &Value, command: &str) -> (Run, String) {
     let object = |properties: &Value| json!({"type": "object", "properties": properties});
-    let spec = |side: &str| case.get(format!("{side}Spec")).cloned().unwrap_or_else(|| object(case.get(side).unwrap_or(&json!({}))));
-    let extra = case["extraVersions"].as_object().into_iter().flatten().map(|(name, fields)| (name.as_str(), object(fields)));
+    let spec = |side: &str| {
+        case.get(format!("{side}Spec")).cloned().unwrap_or_else(|| object(case.get(side).unwrap_or(&json!({}))))
+    };
+    let extra =
+        case["extraVersions"].as_object().into_iter().flatten().map(|(name, fields)| (name.as_str(), object(fields)));
     let version = |(name, spec): (&str, Value)| {
-        let (served, storage) = (!items(&case["unserved"]).any(|it| it == name), name == case["storage"].as_str().unwrap_or("v2"));
+        let (served, storage) =
+            (!items(&case["unserved"]).any(|it| it == name), name == case["storage"].as_str().unwrap_or("v2"));
         json!({"name": name, "served": served, "storage": storage, "schema": {"openAPIV3Schema": object(&json!({"spec": spec}))}})
     };
     let versions: Value = [("v1", spec("spoke")), ("v2", spec("hub"))].into_iter().chain(extra).map(version).collect();
@@ -35,7 +39,8 @@ fn following_a_help_line_clears_its_finding() {
     for case in items(&cases) {
         let (mark, help) = (format!("[{}]", case["code"].as_str().unwrap()), case["help"].as_str().unwrap());
         let (_, text) = run(&project, case, "analyze");
-        let mut helps = text.split(&mark).skip(1).filter_map(|finding| finding.split("= help: ").nth(1)?.lines().next());
+        let mut helps =
+            text.split(&mark).skip(1).filter_map(|finding| finding.split("= help: ").nth(1)?.lines().next());
         if !helps.any(|line| line.contains(help)) || items(&case["followed"]).next().is_none() {
             wrong.push(format!("no {mark} with `{help}`, or no way to follow it, in:\n{text}"));
         }
@@ -50,6 +55,7 @@ fn following_a_help_line_clears_its_finding() {
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
     // That one needs an XRD.
-    let without_case: Vec<_> = Code::ALL.iter().filter(|code| !items(&cases).any(|it| it["code"] == code.as_str())).collect();
+    let without_case: Vec<_> =
+        Code::ALL.iter().filter(|code| !items(&cases).any(|it| it["code"] == code.as_str())).collect();
     assert_eq!(without_case, [&Code::ReservedField]);
 }

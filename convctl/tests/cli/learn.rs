@@ -41,9 +41,11 @@ impl World {
             }
             used.insert(pick);
             let mut change = yaml(&text.replace("~.", if depth == 0 { "spec." } else { "" }));
-            let holder = change["rules"][0].as_object_mut().unwrap().values_mut().find_map(|block| block.get_mut("rules"));
+            let holder =
+                change["rules"][0].as_object_mut().unwrap().values_mut().find_map(|block| block.get_mut("rules"));
             if let Some(nested) = holder.filter(|_| text.contains("INSIDE")) {
-                let picks: Vec<usize> = (0..2).filter(|_| depth < 2).map(|_| rng.usize(..items(changes).count())).collect();
+                let picks: Vec<usize> =
+                    (0..2).filter(|_| depth < 2).map(|_| rng.usize(..items(changes).count())).collect();
                 let inner = Self::draw(rng, changes, &picks, depth + 1, used);
                 nested.as_array_mut().unwrap().extend(inner.rules);
                 for (side, fields) in ["hub", "spoke"].into_iter().zip(inner.sides) {
@@ -99,7 +101,8 @@ fn hand_written(mut object: Value, to: &str) -> Result<Value, String> {
     if let Some(number) = take(&mut object, old[1]).and_then(|it| it.as_i64()) {
         // Halves go to the even side.
         let half = |number: i64| (number + (number & 2) / 2).div_euclid(2);
-        let scaled = if to == "v2" { number.checked_mul(2).ok_or("too large")? } else { half(number.min(i64::MAX - 1)) };
+        let scaled =
+            if to == "v2" { number.checked_mul(2).ok_or("too large")? } else { half(number.min(i64::MAX - 1)) };
         (scaled != 0).then(|| spec[new[1]] = scaled.into());
     }
     if let Some(text) = take(&mut object, old[2]) {
@@ -116,7 +119,12 @@ fn what_no_rule_explains_is_listed_and_the_rest_is_learned() {
     let expected = "[FieldRename: {hubPath: spec.x, spokePath: spec.a}, NumericScale: {hubPath: spec.y, spokePath: spec.b, factor: 2}]";
     assert_eq!(brief(&spec["spokes"][0]["rules"]), yaml(expected), "{}", run.stderr);
     assert_eq!(spec["spokes"][0]["hidden"], json!({"hub": ["spec.z"], "spoke": ["spec.c"]}));
-    run.exits(1).prints("# Seen in ").tells("tracing values").tells("old.test/copy").tells("spec.z (v1 -> v2)").tells("c: a\n");
+    run.exits(1)
+        .prints("# Seen in ")
+        .tells("tracing values")
+        .tells("old.test/copy")
+        .tells("spec.z (v1 -> v2)")
+        .tells("c: a\n");
     assert_eq!(learn(&project, &flags).0.stdout, run.stdout);
     learn(&project, &format!("--ignore spec.z --ignore spec.c {flags}")).0.exits(0);
 }
@@ -145,7 +153,11 @@ fn given_rules_and_settings_are_kept() {
 
 #[test]
 fn a_chain_of_versions_states_each_change_once() {
-    let specs = ["{a: string, b: string, c: string}", "{x: string, y: integer, z: string}", "{x: string, y: integer, w: string}"];
+    let specs = [
+        "{a: string, b: string, c: string}",
+        "{x: string, y: integer, z: string}",
+        "{x: string, y: integer, w: string}",
+    ];
     let config = "{preservation: Annotations, spokes: [
         {version: v1, rules: [renames: {spec.x: spec.a, spec.z: spec.c}, typeCoerce: {hubPath: spec.y, spokePath: spec.b}]},
         {version: v3, rules: [renames: {spec.z: spec.w}]}]}";
@@ -158,16 +170,23 @@ fn a_chain_of_versions_states_each_change_once() {
 
 #[test]
 fn pairs_give_the_rules_that_they_leave_no_doubt_about() {
-    let project = project(&["{a: string, b: string, c: string, d: string}", "{w: string, x: integer, y: string, z: string}"], "{}");
+    let project = project(
+        &["{a: string, b: string, c: string, d: string}", "{w: string, x: integer, y: string, z: string}"],
+        "{}",
+    );
     for (name, a, b, x) in [("one", "oak", "1m", 60), ("two", "elm", "90s", 90)] {
-        for (version, spec) in [("v1", json!({"a": a, "b": b, "c": name, "d": name})), ("v2", json!({"w": a, "x": x, "y": name, "z": name}))] {
+        for (version, spec) in [
+            ("v1", json!({"a": a, "b": b, "c": name, "d": name})),
+            ("v2", json!({"w": a, "x": x, "y": name, "z": name})),
+        ] {
             let mut object = loom(version, &spec);
             object["metadata"]["name"] = format!("loom-{x}").into();
             project.write(&format!("pairs/{name}-{version}.yaml"), object.to_string());
         }
     }
     let (run, spec) = learn(&project, "--against-pairs pairs");
-    let expected = "[Duration: {hubPath: spec.x, spokePath: spec.b}, FieldRename: {hubPath: spec.w, spokePath: spec.a}]";
+    let expected =
+        "[Duration: {hubPath: spec.x, spokePath: spec.b}, FieldRename: {hubPath: spec.w, spokePath: spec.a}]";
     assert_eq!(brief(&spec["spokes"][0]["rules"]), yaml(expected));
     run.exits(1).tells("spec.y (v1 -> v2)");
 }

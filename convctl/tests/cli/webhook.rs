@@ -50,9 +50,11 @@ impl Webhook {
     /// It converts by the project's config, and drops what that would preserve.
     pub fn by_rules(project: &Project) -> Self {
         let rules = serde_json::from_value(yaml(&project.read("config.yaml"))["spec"].take()).unwrap();
-        let converter = Converter::new(&yaml(&project.read("crd.yaml")), &rules).unwrap_or_else(|error| panic!("{error}"));
+        let converter =
+            Converter::new(&yaml(&project.read("crd.yaml")), &rules).unwrap_or_else(|error| panic!("{error}"));
         Self::of(move |object, to| {
-            let mut converted = converter.plan().convert_value(&object, &format!("weaving.test/{to}")).map_err(|it| it.to_string())?;
+            let mut converted =
+                converter.plan().convert_value(&object, &format!("weaving.test/{to}")).map_err(|it| it.to_string())?;
             let annotations = converted.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
             annotations.into_iter().for_each(|all| all.retain(|key, _| !key.starts_with(PRESERVED_PREFIX)));
             Ok(converted)
@@ -79,7 +81,9 @@ fn serve(mut stream: TcpStream, answer: &dyn Fn(&Value) -> Option<String>) -> Op
             let mut body = vec![0; length];
             reader.read_exact(&mut body).ok()?;
             let reply = answer(&serde_json::from_slice(&body).ok()?)?;
-            stream.write_all(format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{reply}", reply.len()).as_bytes()).ok()?;
+            stream
+                .write_all(format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{reply}", reply.len()).as_bytes())
+                .ok()?;
         }
     }
 }

@@ -26,6 +26,7 @@ mod observability;
 mod operator;
 mod owners;
 mod preservation;
+mod replacing;
 mod replica;
 mod revisions;
 mod schemas;

@@ -12,7 +12,6 @@ use crate::input::{self, TargetFile};
 use crate::output::{self, ObjectFormat};
 use crate::versions::Versions;
 
-
 #[derive(Debug, Args)]
 pub struct Kyverno {
     /// The Crossplane CompositeResourceDefinition

@@ -66,10 +66,16 @@ impl Flags {
     fn emit(&self, name: &str, object: &serde_json::Value) -> Result<()> {
         let is_json = self.output == ObjectFormat::Json;
         let Some(directory) = &self.output_dir else {
-            return output::print(&if is_json { format!("{object}\n") } else { format!("---\n{}", self.output.render(object)?) });
+            return output::print(&if is_json {
+                format!("{object}\n")
+            } else {
+                format!("---\n{}", self.output.render(object)?)
+            });
         };
         let file = directory.join(format!("{name}.{}", if is_json { "json" } else { "yaml" }));
         let text = self.output.render(object)?;
-        fs::create_dir_all(directory).and_then(|()| fs::write(&file, text)).with_context(|| format!("cannot write {}", file.display()))
+        fs::create_dir_all(directory)
+            .and_then(|()| fs::write(&file, text))
+            .with_context(|| format!("cannot write {}", file.display()))
     }
 }

@@ -39,17 +39,23 @@ pub(super) fn compare(run: &Run<'_>, reference: &Reference) -> Result<bool> {
     let Run { flags, tester, pairs, workers, .. } = run;
     let is_alone = flags.record.is_none() && flags.golden.is_none() && flags.accept_change.is_empty();
     ensure!(is_alone, "--record, --golden and --accept-change cannot be used with a reference; test twice");
-    ensure!(reference.pairs().is_none() || flags.fuzz.is_none(), "pairs cannot convert generated objects; leave out --fuzz");
+    ensure!(
+        reference.pairs().is_none() || flags.fuzz.is_none(),
+        "pairs cannot convert generated objects; leave out --fuzz"
+    );
     let access = flags.clusters.single()?;
     let (versions, ignored) = (tester.versions, &flags.against.reference.ignore[..]);
-    let (comparer, mut tally) = (Comparer { plan: tester.plan, reference, versions, ignored, workers }, Tally::default());
-    let others = |from: &Version| pairs.destinations(from).into_iter().filter(|to| to.name != from.name).collect::<Vec<_>>();
+    let (comparer, mut tally) =
+        (Comparer { plan: tester.plan, reference, versions, ignored, workers }, Tally::default());
+    let others =
+        |from: &Version| pairs.destinations(from).into_iter().filter(|to| to.name != from.name).collect::<Vec<_>>();
     let mut compare = |from: &Version, mut objects: Vec<Value>| {
         objects.iter_mut().for_each(|object| drop(from.admit(object)));
         others(from).into_iter().try_for_each(|to| comparer.compare(&objects, [from, to], &mut tally))
     };
 
-    let supplied = flags.samples.as_ref().map(|it| samples::read(it, None, run.target)).transpose()?.unwrap_or_default();
+    let supplied =
+        flags.samples.as_ref().map(|it| samples::read(it, None, run.target)).transpose()?.unwrap_or_default();
     let mut by_version = BTreeMap::<&str, Vec<Value>>::new();
     for Sample { version, object, .. } in supplied.iter().chain(reference.pairs().unwrap_or_default()) {
         by_version.entry(version).or_default().push(object.clone());

@@ -9,10 +9,10 @@ use serde_json::Value;
 
 use super::partial::Parts;
 use super::report::{Issue, IssueType, Outcome, PathReport, SampleReport};
-use super::trip::{Tester};
-use crate::workers::Workers;
+use super::trip::Tester;
 use crate::generated::{Generator, repaired};
 use crate::versions::Version;
+use crate::workers::Workers;
 
 /// Objects are tested this many at a time, so that memory does not grow with their number.
 const BATCH: usize = 512;

@@ -4,8 +4,8 @@ use std::slice;
 use std::time::Duration;
 
 use super::report::{Issue, Outcome, PathReport, Report, SampleReport};
-use crate::cluster::{Fleet, Member};
 use crate::agreement::Agreement;
+use crate::cluster::{Fleet, Member};
 
 struct Suite {
     name: String,
@@ -36,7 +36,8 @@ pub fn render_agreement(target: &str, agreement: &Agreement) -> String {
         format!("    <testcase name=\"{name}\" classname=\"convctl.against\" time=\"{time}\">{body}</testcase>\n")
     };
     let failed = agreement.disagreements.iter().map(|it| {
-        let failure = format!(r#"<failure message="disagreement">{}</failure>"#, escape(&format!("{it}: {}", it.object)));
+        let failure =
+            format!(r#"<failure message="disagreement">{}</failure>"#, escape(&format!("{it}: {}", it.object)));
         case(&format!("{}: {}→{}", it.field, it.from, it.to), &failure)
     });
     let failures = agreement.disagreements.len();

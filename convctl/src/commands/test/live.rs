@@ -11,8 +11,8 @@ use super::report::{Issue, IssueType, Outcome, PathReport, SampleReport};
 use super::samples::live_label;
 use crate::cluster::{Cluster, Collection, RequestError};
 use crate::samples::Sample;
-use crate::views::Views;
 use crate::versions::Version;
+use crate::views::Views;
 use serde_json::Value;
 
 /// The report of each object, and warnings about the run as a whole.

@@ -21,20 +21,20 @@ use std::path::PathBuf;
 use std::time::Instant;
 use std::{fs, io};
 
+use crate::workers::Workers;
 use anyhow::{Context, Result, ensure};
 use change::Accepted;
 use clap::{Args, ValueEnum, ValueHint};
 use pairs::Pairs;
 use report::{Fuzzing, Meta, Report, SampleReport};
 use trip::Tester;
-use crate::workers::Workers;
 
 use crate::cluster::LiveFlags;
 use crate::hidden::HiddenFields;
 use crate::input::{ConfigFile, Inputs, TargetFile};
+use crate::reference::NO_REFERENCE;
 use crate::versions::Versions;
 use crate::{Verdict, diagnostic, output};
-use crate::reference::NO_REFERENCE;
 
 const MAX_FUZZ: i64 = 1_000_000;
 
@@ -151,7 +151,10 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
     let run = Run { flags, config: &config, target: &target, tester, notices, pairs, workers };
 
     let reference = flags.against.reference.open(&target, flags.clusters.access())?;
-    ensure!(reference.is_some() || !flags.against.is_ignoring(), "--ignore and --ignore-spelling need a reference; {NO_REFERENCE}");
+    ensure!(
+        reference.is_some() || !flags.against.is_ignoring(),
+        "--ignore and --ignore-spelling need a reference; {NO_REFERENCE}"
+    );
     let passed = if let Some(reference) = &reference {
         against::compare(&run, reference)?
     } else if flags.live {

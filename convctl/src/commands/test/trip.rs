@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::Result;
 use conversion_engine::schema::Schema;
 use conversion_engine::{BrokenValidation, PRESERVED_PREFIX, Plan, Rules, SpokeReport, Strategy, Trace};
-use serde_json::{Value, };
+use serde_json::Value;
 
 use super::accepted::AcceptedFindings;
 use super::loss::{Loss, LossFinder};
@@ -33,8 +33,6 @@ enum Defaults {
     Without,
     With,
 }
-
-
 
 /// A default that only the other version has is rightly preserved, like any other value of its field.
 fn forget_preserved_defaults(original: &Value, returned: &mut Value) {
