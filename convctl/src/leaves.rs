@@ -71,7 +71,9 @@ pub fn flatten(root: &Schema, object: &Value) -> BTreeMap<Path, Vec<Value>> {
                 }
             }
             (Shape::List(inner), Value::Array(items)) => {
-                items.iter().for_each(|it| collect(inner, it, path.each(), found))
+                for it in items {
+                    collect(inner, it, path.each(), found);
+                }
             }
             (Shape::Map(inner), Value::Object(entries)) => {
                 for (key, entry) in entries {
@@ -123,10 +125,12 @@ pub fn edit(value: &mut Value, path: &[String], change: &mut dyn FnMut(&mut Valu
     match (path.split_first(), value) {
         (None, value) => change(value),
         (Some((key, rest)), Value::Array(items)) if Path::is_each(key) => {
-            items.iter_mut().for_each(|it| edit(it, rest, change))
+            for it in items.iter_mut() {
+                edit(it, rest, change);
+            }
         }
         (Some((key, rest)), Value::Object(entries)) if Path::is_each(key) => {
-            entries.values_mut().for_each(|it| edit(it, rest, change))
+            entries.values_mut().for_each(|it| edit(it, rest, change));
         }
         (Some((key, rest)), value) => value.get_mut(key).into_iter().for_each(|inner| edit(inner, rest, change)),
     }

@@ -47,9 +47,9 @@ fn collect(schema: Option<&Schema>, values: [Option<&Value>; 2], at: &mut Field,
     }
     let keys: BTreeSet<&String> =
         values.iter().filter_map(|it| it.and_then(Value::as_object)).flatten().map(|it| it.0).collect();
-    let is_object = |value: &Option<&Value>| value.is_none_or(|it| it.is_object() || it.is_null());
+    let is_object = |value: Option<&Value>| value.is_none_or(|it| it.is_object() || it.is_null());
     let kind = match (ours, theirs) {
-        _ if values.iter().all(is_object) && !keys.is_empty() => {
+        _ if values.into_iter().all(is_object) && !keys.is_empty() => {
             for key in keys {
                 at.0.push(Step::Key(key.clone()));
                 let inner = schema.and_then(|it| it.field(key)).map(|it| &**it);

@@ -48,7 +48,7 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
     let reference = &flags.reference.open(&target, &flags.access)?.context(NO_REFERENCE)?;
     let samples = &flags.samples.as_ref().map(|it| samples::read(it, None, &target)).transpose()?.unwrap_or_default();
     let (versions, workers) = (&Versions::of(&target), &Workers::new(0, flags.quiet));
-    let progress = &|step: &str| (!flags.quiet).then(|| output::tell(step)).unwrap_or_default();
+    let progress = &|step: &str| if flags.quiet { Default::default() } else { output::tell(step) };
     let learner = Learner {
         target: &target,
         versions,
@@ -78,7 +78,9 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
         let flag = output::shell_word(&stash.to_string());
         notes.push(format!("the reference keeps a copy of fields in an annotation, which is no mapping; pass --ignore {flag} to `convctl test`"));
     }
-    notes.iter().for_each(|note| output::tell(format_args!("note: {}", output::line(note))));
+    for note in &notes {
+        output::tell(format_args!("note: {}", output::line(note)));
+    }
     analysis.errors().for_each(|error| output::tell(format_args!("error: {error}")));
     let Some(plan) = &analysis.plan else { return Ok(Verdict::FoundProblems) };
     let ignored = &Vec::from_iter(stashes);

@@ -77,7 +77,9 @@ impl<'p> Probes<'p> {
                 both[side].leaves.iter().filter(|(_, it)| !it.is_refused).map(|(path, _)| path.clone()).collect();
             let full: Vec<Value> = (0..4).map(|seed| both[side].with(&accepted, false, None, seed)).collect();
             for (given, answer) in full.iter().zip(reference.convert(&full, to)?) {
-                answer.iter().for_each(|answer| both[1 - side].remember_changes(given, answer));
+                for answer in &answer {
+                    both[1 - side].remember_changes(given, answer);
+                }
             }
         }
         Ok(both)
@@ -223,7 +225,7 @@ impl<'p> Probes<'p> {
         let (mut object, mut rng) = (generator.whole(self.version, index), Rng::with_seed(generator.seed_of(index)));
         for list in &self.single {
             leaves::edit(&mut object, list, &mut |items| {
-                items.as_array_mut().into_iter().for_each(|it| it.truncate(1))
+                items.as_array_mut().into_iter().for_each(|it| it.truncate(1));
             });
         }
         for (path, leaf) in self.leaves.iter().filter(|(_, leaf)| leaf.is_forced) {

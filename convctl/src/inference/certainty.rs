@@ -141,13 +141,13 @@ pub(super) fn doubt_ambiguous(pairs: &mut [Pair<'_>], shared: &[Path]) {
 
 /// Two objects are one if they have the same fields, and several of those have surely gone from one to the other.
 pub(super) fn trust_moved_objects(pairs: &mut [Pair<'_>]) {
-    let mut moves = HashMap::<_, usize>::new();
+    let mut counts = HashMap::<_, usize>::new();
     for pair in pairs.iter().filter(|pair| pair.is_sure && pair.fields[0].name() == pair.fields[1].name()) {
-        *moves.entry(pair.fields.each_ref().map(|field| field.parent().to_vec())).or_default() += 1;
+        *counts.entry(pair.fields.each_ref().map(|field| field.parent().to_vec())).or_default() += 1;
     }
     for pair in pairs.iter_mut().filter(|pair| !pair.is_sure) {
         let [hub, spoke] = pair.fields.each_ref().map(|field| field.schema.properties.keys());
-        let moved = moves.get(&pair.fields.each_ref().map(|field| field.path.to_vec()));
+        let moved = counts.get(&pair.fields.each_ref().map(|field| field.path.to_vec()));
         if hub.eq(spoke) && moved.is_some_and(|count| *count > 1) {
             (pair.is_sure, pair.evidence) = (true, "the fields inside are the same");
         }

@@ -86,7 +86,9 @@ impl<'d> Draft<'d> {
         if !self.sets.is_empty() || !self.given.rule_sets.is_empty() {
             yaml.line(2, "ruleSets:");
         }
-        items(&spec["ruleSets"]).iter().for_each(|set| yaml.item(4, set));
+        for set in items(&spec["ruleSets"]) {
+            yaml.item(4, set);
+        }
         for set in &self.sets {
             yaml.line(4, &format!("- name: {}", scalar(&set.name)));
             yaml.rules(6, &set.rules);

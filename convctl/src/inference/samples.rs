@@ -197,7 +197,9 @@ fn slot_rule(kind: Kind, item: Option<Kind>, side: usize) -> Option<Rule> {
 fn leaves<'v>(field: Field, value: &'v Value, found: &mut Vec<(Field, &'v Value)>) {
     match value {
         Value::Object(_) | Value::Array(_) => {
-            children(value).into_iter().for_each(|(step, inner)| leaves(field.then(step), inner, found))
+            for (step, inner) in children(value) {
+                leaves(field.then(step), inner, found);
+            }
         }
         _ => found.push((field, value)),
     }

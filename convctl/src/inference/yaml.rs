@@ -48,7 +48,9 @@ impl Printer {
         if !rules.is_empty() || !written.is_empty() {
             self.line(indent, "rules:");
         }
-        written.iter().for_each(|rule| self.item(indent + 2, rule));
+        for rule in written {
+            self.item(indent + 2, rule);
+        }
         let is_plain =
             |it: &&Proposal| it.is_written() && it.rules.is_empty() && it.template == Bridge::rename().template;
         let (mut renames, mut others): (Vec<_>, Vec<_>) = rules.iter().partition(is_plain);
@@ -91,7 +93,9 @@ impl Printer {
             self.line(indent, &one_line);
         } else {
             self.line(indent, &format!("- {key}:"));
-            block.iter().for_each(|(key, value)| self.entry(indent + 4, key, value));
+            for (key, value) in &block {
+                self.entry(indent + 4, key, value);
+            }
             self.rules(indent + 4, &proposal.rules);
         }
         if let Some(when) = &rule.when {
@@ -104,9 +108,9 @@ impl Printer {
         let one_line = format!("{}: {}", scalar(key), flow(value));
         let has_objects = value.as_array().is_some_and(|items| items.iter().any(Value::is_object));
         if has_objects || indent + one_line.len() > WIDTH {
-            self.block(indent, key, value)
+            self.block(indent, key, value);
         } else {
-            self.line(indent, &one_line)
+            self.line(indent, &one_line);
         }
     }
 
@@ -116,7 +120,9 @@ impl Printer {
         match value {
             Value::Array(items) if !items.is_empty() => {
                 self.line(indent, &format!("{}:", scalar(key)));
-                items.iter().for_each(|item| self.item(indent + 2, item));
+                for item in items {
+                    self.item(indent + 2, item);
+                }
             }
             Value::Object(fields) if !fields.is_empty() && fields.keys().all(is_short) => {
                 self.line(indent, &format!("{}:", scalar(key)));

@@ -217,7 +217,9 @@ impl<'s> Scope<'s> {
                     .into(),
             ),
         };
-        rule.into_iter().for_each(|rule| self.hold(rule, lists, items.clone(), inside.clone(), seen));
+        for rule in rule {
+            self.hold(rule, lists, items.clone(), inside.clone(), seen);
+        }
     }
 
     /// Where the reference leaves out the items that lack some field.

@@ -18,6 +18,8 @@ use crate::{leaves, output};
 pub const INDEX: &str = "{{.index}}";
 
 pub type Column = [Vec<Value>];
+/// A number for each row.
+type Counts = Rc<[usize]>;
 
 pub struct Columns<'c> {
     pub versions: Both<&'c Version>,
@@ -25,7 +27,7 @@ pub struct Columns<'c> {
     values: Both<BTreeMap<Path, Vec<Vec<Value>>>>,
     empty: Vec<Vec<Value>>,
     text: Schema,
-    counts: RefCell<HashMap<(usize, Path), Rc<[usize]>>>,
+    counts: RefCell<HashMap<(usize, Path), Counts>>,
 }
 
 impl<'c> Columns<'c> {
@@ -70,7 +72,7 @@ impl<'c> Columns<'c> {
     }
 
     /// How many values each row has at a path, which need not be a leaf's.
-    pub fn counts(&self, side: usize, path: &Path) -> Rc<[usize]> {
+    pub fn counts(&self, side: usize, path: &Path) -> Counts {
         let count = |it: &Observation| values_at(&it.objects[side], path).len();
         let mut known = self.counts.borrow_mut();
         Rc::clone(known.entry((side, path.clone())).or_insert_with(|| self.observations.iter().map(count).collect()))

@@ -117,8 +117,8 @@ pub fn expression(path: &[String], test: &Test) -> String {
         ["self".to_owned()].into_iter().chain(path.iter().map(step)).collect()
     };
     match test {
-        Test::Equals(Value::String(text)) if !text.contains(|c: char| c == '\'' || c == '\\' || c.is_control()) => {
-            format!("{} == '{text}'", select(""))
+        Test::Equals(Value::String(word)) if !word.contains(|c: char| c == '\'' || c == '\\' || c.is_control()) => {
+            format!("{} == '{word}'", select(""))
         }
         Test::Equals(value) => format!("{} == {value}", select("")),
         Test::Present => format!("{}.hasValue()", select("?")),

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::columns::{Columns, INDEX};
 use super::conditions::{self, Condition};
 use super::link::{Link, Role};
-use super::values::ENOUGH;
+use super::values::{ENOUGH, Given};
 use super::verify::Converted;
 use crate::agreement::spelling::{is_zero, mean_the_same};
 use crate::compare::values_at;
@@ -98,7 +98,7 @@ impl<'g> Gap<'g> {
     }
 
     /// What the reference gives in all of these rows: a value or none.
-    fn constant(&self, rows: &[usize]) -> Option<Option<&'g Value>> {
+    fn constant(&self, rows: &[usize]) -> Option<Given<'g>> {
         let first = self.theirs(*rows.first()?);
         rows.iter().all(|row| self.theirs(*row) == first).then_some(first)
     }
@@ -179,7 +179,7 @@ impl<'g> Gap<'g> {
             .find_map(|partition| {
                 let values: Vec<_> =
                     partition.cases.iter().map(|(_, rows)| self.constant(rows)).collect::<Option<_>>()?;
-                let seen = |value: &Option<&Value>| {
+                let seen = |value: &Given<'_>| {
                     partition
                         .cases
                         .iter()

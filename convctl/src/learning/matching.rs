@@ -50,10 +50,14 @@ pub fn links(columns: &Columns<'_>, taken: &Both<Vec<Path>>) -> Vec<Link> {
     for (direction, source, fits) in partial.iter().filter(|(_, _, fits)| !fits.is_empty()) {
         direction.by_sibling(source, fits, &firm).into_iter().for_each(|link| chosen.add(link));
     }
-    firm.into_iter().for_each(|link| chosen.add(link));
+    for link in firm {
+        chosen.add(link);
+    }
     // A rule may be unable to convert what it missed. If it gives something else, it is contradicted later.
     let usual = partial.into_iter().flat_map(|(_, _, fits)| fits).filter(|fit| fit.link.seen > fit.misses);
-    ranked(usual.map(|fit| fit.link).collect()).into_iter().for_each(|link| chosen.add(link));
+    for link in ranked(usual.map(|fit| fit.link).collect()) {
+        chosen.add(link);
+    }
     chosen.links
 }
 

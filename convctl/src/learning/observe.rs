@@ -97,7 +97,7 @@ impl<'o> Observer<'o> {
         for observation in &mut found {
             observation.objects.iter_mut().for_each(|object| self.remove_stashes(object));
         }
-        for from in (0..2).filter(|from| !found.iter().any(|it| it.from == *from)) {
+        if let Some(from) = (0..2).find(|from| !found.iter().any(|it| it.from == *from)) {
             let [from_name, to] = [from, 1 - from].map(|side| &self.versions[side].name);
             let why = self.refusals[from].as_deref().unwrap_or("there is no such object");
             let remedy = "check that it serves this kind, or pass objects that it accepts with --samples";
@@ -203,7 +203,9 @@ impl<'o> Observer<'o> {
 fn stashes_in(given: &Value, result: &Value) -> Vec<String> {
     fn texts<'v>(value: &'v Value, found: &mut BTreeSet<&'v str>) {
         found.extend(value.as_str());
-        children(value).into_iter().for_each(|(_, inner)| texts(inner, found));
+        for (_, inner) in children(value) {
+            texts(inner, found);
+        }
     }
     let is_stash = |text: &Value| {
         let Some(copy @ Value::Object(_)) = text.as_str().and_then(|it| serde_json::from_str(it).ok()) else {
@@ -211,7 +213,9 @@ fn stashes_in(given: &Value, result: &Value) -> Vec<String> {
         };
         let (mut copied, mut shown) = Default::default();
         texts(&copy, &mut copied);
-        ["spec", "status"].iter().for_each(|key| texts(&result[key], &mut shown));
+        for key in &["spec", "status"] {
+            texts(&result[key], &mut shown);
+        }
         copy.get("spec").is_some() || copied.intersection(&shown).any(|text| is_word(text))
     };
     let annotations = result["metadata"]["annotations"].as_object().into_iter().flatten();

@@ -7,7 +7,7 @@ use conversion_engine::schema::{Kind, Schema};
 use serde_json::Value;
 
 use super::link::{Link, Role};
-use super::values::{ENOUGH, Fit, Trial};
+use super::values::{ENOUGH, Fit, Given, Trial};
 use crate::agreement::spelling::{is_zero, mean_the_same};
 use crate::generated::is_word;
 use crate::leaves;
@@ -45,7 +45,7 @@ impl<'t> Table<'t> {
         Some(Self { entries, others, seen })
     }
 
-    fn get(&self, value: &Value) -> Option<Option<&'t Value>> {
+    fn get(&self, value: &Value) -> Option<Given<'t>> {
         self.entries.iter().chain(&self.others).find(|entry| entry.0 == value).map(|entry| entry.1)
     }
 

@@ -184,27 +184,24 @@ impl Whole<'_> {
             let leads = absences[0] == Absence::Nothing;
             let before = if position == 0 || position == 1 && leads { "" } else { between[position] };
             let after = if position == 0 && leads { between[1] } else { "" };
-            match absence {
-                Absence::Nothing => {
-                    pattern.extend(["(?:", &escape(before), &group, &escape(after), ")?"]);
-                    template.extend([
-                        r#"{{with index . ""#,
-                        &name,
-                        r#""}}"#,
-                        &literal(before),
-                        "{{.}}",
-                        &literal(after),
-                        "{{end}}",
-                    ]);
-                }
-                _ => {
-                    pattern.extend([
-                        &*escape(before),
-                        &group,
-                        if *absence == Absence::Text(String::new()) { "?" } else { "" },
-                    ]);
-                    template.extend([&literal(before), "{{.", &name, "}}"]);
-                }
+            if absence == &Absence::Nothing {
+                pattern.extend(["(?:", &escape(before), &group, &escape(after), ")?"]);
+                template.extend([
+                    r#"{{with index . ""#,
+                    &name,
+                    r#""}}"#,
+                    &literal(before),
+                    "{{.}}",
+                    &literal(after),
+                    "{{end}}",
+                ]);
+            } else {
+                pattern.extend([
+                    &*escape(before),
+                    &group,
+                    if *absence == Absence::Text(String::new()) { "?" } else { "" },
+                ]);
+                template.extend([&literal(before), "{{.", &name, "}}"]);
             }
             if let Absence::Text(value) = absence
                 && !value.is_empty()

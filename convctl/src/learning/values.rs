@@ -46,6 +46,9 @@ pub struct Trial<'t> {
     pub rows: &'t [usize],
 }
 
+/// What the reference gives for a field: a value, or none.
+pub type Given<'v> = Option<&'v Value>;
+
 pub struct Fit {
     pub link: Link,
     /// The conversions in which the source had a value and the destination lacked it.
@@ -124,7 +127,7 @@ impl Trial<'_> {
             let mut given = sources[row].iter().filter(|it| !is_zero(it)).peekable();
             match given.peek().copied() {
                 None if destinations[row].iter().all(is_zero) => {
-                    distinct.extend(sources[row].first().map(Value::to_string))
+                    distinct.extend(sources[row].first().map(Value::to_string));
                 }
                 None => is_alone = false,
                 Some(first) if given.all(|one| destinations[row].iter().any(|other| holds(one, other))) => {
@@ -171,9 +174,10 @@ impl Trial<'_> {
 
     fn coercions(&self) -> Vec<Rule> {
         let [hub, spoke] = self.texts();
-        let rule = |fraction| match hub == spoke {
-            true => TypeCoerce::builder().path(&hub).on_fractional_integer(fraction).build().into(),
-            false => {
+        let rule = |fraction| {
+            if hub == spoke {
+                TypeCoerce::builder().path(&hub).on_fractional_integer(fraction).build().into()
+            } else {
                 TypeCoerce::builder().hub_path(&hub).spoke_path(&spoke).on_fractional_integer(fraction).build().into()
             }
         };

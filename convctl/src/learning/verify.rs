@@ -329,6 +329,8 @@ fn weakest(links: &[Link], error: &Finding, rule: Option<&Proposal>) -> Option<u
 }
 
 fn retreat(links: &mut Vec<Link>, blamed: &BTreeSet<usize>) {
-    blamed.iter().for_each(|index| links[*index].retreat());
+    for index in blamed {
+        links[*index].retreat();
+    }
     links.retain(|link| !link.rules.is_empty());
 }

@@ -88,7 +88,9 @@ fn a_field_that_only_a_stash_holds_is_named_with_its_objects() {
         let mut object = rename(object, to);
         let stash =
             object.pointer_mut("/metadata/annotations").and_then(|all| all.as_object_mut()?.remove("old.test/stash"));
-        stash.into_iter().for_each(|text| object["spec"]["room"] = yaml(text.as_str().unwrap())["room"].take());
+        for text in stash {
+            object["spec"]["room"] = yaml(text.as_str().unwrap())["room"].take();
+        }
         Ok(object)
     });
     let (project, mut stored) = (renaming(), loom("v2", &json!({})));

@@ -50,13 +50,14 @@ impl Webhook {
     /// It converts by the project's config, and drops what that would preserve.
     pub fn by_rules(project: &Project) -> Self {
         let rules = serde_json::from_value(yaml(&project.read("config.yaml"))["spec"].take()).unwrap();
-        let converter =
-            Converter::new(&yaml(&project.read("crd.yaml")), &rules).unwrap_or_else(|error| panic!("{error}"));
+        let engine = Converter::new(&yaml(&project.read("crd.yaml")), &rules).unwrap_or_else(|error| panic!("{error}"));
         Self::of(move |object, to| {
             let mut converted =
-                converter.plan().convert_value(&object, &format!("weaving.test/{to}")).map_err(|it| it.to_string())?;
+                engine.plan().convert_value(&object, &format!("weaving.test/{to}")).map_err(|it| it.to_string())?;
             let annotations = converted.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
-            annotations.into_iter().for_each(|all| all.retain(|key, _| !key.starts_with(PRESERVED_PREFIX)));
+            for all in annotations {
+                all.retain(|key, _| !key.starts_with(PRESERVED_PREFIX));
+            }
             Ok(converted)
         })
     }

@@ -20,7 +20,7 @@ pub const FORMAT: i32 = 2;
 
 /// The digest of the rules' JSON schema, without descriptions, when [`FORMAT`] was last considered.
 #[cfg(test)]
-const RULES_SCHEMA_DIGEST: &str = "ccd8d23ec2cb09c4";
+const RULES_SCHEMA_DIGEST: &str = "3158880e2fc48561";
 
 /// Followed by a format's number, the path on a replica's metrics port that answers 200 if it reads that format. It is
 /// the pods' startup probe, so a pod that has started has proved that it does.

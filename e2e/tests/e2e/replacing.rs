@@ -180,8 +180,13 @@ fn a_hand_written_webhook_is_replaced_with_no_failed_request_and_no_lost_field()
 
         let annotate = format!("kubectl annotate crd {} cert-manager.io/inject-ca-from-", widgets.target);
         shell.run(&annotate).await?.exits(0)?;
-        let config = bed.apply(&documents(&shell.read("config.yaml")?)?[0]).await?;
-        config.wait_for_condition("Ready", "True").await?;
+        // Short forms need revision format 2, for which the pods restart. Other tests use the default server.
+        let server = bed.ready_server("replacing", &json!({})).await?;
+        assert_eq!(server.get().await?["status"]["revisionFormat"], 1);
+        let mut config = documents(&shell.read("config.yaml")?)?.remove(0);
+        config["spec"]["webhookServerRef"] = json!({"name": "replacing"});
+        bed.apply(&config).await?.wait_for_condition("Ready", "True").await?;
+        assert_eq!(server.get().await?["status"]["revisionFormat"], 2);
         // Only our webhook leaves the stash in a view at v1.
         eventually("the apiserver to use our webhook", async || {
             let holder = widgets.widget("v1", "holder").get().await?;

@@ -7,7 +7,7 @@ use std::env;
 
 use anyhow::{Result, bail, ensure};
 use conversion_engine::schema::Schema;
-use conversion_engine::{Schemas, VersionSchema, analyze, same_value};
+use conversion_engine::{Schemas, Validations, VersionSchema, analyze, same_value};
 use conversion_testbed::{Object, eventually};
 use draw::Draw;
 use e2e::{Bed, TERASKY, shared};
@@ -135,6 +135,52 @@ fn we_prune_default_and_accept_as_the_apiserver_does() -> Result<()> {
         println!("both accept {accepted} values, and both refuse {refused}");
         assert!(accepted > refused / 2 && refused > accepted / 10);
         report(faults)
+    })
+}
+
+#[test]
+fn we_run_validation_rules_as_the_apiserver_does() -> Result<()> {
+    let text = |format: &str| json!({"type": "string", "maxLength": 40, "format": format});
+    let pair = object_of(["low", "high", "x-y", "namespace"].map(|key| (key, json!({"type": "integer"}))));
+    let list = json!({"type": "array", "maxItems": 4, "items": text("")});
+    let map = json!({"type": "object", "maxProperties": 4, "additionalProperties": {"type": "integer"}});
+    // Each with a value that meets the rule, and one that does not.
+    let cases = [
+        (&pair, "self.low <= self.high", [json!({"low": 1, "high": 1}), json!({"low": 1})]),
+        (&pair, "has(self.low) == has(self.high)", [json!({}), json!({"high": 1})]),
+        (&pair, "self.x__dash__y < self.__namespace__", [json!({"x-y": 1, "namespace": 2}), json!({"x-y": 1})]),
+        (&pair, "self.?low.orValue(0) < 2", [json!({}), json!({"low": 2})]),
+        (&list, "self.all(a, self.exists_one(b, a == b))", [json!(["a", "b"]), json!(["a", "a"])]),
+        (&map, "self.all(key, self[key] > 0)", [json!({"a": 1}), json!({"a": 0})]),
+        (&text(""), "self.matches('^a+$') && self.size() < 3", [json!("aa"), json!("aaa")]),
+        (&text("duration"), "self >= duration('1m')", [json!("90s"), json!("59s")]),
+        (
+            &text("date-time"),
+            "self.getFullYear() > 2020",
+            ["2021", "2020"].map(|it| json!(format!("{it}-01-01T00:00:00Z"))),
+        ),
+        (&text("byte"), "size(self) == 1", [json!("YQ=="), json!("YWE=")]),
+        (&json!({"type": "number"}), "self / 2.0 > 1.0", [json!(3), json!(2)]),
+        (&json!({"x-kubernetes-int-or-string": true}), "type(self) == int || self == 'all'", [json!(3), json!("3")]),
+    ];
+    let field = |(schema, rule, _): &(&Value, &str, _)| {
+        let mut schema = (*schema).clone();
+        schema["x-kubernetes-validations"] = json!([{"rule": rule}, {"rule": "self == oldSelf"}]);
+        schema
+    };
+    let spec = object_of(cases.iter().enumerate().map(|(index, case)| (format!("case{index}"), field(case))));
+    let ours = Validations::of(&object_of([("spec", spec.clone())]));
+    assert_eq!(ours.unusable(), []);
+    shared(async |bed| {
+        let kind = Drawn::install(bed, "validations.drawn.test".to_owned(), &[spec]).await?;
+        for (index, (_, rule, values)) in cases.iter().enumerate() {
+            for (value, is_met) in values.iter().zip([true, false]) {
+                let spec = json!({format!("case{index}"): value});
+                let verdicts = [ours.check(&json!({"spec": spec})).is_empty(), kind.create(bed, spec).await.is_ok()];
+                assert_eq!(verdicts, [is_met; 2], "ours and the apiserver's, for {rule} of {value}");
+            }
+        }
+        kind.crd.delete().await
     })
 }
 

@@ -90,11 +90,13 @@ fn count_fields(schema: &Schema) -> usize {
 }
 
 fn collect(report: &SpokeReport, side: Side, path: &Path, schema: &Schema, found: &mut Vec<(Path, Option<usize>)>) {
-    let (inner, size) = (inner(path, schema), count_fields(schema));
-    if (1..=MOST_LISTED).contains(&size) || inner.iter().any(|(path, _)| report.mentions(side, path)) {
-        inner.iter().for_each(|(path, schema)| collect(report, side, path, schema, found));
+    let (inner, count) = (inner(path, schema), count_fields(schema));
+    if (1..=MOST_LISTED).contains(&count) || inner.iter().any(|(path, _)| report.mentions(side, path)) {
+        for (path, schema) in &inner {
+            collect(report, side, path, schema, found);
+        }
     } else {
-        found.push((path.clone(), (size > 0).then_some(size)));
+        found.push((path.clone(), (count > 0).then_some(count)));
     }
 }
 

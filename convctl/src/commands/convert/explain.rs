@@ -103,7 +103,7 @@ fn leaves(object: &Value) -> Vec<(Field, &Value)> {
             ("apiVersion" | "kind", _) => {}
             ("metadata", other) if !["", "labels", "annotations"].contains(&other) => {}
             (first, _) if inside.is_empty() => {
-                found.extend((first != "metadata" || field.0.len() > 2).then_some((field, value)))
+                found.extend((first != "metadata" || field.0.len() > 2).then_some((field, value)));
             }
             _ => inside.into_iter().for_each(|(step, inner)| collect(field.then(step), inner, found)),
         }

@@ -60,12 +60,12 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
     output::print(&match (flags.all, flags.output) {
         (false, format) if flags.explain => {
             let document = only_object(documents, &source, &target)?;
-            let (converted, (rules, analysis)) = (converter.object(&document)?, checked.analysed()?);
+            let (result, (rules, analysis)) = (converter.object(&document)?, checked.analysed()?);
             let (object, from) = converter.as_read(document.value, &|_| ())?;
             let hops = explain::Explainer { plan, rules, analysis, versions: &versions }.route(object, from, to)?;
             match format {
-                ObjectFormat::Yaml => explain::as_comments(&hops) + &format.render(&converted)?,
-                ObjectFormat::Json => output::json(&json!({"object": converted, "explanation": hops}))?,
+                ObjectFormat::Yaml => explain::as_comments(&hops) + &format.render(&result)?,
+                ObjectFormat::Json => output::json(&json!({"object": result, "explanation": hops}))?,
             }
         }
         (false, format) => format.render(&converter.object(&only_object(documents, &source, &target)?)?)?,

@@ -32,7 +32,9 @@ impl AcceptedFindings {
         for kind in ACCEPTABLE {
             let entries = rules.accept.iter().filter(|entry| entry.code == format!("{kind:?}"));
             accepted.extend(
-                entries.flat_map(|entry| entry.all_paths()).filter_map(|text| Some((kind, Path::parse(text).ok()?))),
+                entries
+                    .flat_map(conversion_engine::Acceptance::all_paths)
+                    .filter_map(|text| Some((kind, Path::parse(text).ok()?))),
             );
         }
         Self(accepted)

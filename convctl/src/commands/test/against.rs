@@ -50,7 +50,9 @@ pub(super) fn compare(run: &Run<'_>, reference: &Reference) -> Result<bool> {
     let others =
         |from: &Version| pairs.destinations(from).into_iter().filter(|to| to.name != from.name).collect::<Vec<_>>();
     let mut compare = |from: &Version, mut objects: Vec<Value>| {
-        objects.iter_mut().for_each(|object| drop(from.admit(object)));
+        for object in &mut objects {
+            drop(from.admit(object));
+        }
         others(from).into_iter().try_for_each(|to| comparer.compare(&objects, [from, to], &mut tally))
     };
 

@@ -97,7 +97,9 @@ impl<'f> Fuzzer<'f> {
         let fits_schema = from.schema.validate(&object).is_empty();
         let is_valid = fits_schema && from.validations().check(&object).is_empty();
         let mut stand_in = (fits_schema && !is_valid).then(|| repaired(from, object.clone())).flatten();
-        stand_in.iter_mut().for_each(|object| drop(from.admit(object)));
+        for object in &mut stand_in {
+            drop(from.admit(object));
+        }
         let test = |to: &&Version| {
             let mut path = self.tester.round_trip(&object, from, to);
             path.converted = None;

@@ -22,10 +22,10 @@ impl RuleLines {
         while let Some((pointer, value)) = pending.pop() {
             match value {
                 Value::Object(fields) => {
-                    pending.extend(fields.iter().map(|(key, it)| (format!("{pointer}/{key}"), it)))
+                    pending.extend(fields.iter().map(|(key, it)| (format!("{pointer}/{key}"), it)));
                 }
                 Value::Array(items) => {
-                    pending.extend(items.iter().zip(0..).map(|(it, at)| (format!("{pointer}/{at}"), it)))
+                    pending.extend(items.iter().zip(0..).map(|(it, at)| (format!("{pointer}/{at}"), it)));
                 }
                 _ => continue,
             }

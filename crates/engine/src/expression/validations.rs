@@ -92,9 +92,8 @@ impl Place {
             Some((key.clone(), Self::of(source["properties"].get(key)?, inner, path.child(key), unusable)?))
         };
         let fields: BTreeMap<_, _> = schema.properties.iter().filter_map(field).collect();
-        let each = [(&schema.items, "items"), (&schema.values, "additionalProperties")].into_iter();
-        let each =
-            each.filter_map(|(inner, key)| Self::of(&source[key], inner.as_ref()?, path.each(), unusable)).next();
+        let mut each = [(&schema.items, "items"), (&schema.values, "additionalProperties")].into_iter();
+        let each = each.find_map(|(inner, key)| Self::of(&source[key], inner.as_ref()?, path.each(), unusable));
         let place = Self { path, schema: Arc::clone(schema), rules, fields, each: each.map(Box::new) };
         (!place.rules.is_empty() || !place.fields.is_empty() || place.each.is_some()).then_some(place)
     }

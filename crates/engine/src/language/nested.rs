@@ -20,7 +20,9 @@ impl From<Option<Vec<Value>>> for NestedRules {
     fn from(rules: Option<Vec<Value>>) -> Self {
         let mut rules = rules.unwrap_or_default();
         // The short and the long form of a rule then have one hash.
-        rules.iter_mut().for_each(|rule| visit(rule, name_strategy));
+        for rule in &mut rules {
+            visit(rule, name_strategy);
+        }
         Self(rules)
     }
 }

@@ -899,6 +899,15 @@ spec:
                               inverted:
                                 description: "Turns the factor round: the spoke's value is the hub's times it."
                                 type: boolean
+                              onFraction:
+                                description: >-
+                                  What to do about a result with a fraction, where the destination is an integer.
+                                  Left out, it is rounded.
+                                enum:
+                                - Error
+                                - Truncate
+                                - Round
+                                type: string
                               spokePath:
                                 description: The field in the spoke version.
                                 type: string
@@ -2120,6 +2129,15 @@ spec:
                               inverted:
                                 description: "Turns the factor round: the spoke's value is the hub's times it."
                                 type: boolean
+                              onFraction:
+                                description: >-
+                                  What to do about a result with a fraction, where the destination is an integer.
+                                  Left out, it is rounded.
+                                enum:
+                                - Error
+                                - Truncate
+                                - Round
+                                type: string
                               spokePath:
                                 description: The field in the spoke version.
                                 type: string

@@ -38,7 +38,9 @@ impl Lower for BranchMap {
         let [hub, spoke] = Side::BOTH.map(|side| self.tests(&unions[side]));
         let tests: Vec<_> = hub.into_iter().zip(spoke).map(|(hub, spoke)| Pair::new(hub, spoke)).collect();
         cx.choose(&tests, |cx, index| {
-            Side::BOTH.into_iter().for_each(|side| cx.claim_field(&fields[index][side], Use::Moves));
+            for side in Side::BOTH {
+                cx.claim_field(&fields[index][side], Use::Moves);
+            }
             move_whole(cx, &format!("branches/{index}"), &fields[index], &self.branches[index].rules);
         });
         if let Some(shared) = self.repeated_branch(Side::Spoke) {
