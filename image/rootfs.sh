@@ -1,8 +1,8 @@
 #!/bin/sh
 # Usage: rootfs.sh DIRECTORY PROGRAM...
 #
-# Fills DIRECTORY with all that an image holds: each program at the top, the libraries that it loads, CA roots, a user
-# and /tmp. The Dockerfile and `cargo xtask image` both run this, so that their images are the same.
+# Fills DIRECTORY with all that an image holds: each program at the top and on the PATH, the libraries that it loads,
+# CA roots, a user and /tmp. The Dockerfile and `cargo xtask image` both run this, so that their images are alike.
 set -eu
 umask 022
 root=$1
@@ -18,6 +18,7 @@ copy_libraries_of() {
 
 for program; do
   install -D "$program" "$root/${program##*/}"
+  mkdir -p "$root/usr/bin" && ln -s "/${program##*/}" "$root/usr/bin/"
   copy_libraries_of "$program"
 done
 

@@ -52,7 +52,7 @@ jobs:
           persist-credentials: false
       - name: Build each image, start it and check its size
         run: |
-          for target in operator webhook-server; do
+          for target in operator webhook-server convctl; do
             docker build --target "$target" --tag "$target" .
             docker run --rm --read-only --network none "$target" --help
             test "$(docker image inspect --format '{{.Size}}' "$target")" -lt 60000000

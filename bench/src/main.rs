@@ -11,6 +11,7 @@ mod scale;
 mod server;
 mod stalls;
 mod table;
+mod tree;
 mod wait;
 
 use std::{path::PathBuf, time::Duration};
@@ -63,6 +64,8 @@ enum Part {
     Memory,
     /// The operator with 1,000 configs.
     Scale,
+    /// convctl on a repository of many CRDs and manifests.
+    Tree,
 }
 
 #[tokio::main]
@@ -76,16 +79,19 @@ async fn main() -> Result<()> {
     let product = options.binaries.as_deref().map_or_else(|| Product::build(&[]), Product::in_directory)?;
     for part in &options.parts {
         // What one part leaves in a cluster would weigh on the next.
-        let cluster = Cluster::start("bench", product.clone()).await?;
-        let bench = Bench { cluster, authority: Authority::new("bench")?, options: &options };
+        let bench = async || -> Result<_> {
+            let cluster = Cluster::start("bench", product.clone()).await?;
+            Ok(Bench { cluster, authority: Authority::new("bench")?, options: &options })
+        };
         match part {
-            Part::Reviews => reviews::against_peer(&bench).await,
-            Part::Preservation => reviews::preservation(&bench).await,
-            Part::Growth => growth::run(&bench).await,
-            Part::List => list::run(&bench).await,
-            Part::Flood => flood::run(&bench).await,
-            Part::Memory => memory::run(&bench).await,
-            Part::Scale => scale::run(&bench).await,
+            Part::Reviews => reviews::against_peer(&bench().await?).await,
+            Part::Preservation => reviews::preservation(&bench().await?).await,
+            Part::Growth => growth::run(&bench().await?).await,
+            Part::List => list::run(&bench().await?).await,
+            Part::Flood => flood::run(&bench().await?).await,
+            Part::Memory => memory::run(&bench().await?).await,
+            Part::Scale => scale::run(&bench().await?).await,
+            Part::Tree => tree::run(&product.convctl, options.rounds),
         }?;
     }
     Ok(())

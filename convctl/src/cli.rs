@@ -1,14 +1,18 @@
 //! The commands, and the reading of arguments.
 
+use std::path::PathBuf;
+
 use anyhow::{Result, bail};
 use clap::builder::BoolishValueParser;
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
+use serde_json::json;
 
 use crate::commands::{
-    analyze, completion, convert, crossplane, diff, generate, init, learn, migrate_storage, patch_preview, plan, rehub,
-    retarget, retire, status, suggest, test, validate, versions,
+    analyze, compat, completion, convert, crossplane, diff, generate, init, learn, lint, migrate_storage,
+    patch_preview, plan, rehub, retarget, retire, status, suggest, test, validate, versions,
 };
+use crate::output::ReportFormat;
 use crate::{Verdict, output};
 
 const STRAY: &str = "stray";
@@ -28,8 +32,12 @@ enum Command {
     /// Show what each spoke hides and loses, and every finding
     Analyze(analyze::Flags),
     /// Send sample, generated or live objects to every other version and back
-    Test(test::Flags),
-    /// Convert an object, or a stream of manifests, to another version
+    Test(Box<test::Flags>),
+    /// Find every config and target in some directories, and check them
+    Lint(lint::Flags),
+    /// Show what the changes since a Git revision would break
+    Compat(compat::Flags),
+    /// Convert an object, a stream of manifests or whole directories to another version
     Convert(convert::Flags),
     /// Print a first config, inferred from a CRD or an XRD
     Init(init::Flags),
@@ -43,7 +51,7 @@ enum Command {
     Rehub(rehub::Flags),
     /// Print what the operator applies to wire the target
     PatchPreview(patch_preview::Flags),
-    /// Print objects for tests, or manifests that help to roll out a version
+    /// Print objects for tests, a schema for editors, or manifests that help to roll out a version
     #[command(subcommand)]
     Generate(generate::Generator),
     /// Show the servers, their configs and what each pod has loaded
@@ -64,7 +72,11 @@ enum Command {
     /// Print a shell completion script
     Completion(completion::Flags),
     /// Print the version
-    Version,
+    Version {
+        /// How to print it
+        #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+        output: ReportFormat,
+    },
 }
 
 impl Command {
@@ -73,6 +85,8 @@ impl Command {
             Self::Validate(flags) => validate::run(&flags),
             Self::Analyze(flags) => analyze::run(&flags),
             Self::Test(flags) => test::run(&flags),
+            Self::Lint(flags) => lint::run(&flags),
+            Self::Compat(flags) => compat::run(&flags),
             Self::Convert(flags) => convert::run(&flags),
             Self::Init(flags) => init::run(&flags),
             Self::Learn(flags) => learn::run(&flags),
@@ -89,7 +103,10 @@ impl Command {
             Self::Retire(flags) => retire::run(&flags),
             Self::MigrateStorage(flags) => migrate_storage::run(&flags),
             Self::Completion(flags) => completion::run(&flags, Cli::command()),
-            Self::Version => passed(concat!(env!("CARGO_PKG_VERSION"), "\n")),
+            Self::Version { output } => {
+                let version = env!("CARGO_PKG_VERSION");
+                output.print(&json!({"version": version}), || Ok(format!("{version}\n"))).map(|()| Verdict::Passed)
+            }
         }
     }
 }
@@ -104,7 +121,7 @@ pub fn run() -> Result<Verdict> {
         let words = std::env::args_os().skip(3).map(|word| word.to_string_lossy().into_owned());
         return completion::names(&words.collect::<Vec<_>>());
     }
-    let matches = match with_go_conventions(Cli::command()).try_get_matches() {
+    let matches = match with_go_conventions(named_as_called()).try_get_matches() {
         Ok(matches) => matches,
         Err(help) if !help.use_stderr() => return passed(&help.to_string()),
         Err(help) if help.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
@@ -119,8 +136,15 @@ pub fn run() -> Result<Verdict> {
     warn_of_repeated_flags();
     match Cli::from_arg_matches(&matches)?.command {
         Some(command) => command.run(),
-        None => passed(&Cli::command().render_help().to_string()),
+        None => passed(&named_as_called().render_help().to_string()),
     }
+}
+
+/// kubectl runs a program of this name for `kubectl conversion`.
+fn named_as_called() -> clap::Command {
+    let program = std::env::args_os().next().map(PathBuf::from).unwrap_or_default();
+    let is_plugin = program.file_stem().is_some_and(|name| name == "kubectl-conversion");
+    if is_plugin { Cli::command().bin_name("kubectl conversion") } else { Cli::command() }
 }
 
 /// Of a flag that takes one value, the last counts. The arguments are read again to find those that had several.

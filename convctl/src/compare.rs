@@ -5,24 +5,39 @@ use std::fmt;
 
 use conversion_engine::schema::Schema;
 use conversion_engine::{Path, same_value};
+use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 const MAX_QUOTED_CHARS: usize = 80;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Step {
     Key(String),
     Index(usize),
 }
 
 /// A place in one object: `spec.ports[0].name`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Field(pub Vec<Step>);
 
 impl Field {
     #[must_use]
     pub fn then(&self, step: Step) -> Self {
         Self(self.0.iter().cloned().chain([step]).collect())
+    }
+
+    #[must_use]
+    pub fn inside(&self, outer: &[Step]) -> Self {
+        Self([outer, &self.0].concat())
+    }
+
+    /// As a JSON pointer.
+    pub fn pointer(&self) -> String {
+        let segment = |step: &Step| match step {
+            Step::Key(key) => format!("/{}", key.replace('~', "~0").replace('/', "~1")),
+            Step::Index(index) => format!("/{index}"),
+        };
+        self.0.iter().map(segment).collect()
     }
 
     pub fn find<'v>(&self, object: &'v Value) -> Option<&'v Value> {
@@ -68,6 +83,20 @@ pub fn children(value: &Value) -> Vec<(Step, &Value)> {
     }
 }
 
+/// The scalars and empty containers of a value.
+pub fn leaves_of(value: &Value) -> Vec<(Field, &Value)> {
+    let (mut pending, mut found) = (vec![(Field::default(), value)], Vec::new());
+    while let Some((field, value)) = pending.pop() {
+        let inside = children(value);
+        if inside.is_empty() {
+            found.push((field, value));
+        } else {
+            pending.extend(inside.into_iter().rev().map(|(step, inner)| (field.then(step), inner)));
+        }
+    }
+    found
+}
+
 /// Every value of an object at a path, in which `[]` stands for each item or map value.
 pub fn values_at<'v>(object: &'v Value, path: &[String]) -> Vec<(Field, &'v Value)> {
     path.iter().fold(vec![(Field::default(), object)], |found, key| {
@@ -92,6 +121,12 @@ impl fmt::Display for Field {
             }
             Step::Key(key) => write!(f, "{}{key}", if position == 0 { "" } else { "." }),
         })
+    }
+}
+
+impl Serialize for Field {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
     }
 }
 

@@ -7,6 +7,7 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use conversion_engine::{Code, Finding, Severity};
 use serde::Serialize;
 
+use crate::findings::{self, FileFinding};
 use crate::yaml::{Document, Source, Span};
 
 #[derive(Clone, Debug, Serialize)]
@@ -44,6 +45,13 @@ impl Diagnostic {
 
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
+    }
+
+    pub fn in_file(&self, source: &Source) -> FileFinding {
+        let level = if self.is_error() { findings::Level::Error } else { findings::Level::Warning };
+        let separator = if self.remedy.is_empty() { "" } else { "; " };
+        let message = format!("{}{separator}{}", self.message, self.remedy);
+        FileFinding::new(source.location(self.span.start), level, self.code.as_str(), message)
     }
 
     fn render(&self, source: &Source, renderer: &Renderer) -> String {

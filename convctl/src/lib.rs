@@ -10,6 +10,7 @@ mod commands;
 mod compare;
 mod compose;
 mod diagnostic;
+mod findings;
 mod generated;
 mod hidden;
 mod inference;

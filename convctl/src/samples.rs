@@ -8,13 +8,15 @@ use serde_json::Value;
 
 use crate::input::TargetFile;
 use crate::versions::version_of;
-use crate::yaml;
+use crate::yaml::{self, Location};
 
 pub struct Sample {
     /// Its file's path below the directory of samples, or its name in the cluster.
     pub label: String,
     pub version: String,
     pub object: Value,
+    /// If it is from a file.
+    pub location: Option<Location>,
 }
 
 impl Sample {
@@ -42,7 +44,8 @@ pub fn read(root: &Path, recordings: Option<&Path>, target: &TargetFile) -> Resu
             document.warn_of_repeated_keys();
             let version = version_of(&document.value)
                 .with_context(|| format!("{}: the object has no apiVersion; add one", document.place()))?;
-            samples.push(Sample { label: label.clone(), version: version.to_owned(), object: document.value });
+            let (version, location) = (version.to_owned(), Some(document.location("")));
+            samples.push(Sample { label: label.clone(), version, object: document.value, location });
         }
     }
     let (kind, group) = (target.object_kind(), target.group());

@@ -1,5 +1,8 @@
 # Cluster API's MachineDeployment. Many fields move, and v1beta2 rejects the empty values that v1beta1 allows.
 # https://github.com/kubernetes-sigs/cluster-api/blob/v1.13.5/config/crd/bases/cluster.x-k8s.io_machinedeployments.yaml
+#
+# The project's webhook also keeps a copy of the object in an annotation, and lets a negative timeout through, which
+# v1beta2 rejects.
 apiVersion: terasky.com/v1alpha1
 kind: CRDConversionConfig
 metadata:

@@ -1,5 +1,9 @@
 # Cluster API's MachineHealthCheck. The unserved alpha versions still convert, for managedFields that name them.
 # https://github.com/kubernetes-sigs/cluster-api/blob/v1.11.11/config/crd/bases/cluster.x-k8s.io_machinehealthchecks.yaml
+#
+# The project's webhook also keeps a copy of the object in an annotation, and lets a negative timeout through, which
+# v1beta2 rejects. Between two old versions it goes through v1beta2, and so loses fractions of a second and the fields
+# that are hidden below. These rules keep them.
 apiVersion: terasky.com/v1alpha1
 kind: CRDConversionConfig
 metadata:

@@ -1,5 +1,8 @@
 # Capsule's Tenant. What v1beta2 has as fields, v1beta1 keeps in annotations.
 # https://github.com/projectcapsule/capsule/blob/v0.7.4/charts/capsule/crds/capsule.clastix.io_tenants.yaml
+#
+# The project's webhook also writes out three defaults that these rules leave unsaid: an owner's roles, status.state, and
+# that wildcards are denied. It joins a role with a comma in it to the others, where these rules preserve it.
 apiVersion: terasky.com/v1alpha1
 kind: CRDConversionConfig
 metadata:
@@ -62,6 +65,8 @@ spec:
               metadata.annotations["capsule.clastix.io/forbidden-namespace-labels-regexp"]
             spec.namespaceOptions.forbiddenAnnotations.deniedRegex:
               metadata.annotations["capsule.clastix.io/forbidden-namespace-annotations-regexp"]
+        - reason: A spec stays, even if all that it had has gone into annotations.
+          fill: {paths: [spec], existsOn: Spoke, value: {}}
 
   accept:
     - code: RejectedValue

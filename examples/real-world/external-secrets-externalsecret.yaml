@@ -1,5 +1,8 @@
 # External Secrets' ExternalSecret. Sources that v1alpha1 cannot express are hidden from it, and keep their places.
 # https://github.com/external-secrets/external-secrets/blob/v0.14.4/config/crds/bases/external-secrets.io_externalsecrets.yaml
+#
+# The project's webhook loses conversionStrategy in dataFrom, and the entries whose key is empty. These rules keep
+# both.
 apiVersion: terasky.com/v1alpha1
 kind: CRDConversionConfig
 metadata:

@@ -1,5 +1,9 @@
 # Karpenter's NodePool. What consolidateAfter means depends on the policy beside it.
 # https://github.com/kubernetes-sigs/karpenter/blob/v1.0.9/pkg/apis/crds/karpenter.sh_nodepools.yaml
+#
+# The project's webhook takes a missing group and kind of a node class from the provider. It has annotations of its
+# own for the kubelet and the node class, where these rules use preservation, and it lets a v1beta1 client set stored-
+# version-migrated.
 apiVersion: terasky.com/v1alpha1
 kind: CRDConversionConfig
 metadata:

@@ -1,5 +1,7 @@
 # The Kubebuilder book's CronJob. A schedule that does not split, such as @hourly, is preserved.
 # https://github.com/kubernetes-sigs/kubebuilder/blob/v4.15.0/docs/book/src/multiversion-tutorial/testdata/project/config/crd/bases/batch.tutorial.kubebuilder.io_cronjobs.yaml
+#
+# The book's webhook forgets status.conditions. These rules copy it.
 apiVersion: terasky.com/v1alpha1
 kind: CRDConversionConfig
 metadata:

@@ -1,5 +1,8 @@
 # The OpenTelemetry operator's OpenTelemetryCollector. Its configuration goes from YAML text to an object.
 # https://github.com/open-telemetry/opentelemetry-operator/blob/v0.158.0/config/crd/bases/opentelemetry.io_opentelemetrycollectors.yaml
+#
+# The project's webhook forgets serviceName and denyFSAccessThroughSMs, drops the sections of the configuration that
+# it does not know, and makes up an empty configuration where there is none. These rules do none of that.
 apiVersion: terasky.com/v1alpha1
 kind: CRDConversionConfig
 metadata:

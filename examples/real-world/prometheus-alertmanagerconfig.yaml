@@ -1,5 +1,8 @@
 # The Prometheus operator's AlertmanagerConfig. Routes nest to any depth, below where the schema stops.
 # https://github.com/prometheus-operator/prometheus-operator/blob/v0.75.2/example/prometheus-operator-crd-full/monitoring.coreos.com_alertmanagerconfigs.yaml
+#
+# The project's webhook forgets the ttl of a Pushover receiver, and drops unknown keys in nested routes. These rules
+# keep both.
 apiVersion: terasky.com/v1alpha1
 kind: CRDConversionConfig
 metadata:
@@ -26,6 +29,9 @@ spec:
     - version: v1beta1
       hidden:
         hub:
+          - spec.inhibitRules[].sourceMatch[].regex
+          - spec.inhibitRules[].targetMatch[].regex
+          - spec.route.matchers[].regex
           - spec.receivers[].discordConfigs[].httpConfig.bearerTokenSecret.optional
           - spec.receivers[].emailConfigs[].authPassword.optional
           - spec.receivers[].emailConfigs[].authSecret.optional

@@ -1,5 +1,8 @@
 # Shipwright's Build. Three ways to name the source become a union, and two fields become parameters.
 # https://github.com/shipwright-io/build/blob/v0.20.12/deploy/crds/shipwright.io_builds.yaml
+#
+# The project's webhook drops an empty dockerfile, a contextDir that has no source beside it, and all but one kind of
+# value of a parameter. These rules keep them. Where a Build names several sources, the two may choose differently.
 apiVersion: terasky.com/v1alpha1
 kind: CRDConversionConfig
 metadata:

@@ -1,5 +1,8 @@
 # Crossplane's GCP NodePool. Ninety Terraform blocks, five deep, go from lists of one to objects.
 # https://github.com/crossplane-contrib/provider-upjet-gcp/blob/v1.14.0/package/crds/container.gcp.upbound.io_nodepools.yaml
+#
+# Inside a list, the provider's webhook turns an absent block into a list with one empty item. These rules leave it
+# absent.
 apiVersion: terasky.com/v1alpha1
 kind: CRDConversionConfig
 metadata:

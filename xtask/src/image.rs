@@ -42,7 +42,12 @@ impl Profile {
 
 pub fn run(options: &Options) -> Result<()> {
     let product = options.profile.product(options.binaries.as_deref())?;
-    assemble(&product, options.profile, &[VERSION], &target_dir()?.join("images"))
+    let directory = target_dir()?.join("images");
+    assemble(&product, options.profile, &[VERSION], &directory)?;
+    // `convctl compat` runs Git.
+    let git = output_of(Command::new("sh").args(["-c", "command -v git"])).context("the convctl image needs git")?;
+    let image = Image { name: "convctl", binary: &product.convctl, others: vec![git.trim().into()] };
+    image.write(options.profile, &[VERSION], &directory.join("convctl.tar"))
 }
 
 /// Cargo's, wherever it was told to put it.
@@ -57,18 +62,32 @@ pub fn archives(directory: &Path) -> [PathBuf; 2] {
 
 pub fn assemble(product: &Product, profile: Profile, tags: &[&str], directory: &Path) -> Result<()> {
     fs::create_dir_all(directory)?;
-    let stripped = tempfile::tempdir()?;
     let images = [(OPERATOR, &product.operator), (WEBHOOK_SERVER, &product.webhook_server)];
-    for ((image, binary), archive) in images.into_iter().zip(archives(directory)) {
-        ensure!(binary.is_file(), "there is no {}", binary.display());
-        let program = if profile == Profile::Dev { strip(binary, stripped.path())? } else { binary.clone() };
-        let names: Vec<String> = tags.iter().map(|tag| format!("{image}:{tag}")).collect();
-        write_image(&archive, &names, &[program], &[])?;
-        let size = fs::metadata(&archive)?.len();
-        println!("{}: {} in {}", names[0], megabytes(size), archive.display());
-        ensure!(profile == Profile::Dev || size < SIZE_LIMIT, "{image} must be under {}", megabytes(SIZE_LIMIT));
+    for ((name, binary), archive) in images.into_iter().zip(archives(directory)) {
+        Image { name, binary, others: Vec::new() }.write(profile, tags, &archive)?;
     }
     Ok(())
+}
+
+struct Image<'i> {
+    name: &'i str,
+    binary: &'i Path,
+    /// The programs that the binary runs.
+    others: Vec<PathBuf>,
+}
+
+impl Image<'_> {
+    fn write(self, profile: Profile, tags: &[&str], archive: &Path) -> Result<()> {
+        let (Self { name, binary, others }, stripped) = (self, tempfile::tempdir()?);
+        ensure!(binary.is_file(), "there is no {}", binary.display());
+        let program = if profile == Profile::Dev { strip(binary, stripped.path())? } else { binary.to_owned() };
+        let names: Vec<String> = tags.iter().map(|tag| format!("{name}:{tag}")).collect();
+        write_image(archive, &names, &[vec![program], others].concat(), &[])?;
+        let size = fs::metadata(archive)?.len();
+        println!("{}: {} in {}", names[0], megabytes(size), archive.display());
+        ensure!(profile == Profile::Dev || size < SIZE_LIMIT, "{name} must be under {}", megabytes(SIZE_LIMIT));
+        Ok(())
+    }
 }
 
 /// A copy without symbols, under the same name in `directory`.

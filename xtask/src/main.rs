@@ -42,7 +42,7 @@ enum Task {
     Drill(drill::Options),
     /// Install the chart and the images in a cluster with real pods, and test them.
     E2eNode(e2e_node::Options),
-    /// Assemble both images in target/images, with no container engine.
+    /// Assemble the images in target/images, with no container engine.
     Image(image::Options),
     /// Play seeded histories of writes and changes, and check the laws of preservation at each step.
     Laws(laws::Options),

@@ -27,6 +27,9 @@ pub struct Agreement {
     pub refused: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub commonest_refusal: Option<String>,
+    /// How live objects were chosen, if not all were.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sampled: Option<String>,
     pub disagreements: Vec<Disagreement>,
     pub lost_by_reference: Vec<Loss>,
 }
@@ -189,6 +192,7 @@ impl fmt::Display for Agreement {
             "{} equal but for spelling, {} different; {refused} refused by the reference",
             alike - equal,
             compared - alike
-        )
+        )?;
+        self.sampled.iter().try_for_each(|sampled| write!(f, "; {sampled}"))
     }
 }

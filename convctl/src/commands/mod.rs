@@ -1,6 +1,7 @@
 //! One module for each command: its flags, and a `run` that does it.
 
 pub mod analyze;
+pub mod compat;
 pub mod completion;
 pub mod convert;
 pub mod crossplane;
@@ -8,6 +9,7 @@ pub mod diff;
 pub mod generate;
 pub mod init;
 pub mod learn;
+pub mod lint;
 pub mod migrate_storage;
 pub mod patch_preview;
 pub mod plan;

@@ -6,9 +6,10 @@ use serde::Serialize;
 
 use crate::Verdict;
 use crate::diagnostic::Diagnostic;
+use crate::findings::{CiFormat, Format};
 use crate::hidden::HiddenFields;
-use crate::input::{ConfigFile, Inputs, TargetFile};
-use crate::output::{self, ReportFormat};
+use crate::input::{Checked, ConfigFile, Inputs, TargetFile};
+use crate::output;
 
 #[derive(Debug, Args)]
 pub struct Flags {
@@ -19,7 +20,7 @@ pub struct Flags {
     pub strict: bool,
     /// How to print the report
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
-    pub output: ReportFormat,
+    pub output: Format,
 }
 
 #[derive(Serialize)]
@@ -43,14 +44,27 @@ struct Report {
 
 pub fn run(flags: &Flags) -> Result<Verdict> {
     let pairs = flags.inputs.load_all()?;
+    if let Some(format) = flags.output.for_ci() {
+        let checked =
+            pairs.iter().map(|(config, file)| config.inspect(file.as_ref().map(|it| &it.target), flags.strict));
+        return print_for_ci(format, "validate", &checked.collect::<Vec<_>>());
+    }
     let reports = pairs.iter().map(|(config, target)| Report::of(config, target.as_ref(), flags.strict));
     let mut reports = reports.collect::<Result<Vec<_>>>()?;
     let is_valid = reports.iter().all(|report| report.errors.is_empty());
     output::print(&match flags.output {
-        ReportFormat::Table => reports.into_iter().map(|report| report.table).collect::<Vec<_>>().join("\n"),
-        ReportFormat::Json => output::json(&Report { others: reports.split_off(1), ..reports.remove(0) })?,
+        Format::Json => output::json(&Report { others: reports.split_off(1), ..reports.remove(0) })?,
+        _ => reports.into_iter().map(|report| report.table).collect::<Vec<_>>().join("\n"),
     })?;
     Ok(Verdict::passed_if(is_valid))
+}
+
+/// The findings are printed even if a file is too wrong to be a config.
+pub fn print_for_ci(format: CiFormat, command: &str, all: &[Checked<'_>]) -> Result<Verdict> {
+    let findings: Vec<_> = all.iter().flat_map(|it| it.file_findings().chain(HiddenFields::findings(it))).collect();
+    format.print(&format!("{command}: {}", output::examples(all.iter().map(|it| it.document().name()))), &findings)?;
+    all.iter().try_for_each(Checked::ensure_readable)?;
+    Ok(Verdict::passed_if(all.iter().all(Checked::is_valid)))
 }
 
 impl Report {

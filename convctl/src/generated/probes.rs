@@ -77,7 +77,7 @@ impl<'p> Probes<'p> {
                 both[side].leaves.iter().filter(|(_, it)| !it.is_refused).map(|(path, _)| path.clone()).collect();
             let full: Vec<Value> = (0..4).map(|seed| both[side].with(&accepted, false, None, seed)).collect();
             for (given, answer) in full.iter().zip(reference.convert(&full, to)?) {
-                for answer in &answer {
+                if let Ok(answer) = &answer {
                     both[1 - side].remember_changes(given, answer);
                 }
             }

@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 use super::yaml::{Printer, scalar};
 use super::{SharedRules, SpokeDraft, share_repeated_rules, written};
 
+const SCHEMA_FILE: &str = "conversion-config.schema.json";
+
 pub struct Draft<'d> {
     target: &'d Target,
     /// The hub, and any rules and settings that the user has already.
@@ -47,6 +49,12 @@ impl<'d> Draft<'d> {
     pub fn to_yaml(&self, analysis: &Analysis, heading: &str) -> String {
         let (kind, name, spec) = (self.target.kind, &self.target.name, &self.manifest["spec"]);
         let mut yaml = Printer::default();
+        yaml.line(0, &format!("# yaml-language-server: $schema={SCHEMA_FILE}"));
+        yaml.comment(
+            0,
+            0,
+            &format!("For help in your editor, run `convctl generate schema > {SCHEMA_FILE}` beside this file."),
+        );
         yaml.comment(0, 0, heading);
         yaml.line(0, &format!("apiVersion: {}", kind.config_resource().api_version));
         yaml.line(0, &format!("kind: {}", kind.config_kind()));

@@ -11,6 +11,7 @@ use conversion_engine::{Analysis, Code, Finding, Plan, Rules, Severity};
 use super::objects_of_kind;
 use super::shape::{self, Gravity, ShapeError};
 use crate::diagnostic::{self, Diagnostic};
+use crate::findings::FileFinding;
 use crate::output;
 use crate::yaml::Document;
 
@@ -56,7 +57,7 @@ impl ConfigFile {
         Ok(objects_of_kind(path, &TargetKind::ALL.map(TargetKind::config_kind))?.into_iter().map(Self::new).collect())
     }
 
-    fn new(document: Document) -> Self {
+    pub(super) fn new(document: Document) -> Self {
         let kind = kind_of(&document);
         let schema = shape::schema_of(kind);
         let mut stored = document.value.clone();
@@ -77,6 +78,13 @@ impl ConfigFile {
     /// Finds every fault, against the target's schemas if there is one. `strict` is as `spec.strict: true`. Fails,
     /// having shown them all, if the file does not even have a config's keys and types.
     pub fn check(&self, target: Option<&Target>, strict: bool) -> Result<Checked<'_>> {
+        let checked = self.inspect(target, strict);
+        checked.ensure_readable()?;
+        Ok(checked)
+    }
+
+    /// As [`Self::check`], but it shows nothing and does not fail.
+    pub fn inspect(&self, target: Option<&Target>, strict: bool) -> Checked<'_> {
         let own = self.shape_errors.iter().filter(|error| error.gravity != Gravity::Nested);
         let diagnostics = own.map(|error| error.diagnostic.clone()).collect();
         let mut checked = Checked { file: self, diagnostics, analysis: None };
@@ -90,10 +98,7 @@ impl ConfigFile {
         }
         checked.diagnostics.extend(self.identity_faults(target));
         checked.diagnostics.sort_by_key(|diagnostic| (diagnostic.line, diagnostic.column));
-        if self.shape_errors.iter().any(|error| error.gravity == Gravity::Unreadable) {
-            return Err(checked.refusal());
-        }
-        Ok(checked)
+        checked
     }
 
     /// The config as the apiserver would store it, which must be for this target.
@@ -181,6 +186,18 @@ impl Checked<'_> {
         self.analysis = verdict.analysis;
     }
 
+    pub fn is_readable(&self) -> bool {
+        self.file.shape_errors.iter().all(|error| error.gravity != Gravity::Unreadable)
+    }
+
+    pub fn ensure_readable(&self) -> Result<()> {
+        if self.is_readable() { Ok(()) } else { Err(self.refusal()) }
+    }
+
+    pub fn file_findings(&self) -> impl Iterator<Item = FileFinding> {
+        self.diagnostics.iter().map(|diagnostic| diagnostic.in_file(&self.file.document.source))
+    }
+
     pub fn document(&self) -> &Document {
         &self.file.document
     }
@@ -207,8 +224,12 @@ impl Checked<'_> {
 
     /// The rules and their analysis. They may have errors, but none that kept the spokes from being analysed.
     pub fn analysed(&self) -> Result<(&Rules, &Analysis)> {
+        self.if_analysed().ok_or_else(|| self.refusal())
+    }
+
+    pub fn if_analysed(&self) -> Option<(&Rules, &Analysis)> {
         let analysis = self.analysis.as_ref().filter(|analysis| !analysis.is_fatal());
-        self.config()?.rules.as_ref().ok().zip(analysis).ok_or_else(|| self.refusal())
+        self.file.config.as_ref().ok()?.rules.as_ref().ok().zip(analysis)
     }
 
     /// Shows the errors on standard error, and returns the error that ends the command.

@@ -1,8 +1,10 @@
 //! The files that most commands start from: a config, and the CRD or XRD that it converts.
 
 mod config;
+pub mod git;
 mod shape;
 mod target;
+pub mod tree;
 
 use std::path::{Path, PathBuf};
 

@@ -1,6 +1,6 @@
 //! Checks a config against its own CRD, as the apiserver would, with a place and a remedy for each fault.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use conversion_api::TargetKind;
 use conversion_engine::schema::{Kind, Schema};
@@ -28,8 +28,12 @@ pub enum Gravity {
 
 /// The schema of a kind of config.
 pub fn schema_of(kind: TargetKind) -> Arc<Schema> {
-    let crd = json!(conversion_api::config_crd(kind));
-    Arc::new(Schema::parse_root(&crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]))
+    static PARSED: [OnceLock<Arc<Schema>>; 2] = [const { OnceLock::new() }; 2];
+    let parse = || {
+        let crd = json!(conversion_api::config_crd(kind));
+        Arc::new(Schema::parse_root(&crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]))
+    };
+    Arc::clone(PARSED[usize::from(kind == TargetKind::Xrd)].get_or_init(parse))
 }
 
 pub fn check(config: &Document, schema: &Arc<Schema>) -> Vec<ShapeError> {

@@ -31,7 +31,15 @@ impl TargetFile {
         Self::new(targets.swap_remove(0))
     }
 
+    /// Warns of slips.
     pub fn new(document: Document) -> Result<Self> {
+        let file = Self::unchecked(document)?;
+        file.document.warn_of_repeated_keys();
+        file.warn_of_versions();
+        Ok(file)
+    }
+
+    pub fn unchecked(document: Document) -> Result<Self> {
         let read = || {
             ensure!(
                 document.value["apiVersion"] != "apiextensions.k8s.io/v1beta1",
@@ -48,10 +56,7 @@ impl TargetFile {
             Ok(target)
         };
         let target = read().with_context(|| document.place())?;
-        document.warn_of_repeated_keys();
-        let file = Self { document, target };
-        file.warn_of_versions();
-        Ok(file)
+        Ok(Self { document, target })
     }
 
     /// Slips in adding a version that the cluster would refuse, and that make a check of the rules say little.
@@ -79,6 +84,16 @@ impl TargetFile {
         self.document.value["spec"]["names"]["kind"].as_str().unwrap_or_default()
     }
 
+    /// That kind, and an XRD's claim.
+    pub fn object_kinds(&self) -> impl Iterator<Item = &str> {
+        [self.object_kind()].into_iter().chain(self.document.value["spec"]["claimNames"]["kind"].as_str())
+    }
+
+    /// To a version's entry, or past the last if there is none.
+    pub fn pointer_to(&self, version: &str) -> String {
+        format!("/spec/versions/{}", self.target.schemas.versions.iter().take_while(|it| it.name != version).count())
+    }
+
     /// Warns of an object that is passed over, but that a slip in its kind or group may have kept from being one of ours.
     pub fn warn_if_misspelt(&self, object: &Document) {
         const MOST_SLIPS: usize = 2;
@@ -88,13 +103,10 @@ impl TargetFile {
             typed.len() <= 256
                 && strsim::damerau_levenshtein(&typed.to_lowercase(), &meant.to_lowercase()) <= MOST_SLIPS
         };
-        let claim = self.document.value["spec"]["claimNames"]["kind"].as_str();
         let is_slip = |meant: &&str| {
             group == self.group() && is_near(kind, meant) || kind == *meant && is_near(group, self.group())
         };
-        if let Some(meant) =
-            [self.object_kind()].into_iter().chain(claim).find(is_slip).filter(|_| !self.defines(&object.value))
-        {
+        if let Some(meant) = self.object_kinds().find(is_slip).filter(|_| !self.defines(&object.value)) {
             let (place, typed) = (object.place(), output::line(&format!("{kind} of {group}")));
             output::warn(format_args!("{place}: {typed} is passed over; did you mean {meant} of {}?", self.group()));
         }
@@ -102,9 +114,8 @@ impl TargetFile {
 
     /// Whether an object is of the kind that this defines, or an XRD's claim. One without an `apiVersion` may be.
     pub fn defines(&self, object: &Value) -> bool {
-        let claim = self.document.value["spec"]["claimNames"]["kind"].as_str();
         let in_group = |api_version: &str| api_version.split_once('/').is_some_and(|(group, _)| group == self.group());
-        object["kind"].as_str().is_some_and(|kind| kind == self.object_kind() || Some(kind) == claim)
+        object["kind"].as_str().is_some_and(|kind| self.object_kinds().any(|own| own == kind))
             && object["apiVersion"].as_str().is_none_or(|api_version| api_version.is_empty() || in_group(api_version))
     }
 }

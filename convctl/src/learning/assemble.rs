@@ -217,7 +217,7 @@ impl<'s> Scope<'s> {
                     .into(),
             ),
         };
-        for rule in rule {
+        if let Some(rule) = rule {
             self.hold(rule, lists, items.clone(), inside.clone(), seen);
         }
     }

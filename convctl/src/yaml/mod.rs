@@ -1,20 +1,21 @@
 //! Files of YAML or JSON, read as `kubectl` reads them, keeping the place of every value.
 
+pub mod edit;
 mod scalar;
 mod tree;
 
+use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
-use std::rc::Rc;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Serialize;
 use serde_json::Value;
-pub use tree::Span;
-use tree::{Node, SyntaxError};
+use tree::Node;
+pub use tree::{Span, SyntaxError};
 
 use crate::output;
 
@@ -32,22 +33,39 @@ pub struct Source {
 
 impl Source {
     /// `-` is standard input, which several flags may name.
-    pub fn read(path: &Path) -> Result<Rc<Self>> {
+    pub fn read(path: &Path) -> Result<Arc<Self>> {
         let name = file_name(path);
         let text = if path == Path::new("-") {
             STDIN.as_ref().cloned().map_err(|error| anyhow!("{error}"))
         } else {
             File::open(path).map_err(Into::into).and_then(decode)
         };
-        let text = text.with_context(|| format!("cannot read {name}"))?.replace("\r\n", "\n");
+        Self::decoded(name, text)
+    }
+
+    pub fn from_bytes(name: String, bytes: &[u8]) -> Result<Arc<Self>> {
+        Self::decoded(name, decode(bytes))
+    }
+
+    fn decoded(name: String, text: Result<String>) -> Result<Arc<Self>> {
+        let text = text.with_context(|| format!("cannot read {name}"))?;
+        Ok(Self::verbatim(name, text.replace("\r\n", "\n")))
+    }
+
+    /// With the line ends that it has.
+    fn verbatim(name: String, text: String) -> Arc<Self> {
         let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
-        Ok(Rc::new(Self { name, text, line_starts }))
+        Arc::new(Self { name, text, line_starts })
     }
 
     /// Every document that is not empty.
-    pub fn documents(self: &Rc<Self>) -> Result<Vec<Document>> {
-        let trees = tree::parse(&self.text).map_err(|error| self.explain(&error))?;
-        let documents = trees.into_iter().map(|tree| Document {
+    pub fn documents(self: &Arc<Self>) -> Result<Vec<Document>> {
+        self.parse().map_err(|error| anyhow!("{}: {}", self.location(error.span.start), self.explain(&error)))
+    }
+
+    /// As [`Self::documents`], for a caller that goes on after an error.
+    pub fn parse(self: &Arc<Self>) -> Result<Vec<Document>, SyntaxError> {
+        let documents = tree::parse(&self.text)?.into_iter().map(|tree| Document {
             value: tree.root.to_value(),
             source: self.clone(),
             span: tree.span,
@@ -57,12 +75,12 @@ impl Source {
         Ok(documents.filter(|document| !document.value.is_null()).collect())
     }
 
-    fn explain(&self, SyntaxError { span, message }: &SyntaxError) -> anyhow::Error {
+    pub fn explain(&self, SyntaxError { span, message }: &SyntaxError) -> String {
         // YAML copied from a web page often has one, and no editor shows it.
         let invisible = self.text.find('\u{a0}').filter(|at| *at <= span.start).map(|at| self.position(at).0);
         let hint =
             invisible.map(|line| format!("; line {line} has a no-break space, which YAML does not take for a space"));
-        anyhow!("{}: {message}{}", self.place(span.start), hint.unwrap_or_default())
+        format!("{message}{}", hint.unwrap_or_default())
     }
 
     /// The line and column of a byte, from 1.
@@ -72,10 +90,28 @@ impl Source {
         (line, self.text[self.line_starts[line - 1]..offset].chars().count() + 1)
     }
 
-    /// `file:line:column`.
-    fn place(&self, offset: usize) -> String {
+    pub fn location(&self, offset: usize) -> Location {
         let (line, column) = self.position(offset);
-        format!("{}:{line}:{column}", self.name)
+        Location { file: self.name.clone(), line, column }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Location {
+    pub file: String,
+    pub line: usize,
+    pub column: usize,
+}
+
+impl Location {
+    pub fn start_of(file: String) -> Self {
+        Self { file, line: 1, column: 1 }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.file, self.line, self.column)
     }
 }
 
@@ -96,11 +132,11 @@ fn decode(bytes: impl Read) -> Result<String> {
 #[derive(Clone, Debug)]
 pub struct Document {
     pub value: Value,
-    pub source: Rc<Source>,
+    pub source: Arc<Source>,
     pub span: Span,
     /// Keys that repeat an earlier one of their mapping. The last value is the one in `value`.
     pub repeated_keys: Vec<(String, Span)>,
-    root: Rc<Node>,
+    root: Arc<Node>,
 }
 
 impl Document {
@@ -117,7 +153,7 @@ impl Document {
     pub fn into_objects(self) -> Vec<Self> {
         let Some((_, items)) = self.root.child("items").filter(|_| self.is_list()) else { return vec![self] };
         let items = (0..).map_while(|index: usize| items.child(&index.to_string()));
-        let object = |(_, item): (usize, &Rc<Node>)| Self {
+        let object = |(_, item): (usize, &Arc<Node>)| Self {
             value: item.to_value(),
             source: self.source.clone(),
             span: item.span.clone(),
@@ -145,14 +181,22 @@ impl Document {
         start..start + entry.lines().next().unwrap_or_default().trim_end().len()
     }
 
+    /// As [`Self::locate`].
+    pub fn location(&self, pointer: &str) -> Location {
+        self.source.location(self.locate(pointer).start)
+    }
+
     /// `file:line:column`.
     pub fn place(&self) -> String {
-        self.source.place(self.span.start)
+        self.source.location(self.span.start).to_string()
     }
 
     pub fn warn_of_repeated_keys(&self) {
         for (key, span) in &self.repeated_keys {
-            output::warn(format_args!("{}: `{key}` is repeated; its last value counts", self.source.place(span.start)));
+            output::warn(format_args!(
+                "{}: `{key}` is repeated; its last value counts",
+                self.source.location(span.start)
+            ));
         }
     }
 }

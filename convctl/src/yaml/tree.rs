@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use serde_json::Value;
 use serde_saphyr::granit_parser::{self, Event, Parser, ScalarStyle, StrInput, Tag};
@@ -41,19 +41,19 @@ pub struct Node {
 #[derive(Debug)]
 enum Content {
     Scalar(Value),
-    Sequence(Vec<Rc<Node>>),
+    Sequence(Vec<Arc<Node>>),
     Mapping(BTreeMap<String, Entry>),
 }
 
 #[derive(Clone, Debug)]
 struct Entry {
     key: Span,
-    value: Rc<Node>,
+    value: Arc<Node>,
 }
 
 impl Node {
     fn new(span: Span, content: Content) -> Self {
-        let add = |(bytes, levels): (usize, usize), (key, node): (usize, &Rc<Self>)| {
+        let add = |(bytes, levels): (usize, usize), (key, node): (usize, &Arc<Self>)| {
             (bytes + key + node.bytes, levels.max(node.levels + 1))
         };
         let (bytes, levels) = match &content {
@@ -73,7 +73,7 @@ impl Node {
     }
 
     /// The node under a key or an index, and where its entry starts.
-    pub fn child(&self, segment: &str) -> Option<(usize, &Rc<Self>)> {
+    pub fn child(&self, segment: &str) -> Option<(usize, &Arc<Self>)> {
         match &self.content {
             Content::Scalar(_) => None,
             Content::Sequence(items) => items.get(segment.parse::<usize>().ok()?).map(|item| (item.span.start, item)),
@@ -84,7 +84,7 @@ impl Node {
 
 #[derive(Debug)]
 pub struct Tree {
-    pub root: Rc<Node>,
+    pub root: Arc<Node>,
     /// From the root's first byte to the document's end.
     pub span: Span,
     /// Keys that repeat an earlier one of their mapping. The last value is the one that counts.
@@ -107,7 +107,7 @@ pub fn parse(text: &str) -> Parsed<Vec<Tree>> {
 
 struct Builder<'t> {
     parser: Parser<'t, StrInput<'t>>,
-    anchors: HashMap<usize, Rc<Node>>,
+    anchors: HashMap<usize, Arc<Node>>,
     aliased_bytes: usize,
     repeated_keys: Vec<(String, Span)>,
 }
@@ -140,7 +140,7 @@ impl<'t> Builder<'t> {
         Ok(Tree { span: root.span.start..end, root, repeated_keys: std::mem::take(&mut self.repeated_keys) })
     }
 
-    fn node(&mut self, event: Event<'t>, span: Span, depth: usize) -> Parsed<Rc<Node>> {
+    fn node(&mut self, event: Event<'t>, span: Span, depth: usize) -> Parsed<Arc<Node>> {
         if depth > MAX_DEPTH {
             return too_deep(&span);
         }
@@ -155,12 +155,12 @@ impl<'t> Builder<'t> {
             Event::MappingStart { .. } => self.mapping(depth + 1)?,
             _ => return refuse(&span, "expected a value"),
         };
-        let node = Rc::new(Node::new(span.start..end, content));
+        let node = Arc::new(Node::new(span.start..end, content));
         self.anchors.extend(anchor.map(|anchor| (anchor, node.clone())));
         Ok(node)
     }
 
-    fn alias(&mut self, anchor: usize, span: &Span, depth: usize) -> Parsed<Rc<Node>> {
+    fn alias(&mut self, anchor: usize, span: &Span, depth: usize) -> Parsed<Arc<Node>> {
         let Some(node) = self.anchors.get(&anchor) else { return refuse(span, "this alias is inside its own anchor") };
         self.aliased_bytes += node.bytes;
         if self.aliased_bytes > MAX_ALIASED_MIB << 20 {
@@ -229,7 +229,7 @@ fn resolve(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, S
 }
 
 /// What a `<<` key brings in. Of several mappings, the first to have a key wins.
-fn inherited_entries(merged: &Rc<Node>, span: &Span) -> Parsed<BTreeMap<String, Entry>> {
+fn inherited_entries(merged: &Arc<Node>, span: &Span) -> Parsed<BTreeMap<String, Entry>> {
     let sources = match &merged.content {
         Content::Sequence(items) => items.as_slice(),
         _ => std::slice::from_ref(merged),

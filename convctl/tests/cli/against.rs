@@ -88,7 +88,7 @@ fn a_field_that_only_a_stash_holds_is_named_with_its_objects() {
         let mut object = rename(object, to);
         let stash =
             object.pointer_mut("/metadata/annotations").and_then(|all| all.as_object_mut()?.remove("old.test/stash"));
-        for text in stash {
+        if let Some(text) = stash {
             object["spec"]["room"] = yaml(text.as_str().unwrap())["room"].take();
         }
         Ok(object)

@@ -133,7 +133,7 @@ fn what_no_rule_explains_is_listed_and_the_rest_is_learned() {
 fn a_rule_that_a_rare_object_contradicts_is_not_written() {
     let webhook = Webhook::of(|mut object, to| {
         let (old, new) = if to == "v2" { ("b", "y") } else { ("y", "b") };
-        for it in take(&mut object, old) {
+        if let Some(it) = take(&mut object, old) {
             object["spec"][new] = it.as_i64().unwrap().max(1).into();
         }
         Ok(object)

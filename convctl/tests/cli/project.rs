@@ -101,7 +101,7 @@ impl Project {
         Run::of(self.command(&format!("{arguments} -c config.yaml --crd crd.yaml")).stdin(input))
     }
 
-    fn command(&self, arguments: &str) -> Command {
+    pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_convctl"));
         command.current_dir(self.path("")).args(arguments.split_whitespace());
         // No test may find the clusters of whoever runs it.

@@ -55,7 +55,7 @@ impl Webhook {
             let mut converted =
                 engine.plan().convert_value(&object, &format!("weaving.test/{to}")).map_err(|it| it.to_string())?;
             let annotations = converted.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
-            for all in annotations {
+            if let Some(all) = annotations {
                 all.retain(|key, _| !key.starts_with(PRESERVED_PREFIX));
             }
             Ok(converted)

@@ -1,7 +1,7 @@
 //! XRD targets, with a stand-in for Crossplane.
 
 use anyhow::{Result, ensure};
-use e2e::{Bed, Object, Widgets, XWidgets, eventually, fresh, wait_for_reason, xrd_api};
+use e2e::{Bed, Object, Shell, Widgets, XWidgets, eventually, fresh, wait_for_reason, xrd_api};
 use serde_json::{Value, json};
 
 /// Takes an XRD through every gate, checking that `Applied` waits for the generated CRDs.
@@ -36,6 +36,47 @@ async fn assert_converts(bed: &Bed, group: &str, kind: &str, namespace: Option<&
     Ok(())
 }
 
+/// There are two composites and two claims. One of each is called v1, and is the older.
+async fn assert_live_tests_can_be_narrowed(bed: &Bed, composites: &XWidgets<'_>) -> Result<()> {
+    let shell = Shell::new(bed, "narrowed")?;
+    shell.write("xrd.json", &composites.xrd)?;
+    shell.write("config.json", &composites.config)?;
+    let test = "test -c config.json --xrd xrd.json --live";
+    let tested = async |flags: &str, code| -> Result<Vec<Value>> {
+        let report = shell.json(&format!("{test} {flags}"), code).await?;
+        Ok(crate::convctl::items(&report["samples"]).map(|it| it["file"].clone()).collect())
+    };
+    let all = ["cluster:v1", "cluster:v2", "cluster:default/v1", "cluster:default/v2"];
+    assert_eq!(tested("--verify-propagation --max-samples 4", 0).await?, all);
+    assert_eq!(tested("--namespace default", 0).await?, all[2..]);
+    assert_eq!(tested("--max-samples 3", 0).await?, all[..3]);
+    assert_eq!(tested("--max-samples 2 --sample-strategy random", 0).await?.len(), 2);
+    eventually("a newer claim to be the newest", async || {
+        let metadata = json!({"name": "z", "namespace": "default"});
+        let claim =
+            json!({"apiVersion": format!("{}/v2", composites.claims.group), "kind": "Widget", "metadata": metadata});
+        // Creation is timed in whole seconds.
+        let (claim, newest) = (bed.apply(&claim).await?, tested("--max-samples 1 --sample-strategy newest", 0).await?);
+        claim.delete().await?;
+        ensure!(newest == ["cluster:default/z"], "it is {newest:?}");
+        Ok(())
+    })
+    .await?;
+    for format in ["table", "junit", "github", "sarif", "markdown"] {
+        shell
+            .run(&format!("convctl {test} --max-samples 1 -o {format}"))
+            .await?
+            .exits(0)?
+            .says("sampled 1 of 4 objects")?;
+    }
+
+    let unwired = json!({"spec": {"conversion": {"strategy": "None", "webhook": null}}});
+    composites.claims.live_crd().patch(&unwired).await?;
+    let found = tested("--verify-propagation --max-samples 1", 1).await?;
+    assert_eq!(found[1..], [format!("crd:{}", composites.claims.target)]);
+    composites.generate_crds().await
+}
+
 #[test]
 fn composites_and_claims_convert_when_crossplane_is_installed_after_us() -> Result<()> {
     fresh("crossplane", async |bed| {
@@ -52,6 +93,7 @@ fn composites_and_claims_convert_when_crossplane_is_installed_after_us() -> Resu
         let config = wire(bed, &legacy).await?;
         assert_converts(bed, &legacy.claims.group, "XWidget", None, "compositionRef").await?;
         assert_converts(bed, &legacy.claims.group, "Widget", Some("default"), "compositionRef").await?;
+        assert_live_tests_can_be_narrowed(bed, &legacy).await?;
         let modern = XWidgets::new(bed, "modern", "v2");
         wire(bed, &modern).await?;
         assert_converts(bed, &modern.claims.group, "XWidget", Some("default"), "crossplane").await?;

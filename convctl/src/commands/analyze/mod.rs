@@ -12,9 +12,10 @@ use serde::Serialize;
 use super::validate;
 use crate::Verdict;
 use crate::diagnostic::Diagnostic;
+use crate::findings::Format;
 use crate::hidden::HiddenFields;
 use crate::input::Checked;
-use crate::output::{self, ReportFormat, count, line};
+use crate::output::{self, count, line};
 use crate::versions::Versions;
 
 #[derive(Debug, Args)]
@@ -61,6 +62,11 @@ struct Row<'r> {
 
 pub fn run(Flags { check: flags, fields }: &Flags) -> Result<Verdict> {
     let (config, target) = flags.inputs.load()?;
+    if let Some(format) = flags.output.for_ci() {
+        let checked = [config.inspect(Some(&target.target), flags.strict)];
+        let verdict = validate::print_for_ci(format, "analyze", &checked)?;
+        return checked[0].analysed().map(|_| verdict);
+    }
     let checked = config.check(Some(&target.target), flags.strict)?;
     let (rules, analysis) = checked.analysed()?;
     let report = Report {
@@ -75,8 +81,8 @@ pub fn run(Flags { check: flags, fields }: &Flags) -> Result<Verdict> {
         fields: if *fields { fields::of(rules, analysis, &Versions::of(&target)) } else { Vec::new() },
     };
     output::print(&match flags.output {
-        ReportFormat::Json => output::json(&report)?,
-        ReportFormat::Table => report.table(&HiddenFields::all(rules, analysis))? + &checked.render(),
+        Format::Json => output::json(&report)?,
+        _ => report.table(&HiddenFields::all(rules, analysis))? + &checked.render(),
     })?;
     Ok(Verdict::passed_if(checked.is_valid()))
 }
@@ -119,7 +125,7 @@ impl Report<'_> {
         let Self { resource_kind, resource, config, hub_version, .. } = self;
         let table = output::table(["SPOKE", "FROM HUB", "TO HUB", "RULES", "FINDINGS"], rows);
         let mut text = format!("{resource_kind} {resource}, config {config}, hub {hub_version}\n\n{table}");
-        for HiddenFields { of, at, paths, is_declared } in hidden {
+        for HiddenFields { of, at, paths, is_declared, .. } in hidden {
             let unlisted = if *is_declared { "" } else { ", and the config has no `hidden` for them" };
             writeln!(text, "\n{at} does not show these fields of {of}{unlisted}:")?;
             paths.iter().try_for_each(|path| writeln!(text, "  {}", line(path)))?;

@@ -1,6 +1,6 @@
 //! `--explain`: what became of each value of one object.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use anyhow::{Context, Result};
 use conversion_engine::{Analysis, Destination, Path, Plan, Rules, Side, SpokeReport, UnconvertibleValue, same_value};
@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::commands::analyze::fields::rule_name;
-use crate::compare::{Field, Step, children, differences, quote, values_at};
+use crate::compare::{Field, Step, differences, leaves_of, quote, values_at};
 use crate::output::{line, table};
 use crate::versions::{Version, Versions};
 use crate::views::without_kept_data;
@@ -42,7 +42,7 @@ struct Row {
 
 #[derive(Serialize)]
 struct Placed {
-    field: String,
+    field: Field,
     value: Value,
 }
 
@@ -54,6 +54,21 @@ pub struct Explainer<'e> {
 }
 
 impl Explainer<'_> {
+    /// Each field of the object, with each field of the result that its value goes into.
+    pub fn moves(&self, object: Value, from: &Version, to: &Version) -> Result<Vec<[Field; 2]>> {
+        let mut moves: Vec<_> = leaves(&object).into_iter().map(|(field, _)| [field.clone(), field]).collect();
+        for hop in self.route(object, from, to)? {
+            let rows = hop.values.into_iter().filter_map(|row| Some((row.source?.field, row.becomes)));
+            let next = rows.collect::<BTreeMap<_, _>>();
+            let onward = |[first, last]: &[Field; 2]| -> Vec<[Field; 2]> {
+                let inside = next.range(last.clone()..).take_while(|(field, _)| field.0.starts_with(&last.0));
+                inside.flat_map(|(_, becomes)| becomes).map(|it| [first.clone(), it.field.clone()]).collect()
+            };
+            moves = moves.iter().flat_map(onward).collect();
+        }
+        Ok(moves)
+    }
+
     pub fn route(&self, mut object: Value, from: &Version, to: &Version) -> Result<Vec<Hop>> {
         let mut hops = Vec::new();
         for ends in self.plan.route(&from.name, &to.name).unwrap_or_default().windows(2) {
@@ -96,21 +111,15 @@ struct Conversion<'c> {
 
 /// The scalars and empty containers of an object, but for its identity.
 fn leaves(object: &Value) -> Vec<(Field, &Value)> {
-    fn collect<'v>(field: Field, value: &'v Value, found: &mut Vec<(Field, &'v Value)>) {
-        let key = |at: usize| if let Some(Step::Key(key)) = field.0.get(at) { key.as_str() } else { "" };
-        let inside = children(value);
-        match (key(0), key(1)) {
-            ("apiVersion" | "kind", _) => {}
-            ("metadata", other) if !["", "labels", "annotations"].contains(&other) => {}
-            (first, _) if inside.is_empty() => {
-                found.extend((first != "metadata" || field.0.len() > 2).then_some((field, value)));
-            }
-            _ => inside.into_iter().for_each(|(step, inner)| collect(field.then(step), inner, found)),
+    let is_converted = |Field(steps): &Field| {
+        let key = |at: usize| if let Some(Step::Key(key)) = steps.get(at) { key.as_str() } else { "" };
+        match key(0) {
+            "apiVersion" | "kind" => false,
+            "metadata" => ["labels", "annotations"].contains(&key(1)) && steps.len() > 2,
+            _ => true,
         }
-    }
-    let mut found = Vec::new();
-    collect(Field::default(), object, &mut found);
-    found
+    };
+    leaves_of(object).into_iter().filter(|(field, _)| is_converted(field)).collect()
 }
 
 impl Conversion<'_> {
@@ -202,7 +211,7 @@ impl Conversion<'_> {
 }
 
 fn placed(field: &Field, value: &Value) -> Placed {
-    Placed { field: field.to_string(), value: value.clone() }
+    Placed { field: field.clone(), value: value.clone() }
 }
 
 /// Comments, so that what is printed is still a manifest.

@@ -1,6 +1,8 @@
-//! `convctl convert`: one object, or every object of the target's kind in a stream of manifests.
+//! `convctl convert`: one object, or every object of the target's kind in a stream or a tree of manifests.
 
 mod explain;
+mod in_place;
+mod kinds;
 
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
@@ -12,15 +14,18 @@ use serde_json::{Value, json};
 
 use crate::Verdict;
 use crate::compare::{differences, quote};
-use crate::input::{Inputs, TargetFile};
+use crate::input::{NO_TARGET, TargetFile, TargetFlags};
 use crate::output::{self, ObjectFormat};
 use crate::versions::{Version, Versions, version_of};
 use crate::yaml::{self, Document, Source};
 
 #[derive(Debug, Args)]
 pub struct Flags {
+    /// The CRDConversionConfig or XRDConversionConfig [default with --in-place: those in the paths]
+    #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath, required_unless_present = "in_place")]
+    config: Option<PathBuf>,
     #[command(flatten)]
-    inputs: Inputs,
+    target: TargetFlags,
     /// The file to convert [default: standard input]
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     sample: Option<PathBuf>,
@@ -42,10 +47,15 @@ pub struct Flags {
     /// How to print the result
     #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
     output: ObjectFormat,
+    #[command(flatten)]
+    tree: in_place::Flags,
 }
 
 pub fn run(flags: &Flags) -> Result<Verdict> {
-    let (config, target) = flags.inputs.load()?;
+    let Some(config) = flags.config.as_ref().filter(|_| !flags.tree.in_place) else { return in_place::run(flags) };
+    flags.tree.ensure_unused()?;
+    let (config, target) = flags.target.load_with(config)?;
+    let target = target.context(NO_TARGET)?;
     let checked = config.check(Some(&target.target), false)?;
     let versions = Versions::of(&target);
     let (plan, to) = (checked.plan()?, versions.get(&flags.to).context("--to")?);
@@ -179,7 +189,7 @@ impl Converter<'_> {
         for (field, fault) in self.to.wrong_types(&trace.object) {
             warn(format!("in {}, {field} {fault}", self.to.name));
         }
-        if trace.unconvertible > 0 {
+        if trace.unconvertible > 0 && !self.flags.tree.in_place {
             let values = output::count(trace.unconvertible as usize, "value");
             warn(format!("kept {values} in annotations only, because the rules cannot convert them"));
         }

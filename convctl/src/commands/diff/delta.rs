@@ -10,7 +10,7 @@ use super::Operand;
 
 #[derive(Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Delta {
+pub struct Delta {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hub_version_change: Option<Change<String>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -26,20 +26,20 @@ pub(super) struct Delta {
 }
 
 #[derive(Debug, PartialEq, Serialize)]
-pub(super) struct Change<T> {
+pub struct Change<T> {
     pub from: T,
     pub to: T,
 }
 
 #[derive(Debug, PartialEq, Serialize)]
-pub(super) struct SettingChange {
+pub struct SettingChange {
     pub setting: &'static str,
     #[serde(flatten)]
     pub change: Change<Value>,
 }
 
 #[derive(Debug, PartialEq, Serialize)]
-pub(super) struct LosslessChange {
+pub struct LosslessChange {
     pub direction: &'static str,
     #[serde(flatten)]
     pub change: Change<bool>,
@@ -47,7 +47,7 @@ pub(super) struct LosslessChange {
 
 #[derive(Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct SpokeDelta {
+pub struct SpokeDelta {
     pub version: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub against_change: Option<Change<String>>,
@@ -81,7 +81,7 @@ pub(super) struct SpokeDelta {
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Claim {
+pub struct Claim {
     pub strategy: Strategy,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub hub_paths: Vec<String>,
@@ -92,7 +92,7 @@ pub(super) struct Claim {
 
 #[derive(Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct RuleSetDelta {
+pub struct RuleSetDelta {
     pub name: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub rules_added: Vec<Value>,
@@ -182,7 +182,7 @@ impl RuleSetDelta {
 }
 
 impl Operand {
-    fn spoke(&self, version: &str) -> Option<(&Spoke, &SpokeReport)> {
+    pub fn spoke(&self, version: &str) -> Option<(&Spoke, &SpokeReport)> {
         self.rules.spokes.iter().zip(&self.analysis.spokes).find(|(spoke, _)| spoke.version == version)
     }
 

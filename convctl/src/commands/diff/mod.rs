@@ -7,16 +7,16 @@ mod table;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use clap::{Args, ValueHint};
+use clap::{Args, ValueEnum, ValueHint};
 use conversion_api::{Config, Target};
 use conversion_engine::{Analysis, Rules};
-use delta::Delta;
+pub use delta::{Claim, Delta, SpokeDelta};
 use serde::Serialize;
 
 use crate::Verdict;
 use crate::cluster::LiveFlags;
-use crate::input::{ConfigFile, NO_TARGET, TargetFlags};
-use crate::output::{self, ReportFormat};
+use crate::input::{Checked, ConfigFile, NO_TARGET, TargetFlags};
+use crate::{findings, output};
 
 #[derive(Debug, Args)]
 pub struct Flags {
@@ -32,15 +32,32 @@ pub struct Flags {
     clusters: LiveFlags,
     /// How to print the report
     #[arg(short, long, value_name = "FORMAT", default_value = "json")]
-    output: ReportFormat,
+    output: Format,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Format {
+    Table,
+    Json,
+    Markdown,
+}
+
+impl Format {
+    fn print(self, report: &impl Serialize, table: impl FnOnce() -> Result<String>) -> Result<()> {
+        output::print(&match self {
+            Self::Table => table()?,
+            Self::Json => output::json(report)?,
+            Self::Markdown => format!("### convctl diff\n\n{}", findings::code_block("text", &table()?)),
+        })
+    }
 }
 
 /// One of the two configs. It may have errors, as long as its spokes could be analysed.
-struct Operand {
+pub struct Operand {
     label: String,
     config: Config,
-    rules: Rules,
-    analysis: Analysis,
+    pub rules: Rules,
+    pub analysis: Analysis,
 }
 
 #[derive(Serialize)]
@@ -84,10 +101,7 @@ impl Flags {
             return self.print(report);
         }
         let failed = fleet.failed(|report| !report.has_deltas);
-        output::print(&match self.output {
-            ReportFormat::Json => output::json(&fleet)?,
-            ReportFormat::Table => fleet.table(failed, |report| Ok(table::render(report)))?,
-        })?;
+        self.output.print(&fleet, || fleet.table(failed, |report| Ok(table::render(report))))?;
         Ok(Verdict::passed_if(failed == 0))
     }
 
@@ -98,20 +112,28 @@ impl Flags {
     }
 
     fn print(&self, report: &Report) -> Result<Verdict> {
-        output::print(&match self.output {
-            ReportFormat::Json => output::json(report)?,
-            ReportFormat::Table => table::render(report),
-        })?;
+        self.output.print(report, || Ok(table::render(report)))?;
         Ok(Verdict::passed_if(!report.has_deltas))
     }
 }
 
 impl Operand {
+    /// As [`Self::of_file`], but it shows no errors.
+    pub fn if_analysed(file: &ConfigFile, target: &Target) -> Option<Self> {
+        let checked = file.inspect(Some(target), false);
+        checked.if_analysed().filter(|_| checked.is_readable())?;
+        Self::of_checked(checked).ok()
+    }
+
     fn of_file(file: &ConfigFile, target: &Target) -> Result<Self> {
-        let checked = file.check(Some(target), false)?;
+        Self::of_checked(file.check(Some(target), false)?)
+    }
+
+    fn of_checked(checked: Checked<'_>) -> Result<Self> {
+        let label = checked.document().source.name.clone();
         let (rules, config) = (checked.analysed()?.0.clone(), checked.config()?.clone());
         let analysis = checked.analysis.context(NO_TARGET)?;
-        Ok(Self { label: file.document.source.name.clone(), config, rules, analysis })
+        Ok(Self { label, config, rules, analysis })
     }
 }
 

@@ -1,7 +1,8 @@
-//! `convctl generate`: objects for tests, and manifests that help to roll out a version.
+//! `convctl generate`: objects for tests, a schema for editors, and manifests that help to roll out a version.
 
 mod kyverno;
 mod samples;
+mod schema;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -14,11 +15,14 @@ pub enum Generator {
     Kyverno(kyverno::Kyverno),
     /// Print or write objects that each version accepts
     Samples(samples::Flags),
+    /// Print the JSON Schema of configs, for editors
+    Schema,
 }
 
 pub fn run(generator: &Generator) -> Result<Verdict> {
     match generator {
         Generator::Kyverno(flags) => kyverno::run(flags),
         Generator::Samples(flags) => samples::run(flags),
+        Generator::Schema => schema::run(),
     }
 }

@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use super::{FailOn, Format, Run, junit, live};
 use crate::agreement::spelling::MismatchKind;
-use crate::agreement::{Comparer, Tally};
+use crate::agreement::{Comparer, Disagreement, Tally};
+use crate::findings::{FileFinding, Level};
 use crate::generated::{Generator, Probes};
 use crate::reference::{self, Reference};
 use crate::samples::{self, Sample};
@@ -40,6 +41,10 @@ pub(super) fn compare(run: &Run<'_>, reference: &Reference) -> Result<bool> {
     let is_alone = flags.record.is_none() && flags.golden.is_none() && flags.accept_change.is_empty();
     ensure!(is_alone, "--record, --golden and --accept-change cannot be used with a reference; test twice");
     ensure!(
+        flags.record_failures.is_none() && !flags.validate_output && !flags.verify_propagation,
+        "--record-failures, --validate-output and --verify-propagation cannot be used with a reference; test twice"
+    );
+    ensure!(
         reference.pairs().is_none() || flags.fuzz.is_none(),
         "pairs cannot convert generated objects; leave out --fuzz"
     );
@@ -65,8 +70,10 @@ pub(super) fn compare(run: &Run<'_>, reference: &Reference) -> Result<bool> {
     for (version, objects) in by_version {
         compare(versions.get(version)?, objects)?;
     }
+    let mut sampled = None;
     if flags.live {
-        cluster::block_on(async { live::each_stored_page(run, &access.connect().await?, &mut compare).await })?;
+        sampled =
+            cluster::block_on(async { live::each_stored_page(run, &access.connect().await?, &mut compare).await })?;
     }
     if let Some(count) = flags.fuzz.map(|count| count as usize) {
         let generator = Generator::new(tester.rules, run.target.object_kind(), flags.seed);
@@ -82,11 +89,20 @@ pub(super) fn compare(run: &Run<'_>, reference: &Reference) -> Result<bool> {
 
     let mut agreement = comparer.finish(tally)?;
     agreement.ensure_compared()?;
+    agreement.sampled = sampled.map(|it| it.to_string());
     agreement.disagreements.retain(|it| it.kind != MismatchKind::Spelling || !flags.against.ignore_spelling);
     let text = match flags.output {
         Format::Table => agreement.table()?,
         Format::Json => output::json(&agreement)?,
         Format::Junit => junit::render_agreement(&run.target.target.name, &agreement),
+        other => {
+            let finding = |it: &Disagreement| {
+                let (location, message) =
+                    (run.config.document.location("/spec/spokes"), format!("{it}; as with {}", it.object));
+                FileFinding::new(location, Level::Error, "disagreement", message)
+            };
+            other.render(&run.title(sampled), &agreement.disagreements.iter().map(finding).collect::<Vec<_>>())?
+        }
     };
     run.write(&text, &agreement.to_string())?;
     Ok(agreement.disagreements.is_empty() || flags.fail_on == FailOn::None)

@@ -25,6 +25,8 @@ const SECOND_CHANCES: usize = 200;
 pub struct Fuzzer<'f> {
     tester: &'f Tester<'f>,
     generator: Generator,
+    /// A rejected result is a failure, and so gets a smallest object too.
+    validates_output: bool,
 }
 
 /// All the objects on one path.
@@ -42,8 +44,8 @@ struct Occurrences {
 }
 
 impl<'f> Fuzzer<'f> {
-    pub fn new(tester: &'f Tester<'f>, kind: &str, seed: u64) -> Self {
-        Self { tester, generator: Generator::new(tester.rules, kind, seed) }
+    pub fn new(tester: &'f Tester<'f>, kind: &str, seed: u64, validates_output: bool) -> Self {
+        Self { tester, generator: Generator::new(tester.rules, kind, seed), validates_output }
     }
 
     /// `None` if there is no other version to go to.
@@ -97,7 +99,7 @@ impl<'f> Fuzzer<'f> {
         let fits_schema = from.schema.validate(&object).is_empty();
         let is_valid = fits_schema && from.validations().check(&object).is_empty();
         let mut stand_in = (fits_schema && !is_valid).then(|| repaired(from, object.clone())).flatten();
-        for object in &mut stand_in {
+        if let Some(object) = &mut stand_in {
             drop(from.admit(object));
         }
         let test = |to: &&Version| {
@@ -145,6 +147,7 @@ impl<'f> Fuzzer<'f> {
             } else if position < MAX_SHRUNK && example.kind.outcome() >= Outcome::Fail
                 || matches!(example.kind, IssueType::Unconvertible | IssueType::BrokenValidation)
                     && values.next().is_some()
+                || self.validates_output && example.kind == IssueType::RejectedResult && values.next().is_some()
             {
                 example = self.smallest(example, index, from, to);
             }

@@ -65,7 +65,7 @@ impl Suite {
         let prefix = |separator: char| cluster.map(|label| format!("{label}{separator}")).unwrap_or_default();
         let class = escape(&format!("{}{}.{}", prefix('.'), meta.config, meta.hub_version));
         let cases = samples.iter().flat_map(|sample| sample.paths.iter().map(|path| case(sample, path, &class)));
-        let warnings = [&warnings[..], notices].concat();
+        let warnings = [&Vec::from_iter(meta.sampled.map(|it| it.to_string())), &warnings[..], notices].concat();
         let notes =
             (!warnings.is_empty()).then(|| format!("    <system-out>{}</system-out>\n", escape(&warnings.join("; "))));
         Self {

@@ -3,6 +3,7 @@
 mod accepted;
 mod against;
 mod change;
+mod failures;
 mod fuzz;
 mod golden;
 mod junit;
@@ -14,6 +15,7 @@ mod partial;
 mod report;
 mod rules;
 mod samples;
+mod selection;
 mod table;
 mod trip;
 
@@ -21,19 +23,21 @@ use std::path::PathBuf;
 use std::time::Instant;
 use std::{fs, io};
 
-use crate::workers::Workers;
 use anyhow::{Context, Result, ensure};
 use change::Accepted;
 use clap::{Args, ValueEnum, ValueHint};
 use pairs::Pairs;
-use report::{Fuzzing, Meta, Report, SampleReport};
+use report::{Fuzzing, Meta, PathReport, Report, SampleReport};
+use selection::Sampled;
 use trip::Tester;
 
-use crate::cluster::LiveFlags;
+use crate::cluster::{Fleet, LiveFlags, Member};
+use crate::findings::{CiFormat, FileFinding, Level};
 use crate::hidden::HiddenFields;
 use crate::input::{ConfigFile, Inputs, TargetFile};
 use crate::reference::NO_REFERENCE;
 use crate::versions::Versions;
+use crate::workers::Workers;
 use crate::{Verdict, diagnostic, output};
 
 const MAX_FUZZ: i64 = 1_000_000;
@@ -54,6 +58,11 @@ pub struct Flags {
     accept_change: Vec<Accepted>,
     #[command(flatten)]
     clusters: LiveFlags,
+    #[command(flatten)]
+    selection: selection::Flags,
+    /// With --live, fail unless each CRD that Crossplane has made from the XRD carries its wiring
+    #[arg(long)]
+    verify_propagation: bool,
     /// Test this many generated objects of each version
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MAX_FUZZ))]
     fuzz: Option<u32>,
@@ -74,6 +83,12 @@ pub struct Flags {
     /// Leave out the path from each version to itself
     #[arg(long)]
     skip_identity: bool,
+    /// Make an error of a result that its version's schema or validations reject
+    #[arg(long)]
+    validate_output: bool,
+    /// Save each object that fails in this directory, as a sample
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    record_failures: Option<PathBuf>,
     /// What makes the exit code 1
     #[arg(long, value_name = "LEVEL", default_value = "loss")]
     fail_on: FailOn,
@@ -114,6 +129,21 @@ enum Format {
     Table,
     Json,
     Junit,
+    Github,
+    Sarif,
+    Markdown,
+}
+
+impl Format {
+    /// For the formats that list findings.
+    fn render(self, title: &str, findings: &[FileFinding]) -> Result<String> {
+        let format = match self {
+            Self::Github => CiFormat::Github,
+            Self::Sarif => CiFormat::Sarif,
+            _ => CiFormat::Markdown,
+        };
+        format.render(title, findings)
+    }
 }
 
 /// What stays the same from one source of objects to the next.
@@ -134,6 +164,8 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
     ensure!(has_objects, "there is nothing to test; pass --samples DIR, --fuzz N or --live");
     ensure!(!(flags.live && is_offline), "--live cannot be used with --samples or --fuzz");
     ensure!(flags.live || flags.accept_change.is_empty(), "--accept-change needs --live");
+    let needs_cluster = flags.selection.is_used() || flags.verify_propagation;
+    ensure!(flags.live || !needs_cluster, "--namespace, --max-samples and --verify-propagation need --live");
     let started = Instant::now();
     let (config, target) = flags.inputs.load()?;
     let checked = config.check(Some(&target.target), false)?;
@@ -161,7 +193,7 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
         run.test_clusters()?
     } else {
         flags.clusters.ensure_unused()?;
-        run.conclude(&run.report(started, run.test_offline()?)?)?
+        run.conclude(&run.report(started, run.test_offline()?, None)?)?
     };
     let is_strict = flags.strict && flags.fail_on != FailOn::None;
     Ok(Verdict::passed_if((!is_strict || is_strictly_valid(&config, &target)?) && passed))
@@ -182,7 +214,7 @@ impl Run<'_> {
         if let Some(directory) = &flags.golden {
             golden::compare(directory, &mut reports)?;
         }
-        let fuzzer = fuzz::Fuzzer::new(tester, target.object_kind(), flags.seed);
+        let fuzzer = fuzz::Fuzzer::new(tester, target.object_kind(), flags.seed, flags.validate_output);
         if let Some(objects) = flags.fuzz {
             for from in &pairs.tested {
                 reports.extend(fuzzer.test(from, &pairs.destinations(from), objects as usize, workers)?);
@@ -198,9 +230,9 @@ impl Run<'_> {
     fn test_clusters(&self) -> Result<bool> {
         let on_one = async |cluster: &_| {
             let started = Instant::now();
-            let (mut samples, warnings) = live::test(self, cluster).await?;
+            let live::Tested { reports: mut samples, warnings, sampled } = live::test(self, cluster).await?;
             rules::fail_those_that_never_work(&mut samples, &self.tester.accepted, |_| false);
-            Ok(Report { warnings, ..self.report(started, samples)? })
+            Ok(Report { warnings, ..self.report(started, samples, sampled)? })
         };
         let fleet = self.flags.clusters.on_each(&on_one)?;
         if let Some(report) = fleet.only() {
@@ -211,12 +243,36 @@ impl Run<'_> {
             Format::Table => fleet.table(failed, table::render)?,
             Format::Json => output::json(&fleet)?,
             Format::Junit => junit::render_fleet(&fleet),
+            other => other.render(&format!("test: {}", fleet.summary(failed)), &self.findings_of(&fleet))?,
         };
         self.write(&text, &fleet.summary(failed))?;
         Ok(failed == 0)
     }
 
-    fn report(&self, started: Instant, samples: Vec<SampleReport>) -> Result<Report> {
+    fn findings_of(&self, fleet: &Fleet<Report>) -> Vec<FileFinding> {
+        let (config, mut all) = (&self.config.document, Vec::new());
+        for Member { label, error, report } in &fleet.clusters {
+            let own = |level, code, text: String| FileFinding::new(config.location(""), level, code, text);
+            let found = error.iter().map(|error| own(Level::Error, "cluster-error", error.clone()));
+            let found = found
+                .chain(report.iter().filter_map(|it| Some(own(Level::Notice, "run", it.meta.sampled?.to_string()))));
+            let found = found.chain(report.iter().flat_map(|report| failures::findings(report, config)));
+            all.extend(found.map(|it| FileFinding { message: format!("{label}: {}", it.message), ..it }));
+        }
+        all
+    }
+
+    fn title(&self, sampled: Option<Sampled>) -> String {
+        format!("test: {}{}", self.target.target.name, sampled.map(|it| format!(", {it}")).unwrap_or_default())
+    }
+
+    fn report(&self, started: Instant, mut samples: Vec<SampleReport>, part: Option<Sampled>) -> Result<Report> {
+        if self.flags.validate_output {
+            samples.iter_mut().flat_map(|sample| &mut sample.paths).for_each(PathReport::fail_on_rejected_results);
+        }
+        if let Some(directory) = &self.flags.record_failures {
+            failures::record(directory, &samples)?;
+        }
         ensure!(samples.iter().any(|sample| !sample.paths.is_empty()), "the flags leave no conversion to test");
         let meta = Meta {
             resource_kind: self.config.kind.to_string(),
@@ -227,6 +283,7 @@ impl Run<'_> {
             generated_at: format!("{:.0}", jiff::Timestamp::now()),
             duration_ms: started.elapsed().as_millis(),
             fuzz: self.flags.fuzz.map(|objects| Fuzzing { objects, seed: self.flags.seed }),
+            sampled: part,
         };
         Ok(Report {
             notices: self.notices.clone(),
@@ -249,6 +306,9 @@ impl Run<'_> {
             Format::Table => table::render(report)?,
             Format::Json => output::json(report)?,
             Format::Junit => junit::render(report),
+            other => {
+                other.render(&self.title(report.meta.sampled), &failures::findings(report, &self.config.document))?
+            }
         };
         self.write(&text, &report.summary.to_string())?;
         Ok(self.passes(report))

@@ -7,7 +7,9 @@ use conversion_engine::RuleUse;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
+use super::selection::Sampled;
 use crate::versions::Version;
+use crate::yaml::Location;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -36,6 +38,8 @@ pub struct Meta {
     pub duration_ms: u128,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fuzz: Option<Fuzzing>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sampled: Option<Sampled>,
 }
 
 #[derive(Debug, Serialize)]
@@ -81,6 +85,11 @@ pub struct SampleReport {
     /// On how many objects each rule acted.
     #[serde(skip)]
     pub matches: BTreeMap<String, usize>,
+    #[serde(skip)]
+    pub location: Option<Location>,
+    /// A supplied object that has some issue.
+    #[serde(skip)]
+    pub object: Option<Value>,
 }
 
 /// The way to one version and back.
@@ -271,6 +280,16 @@ impl PathReport {
         self.notices.retain(|notice| notice.kind != IssueType::BrokenValidation);
     }
 
+    /// Makes an error of each result that the apiserver would not take back.
+    pub fn fail_on_rejected_results(&mut self) {
+        let is_rejected = |it: &mut Issue| matches!(it.kind, IssueType::RejectedResult | IssueType::BrokenValidation);
+        let rejected: Vec<_> =
+            self.warnings.extract_if(.., is_rejected).chain(self.notices.extract_if(.., is_rejected)).collect();
+        for issue in rejected {
+            self.push(Issue { kind: IssueType::Error, is_notice: false, ..issue });
+        }
+    }
+
     pub fn has_issue_at(&self, field: &str) -> bool {
         self.issues.iter().any(|issue| issue.field == field)
     }
@@ -301,6 +320,8 @@ impl SampleReport {
             warnings: Vec::new(),
             notices: Vec::new(),
             matches: BTreeMap::new(),
+            location: None,
+            object: None,
         }
     }
 

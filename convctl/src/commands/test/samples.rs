@@ -18,7 +18,7 @@ pub fn live_label(object: &Value) -> String {
 
 impl Sample {
     pub(super) fn live(version: &str, object: Value) -> Self {
-        Self { label: live_label(&object), version: version.to_owned(), object }
+        Self { label: live_label(&object), version: version.to_owned(), object, location: None }
     }
 
     pub(super) fn test(&self, tester: &Tester<'_>, pairs: &Pairs<'_>) -> SampleReport {
@@ -40,6 +40,10 @@ impl Sample {
         for issue in report.paths.iter_mut().flat_map(|path| &mut path.issues) {
             issue.sample = Some(self.label.clone());
         }
+        report.location.clone_from(&self.location);
+        let is_clean =
+            report.paths.iter().all(|it| it.issues.is_empty() && it.warnings.is_empty() && it.notices.is_empty());
+        report.object = (!is_clean).then(|| self.object.clone());
         SampleReport::count_rules(&mut report.matches, &report.paths);
         report
     }

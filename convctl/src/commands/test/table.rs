@@ -15,6 +15,7 @@ pub fn render(report: &Report) -> Result<String> {
     if let Some(Fuzzing { objects, seed }) = meta.fuzz {
         writeln!(text, "{} of each version, from seed {seed}", count(objects as usize, "generated object"))?;
     }
+    meta.sampled.iter().try_for_each(|sampled| writeln!(text, "{sampled}"))?;
     write!(text, "\n{}", table(["SAMPLE", "FROM", "TO", "RESULT", "NOTE"], samples.iter().flat_map(rows)))?;
     text += &section("ISSUES", samples, |sample| sample.paths.iter().flat_map(|path| &path.issues).collect())?;
     text += &section("WARNINGS", samples, |sample| sample.all_warnings().collect())?;
