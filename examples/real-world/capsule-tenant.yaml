@@ -40,11 +40,17 @@ spec:
             key: capsule.clastix.io/protected
             serialization: Presence
             restoreOnReverse: true
-        - reason: False is said by there being no annotation.
+        - reason: False is said by there being no annotation. Of the spellings of true, the last is written.
           enumRemap:
             hubPath: spec.cordoned
             spokePath: metadata.annotations["capsule.clastix.io/cordon"]
-            mapping: [{hub: true, spoke: "true"}]
+            mapping:
+              - {hub: true, spoke: "1"}
+              - {hub: true, spoke: "t"}
+              - {hub: true, spoke: "T"}
+              - {hub: true, spoke: "TRUE"}
+              - {hub: true, spoke: "True"}
+              - {hub: true, spoke: "true"}
             onUnmappedHubValue: Drop
             onUnmappedSpokeValue: Drop
         - enumRemap:
@@ -66,6 +72,7 @@ spec:
             spec.namespaceOptions.forbiddenAnnotations.deniedRegex:
               metadata.annotations["capsule.clastix.io/forbidden-namespace-annotations-regexp"]
         - reason: A spec stays, even if all that it had has gone into annotations.
+          when: {hub: has(self.spec)}
           fill: {paths: [spec], existsOn: Spoke, value: {}}
 
   accept:

@@ -5,7 +5,7 @@ pub mod spelling;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use conversion_engine::{Path, Plan};
 use conversion_sampler::shrink;
 pub use report::{Agreement, Disagreement, Loss};
@@ -21,6 +21,7 @@ use crate::workers::Workers;
 const MAX_SHRUNK: usize = 30;
 /// Of the objects that hold a field only in an annotation.
 const MAX_NAMED: usize = 20;
+const MANY_REFUSALS: usize = 10;
 
 pub struct Comparer<'c> {
     pub plan: &'c Plan,
@@ -37,6 +38,8 @@ pub struct Tally {
     disagreements: BTreeMap<(MismatchKind, Place), Disagreement>,
     losses: BTreeMap<Place, usize>,
     refusals: BTreeMap<String, usize>,
+    /// For each two versions, how many objects the reference was given, and how many it converted.
+    directions: BTreeMap<[String; 2], [usize; 2]>,
 }
 
 /// Two versions, and a field of the second.
@@ -80,6 +83,8 @@ impl Comparer<'_> {
                 Err(refusal) => *tally.refusals.entry(refusal).or_default() += 1,
             }
         }
+        let [given, converted] = tally.directions.entry([from.name.clone(), to.name.clone()]).or_default();
+        (*given, *converted) = (*given + objects.len(), *converted + pairs.len());
         let returned = self.reference.convert(&pairs.iter().map(|(_, it)| it.clone()).collect::<Vec<_>>(), from)?;
         let compare = |index: usize| {
             let (object, theirs) = &pairs[index];
@@ -130,6 +135,14 @@ impl Comparer<'_> {
         agreement.lost_by_reference = tally.losses.into_iter().map(loss).collect();
         agreement.refused = tally.refusals.values().sum();
         agreement.commonest_refusal = tally.refusals.into_iter().max_by_key(|(_, count)| *count).map(|(why, _)| why);
+        // A reference need not convert between two spokes, and a few samples may all be odd.
+        let is_untested = |(ends, [given, converted]): &(&[String; 2], &[usize; 2])| {
+            *converted == 0 && *given >= MANY_REFUSALS && ends.iter().any(|it| it == self.plan.hub())
+        };
+        if let Some(([from, to], _)) = tally.directions.iter().find(is_untested).filter(|_| agreement.compared > 0 && self.reference.pairs().is_none()) {
+            let why = agreement.commonest_refusal.unwrap_or_default();
+            bail!("nothing was compared from {from} to {to}: the reference refused all, as with: {why}; correct it, or pass --version-pair");
+        }
         Ok(agreement)
     }
 

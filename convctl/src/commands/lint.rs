@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum, ValueHint};
 use conversion_api::wiring::Conversion;
 use conversion_engine::closest_match;
@@ -17,7 +17,7 @@ use crate::input::{ConfigFile, TargetFile};
 use crate::output::{self, count};
 use crate::versions::{Version, Versions};
 use crate::workers::Workers;
-use crate::yaml::Location;
+use crate::yaml::{Location, Source};
 use crate::{Verdict, diagnostic, leaves};
 
 #[derive(Debug, Args)]
@@ -68,6 +68,10 @@ struct Report {
 pub fn run(flags: &Flags) -> Result<Verdict> {
     let workers = Workers::new(flags.concurrency.try_into().unwrap_or_default(), true);
     let files = flags.exclusions.walk(&flags.paths)?;
+    if files.iter().any(|path| path == Path::new("-")) {
+        // The command before the pipe has failed.
+        ensure!(!Source::read(Path::new("-"))?.text.trim().is_empty(), "standard input is empty; check what is piped in");
+    }
     let inventory = Inventory::of_files(&files, &workers)?;
     let elsewhere = Inventory::of_files(&flags.exclusions.walk(&flags.schema_dir)?, &workers)?;
     let (configs, mut targets) = (inventory.configs_by_target(), ByTarget::new());
@@ -80,6 +84,10 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
         Report { files: files.len(), configs: inventory.configs.len(), targets: targets.len(), ..Report::default() };
     for (location, why) in &inventory.unreadable {
         report.error(location.clone(), "UnreadableFile", why);
+    }
+    for location in &inventory.templates {
+        let message = "it is a template, so its config or target is not checked; render it, and pipe that to `convctl lint -`";
+        report.add(FileFinding::new(location.clone(), Level::Notice, "Template", message));
     }
     let check = |index: usize| Report::of_config(&inventory.configs[index], &configs, &targets, flags.strict);
     for Report { findings, text, .. } in workers.map("configs", 0..inventory.configs.len(), check)? {
@@ -106,8 +114,12 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
 
 impl Report {
     fn error(&mut self, location: Location, code: &str, message: &str) {
-        let finding = self.findings.push_mut(FileFinding::new(location, Level::Error, code, message));
+        self.add(FileFinding::new(location, Level::Error, code, message));
+    }
+
+    fn add(&mut self, finding: FileFinding) {
         self.text.extend([&finding.to_string(), "\n\n"]);
+        self.findings.push(finding);
     }
 
     fn of_config(

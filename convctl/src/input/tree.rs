@@ -1,7 +1,6 @@
 //! Finds the configs and the targets among the files of a repository, and tells manifests from what only looks like one.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::fs;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
@@ -14,7 +13,7 @@ use serde_json::Value;
 
 use super::{ConfigFile, TargetFile};
 use crate::workers::Workers;
-use crate::yaml::{Document, Location, Source, SyntaxError};
+use crate::yaml::{self, Document, Location, Source, SyntaxError};
 
 const MANIFESTS: [&str; 3] = ["yaml", "yml", "json"];
 const TEMPLATES: [&str; 6] = ["tpl", "tmpl", "gotmpl", "j2", "jinja", "jinja2"];
@@ -114,8 +113,15 @@ pub fn documents(path: &Path, source: &Arc<Source>) -> Option<Result<Vec<Documen
     if has_extension(path, &TEMPLATES) || has_actions && is_in_chart {
         return None;
     }
-    let is_action = |error: &SyntaxError| has_actions && error.span.start >= source.text.find("{{").unwrap_or_default();
-    Some(source.parse()).filter(|read| !read.as_ref().is_err_and(is_action))
+    // Rules have Go templates too, but in quotes.
+    let has_bare_action = |error: &SyntaxError| {
+        let failed = source.position(error.span.start).0;
+        source.text.lines().zip(1..).any(|(line, number)| {
+            let code = line.split('#').next().unwrap_or_default().trim_start();
+            ["{{", "{%"].iter().any(|mark| code.starts_with(mark) || number == failed && code.contains(mark))
+        })
+    };
+    Some(source.parse()).filter(|read| !read.as_ref().is_err_and(has_bare_action))
 }
 
 /// The files that a kustomization applies as patches.
@@ -137,6 +143,8 @@ pub struct Inventory {
     /// The targets to which a patch gives a webhook.
     pub patched_webhooks: BTreeSet<String>,
     pub patches: HashSet<PathBuf>,
+    /// Those that have a config or a target in them.
+    pub templates: Vec<Location>,
     /// Configs and targets that cannot be read, and why.
     pub unreadable: Vec<(Location, String)>,
 }
@@ -157,6 +165,7 @@ struct Found {
     objects: Vec<Document>,
     patches: Vec<PathBuf>,
     unreadable: Option<(Location, String)>,
+    template: Option<Location>,
 }
 
 impl Inventory {
@@ -172,22 +181,21 @@ impl Inventory {
         let look = |index: usize| match read(&files[index]) {
             Ok(source) => Found::in_source(&files[index], &source),
             Err(error) => {
+                let complaint = Some((Location::start_of(yaml::file_name(&files[index])), format!("{error:#}")));
                 // What is too large, or no text, is mostly data of another kind.
-                let is_named = files[index] == Path::new("-")
-                    || fs::File::open(&files[index]).is_err_and(|_| files[index].exists());
-                let location = Location::start_of(crate::yaml::file_name(&files[index]));
-                if !is_named {
-                    crate::output::warn(format_args!("{error:#}; it is passed over"));
+                match yaml::read_roughly(&files[index]).filter(|text| !has_kind_line(text)) {
+                    Some(_) => Found::default(),
+                    None => Found { unreadable: complaint, ..Found::default() },
                 }
-                Found { unreadable: is_named.then(|| (location, format!("{error:#}"))), ..Found::default() }
             }
         };
         let mut found = workers.map("files", 0..files.len(), look)?;
         let patches = found.iter_mut().flat_map(|it| std::mem::take(&mut it.patches)).collect();
         let mut inventory = Self { patches, ..Self::default() };
-        for (path, Found { objects, unreadable, .. }) in files.iter().zip(found) {
+        for (path, Found { objects, unreadable, template, .. }) in files.iter().zip(found) {
             let is_patch = inventory.patches.contains(path);
             inventory.unreadable.extend(unreadable);
+            inventory.templates.extend(template);
             for object in objects {
                 inventory.add(object, is_patch);
             }
@@ -228,22 +236,30 @@ impl Inventory {
     }
 }
 
+fn kinds() -> impl Iterator<Item = &'static str> {
+    TargetKind::ALL.into_iter().flat_map(|kind| [kind.kind(), kind.config_kind()])
+}
+
+/// Whether a text that cannot be parsed seems to hold a config or a target.
+fn has_kind_line(text: &str) -> bool {
+    text.lines().filter(|line| line.contains("kind")).any(|line| {
+        let line = line.replace(['"', '\'', ',', ' '], "");
+        kinds().any(|kind| line.strip_prefix("kind:").is_some_and(|rest| rest.starts_with(kind)))
+    })
+}
+
 impl Found {
     fn in_source(path: &Path, source: &Arc<Source>) -> Self {
-        let kinds = || TargetKind::ALL.into_iter().flat_map(|kind| [kind.kind(), kind.config_kind()]);
         let mut found = Self { patches: patches_in(path, source), ..Self::default() };
         let is_ours = |object: &Document| kinds().any(|kind| object.value["kind"] == kind);
-        let is_kind_line = |line: &str| {
-            let line = line.replace(['"', '\'', ',', ' '], "");
-            kinds().any(|kind| line.strip_prefix("kind:").is_some_and(|rest| rest.starts_with(kind)))
-        };
         match kinds().any(|kind| source.text.contains(kind)).then(|| documents(path, source)).flatten() {
             Some(Ok(read)) => {
                 found.objects = read.into_iter().flat_map(Document::into_objects).filter(is_ours).collect();
             }
-            Some(Err(error)) if source.text.lines().any(is_kind_line) => {
+            Some(Err(error)) if has_kind_line(&source.text) => {
                 found.unreadable = Some((source.location(error.span.start), source.explain(&error)));
             }
+            None if has_kind_line(&source.text) => found.template = Some(Location::start_of(source.name.clone())),
             _ => {}
         }
         found

@@ -100,7 +100,10 @@ impl<'o> Observer<'o> {
         if let Some(from) = (0..2).find(|from| !found.iter().any(|it| it.from == *from)) {
             let [from_name, to] = [from, 1 - from].map(|side| &self.versions[side].name);
             let why = self.refusals[from].as_deref().unwrap_or("there is no such object");
-            let remedy = "check that it serves this kind, or pass objects that it accepts with --samples";
+            let remedy = match self.probes {
+                Some(_) => "check that it serves this kind, or pass objects that it accepts with --samples",
+                None => "add a pair for these versions",
+            };
             Err(NothingConverted(format!(
                 "the reference converted nothing from {from_name} to {to}: {why}; {remedy}"
             )))?;

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::{Args, ValueHint};
 use serde_json::Value;
 use transport::Transport;
@@ -16,7 +16,8 @@ use webhook::Webhook;
 use crate::cluster::{Access, parse_timeout};
 use crate::input::TargetFile;
 use crate::samples::{self, Sample};
-use crate::versions::Version;
+use crate::versions::{Version, Versions};
+use crate::{leaves, output};
 use conversion_engine::Path;
 
 pub const NO_REFERENCE: &str =
@@ -77,6 +78,10 @@ impl Flags {
     pub fn open(&self, target: &TargetFile, access: &Access) -> Result<Option<Reference>> {
         let given = [self.url.is_some(), self.command.is_some(), self.cluster, self.pairs.is_some()];
         ensure!(given.into_iter().filter(|is_given| *is_given).count() <= 1, "{NO_REFERENCE}, not several");
+        let versions = Versions::of(target);
+        for path in self.ignore.iter().filter(|path| versions.iter().all(|it| leaves::at(&it.schema, path).is_none())) {
+            output::warn(format_args!("--ignore: no version has {path}"));
+        }
         let (transport, rate) = match self {
             Self { pairs: Some(directory), .. } => {
                 let objects = samples::read(directory, None, target)?;
@@ -85,6 +90,11 @@ impl Flags {
                     "{} holds no pair; give an object the same name and namespace at both versions",
                     directory.display()
                 );
+                for (index, one) in objects.iter().enumerate() {
+                    if let Some(other) = objects[..index].iter().find(|it| it.version == one.version && it.is_twin_of(one)) {
+                        bail!("{} and {} have the same name at {}, so their pairs cannot be told apart; rename one", other.label, one.label, one.version);
+                    }
+                }
                 return Ok(Some(Reference::Pairs(objects)));
             }
             Self { command: Some(command), .. } => (Transport::command(command)?, COMMAND_RATE),

@@ -115,6 +115,13 @@ impl fmt::Display for Location {
     }
 }
 
+/// The start of a file that [`Source::read`] refuses, to tell what it is about.
+pub fn read_roughly(path: &Path) -> Option<String> {
+    let mut bytes = Vec::new();
+    File::open(path).ok()?.take((MAX_FILE_MIB << 20) as u64).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
+}
+
 /// What messages call a file.
 pub fn file_name(path: &Path) -> String {
     if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() }

@@ -224,6 +224,17 @@ fn the_items_of_a_list_are_converted_and_the_file_keeps_its_mode_and_links() {
 }
 
 #[test]
+fn embedded_yaml_keeps_its_lines_and_a_null_stays_where_it_can() {
+    let new = "{plan: {$x-kubernetes-preserve-unknown-fields: true}, note: string}";
+    let rules = "{preservation: Annotations, spokes: [{version: v1, rules: [embeddedDocument: {hubPath: spec.plan, spokePath: spec.draft}]}]}";
+    let project = sketch::project(&["{draft: string, note: string, old: string}", new], rules);
+    let lines = "    # Warp first.\n    warp: 'linen'  # strong\n\n    ends: [1, 2]\n  note: null\n";
+    project.write("a.yaml", format!("{HEAD}spec:\n  draft: |- # Mine.\n{lines}  old: ~\n"));
+    project.convctl("convert --to v2 --in-place .").exits(0).tells("dropped spec.old, which is null");
+    assert_eq!(project.read("a.yaml"), format!("{}spec:\n  plan: # Mine.\n{lines}", HEAD.replace("v1", "v2")));
+}
+
+#[test]
 fn check_and_diff_write_nothing() {
     let project = Project::looms();
     project.convctl("convert --to v2 --in-place --check samples").exits(1).prints("would convert samples/loom.yaml");
@@ -250,7 +261,7 @@ fn a_file_is_left_alone_if_a_value_would_be_lost_unless_that_is_accepted() {
     for (field, said) in [
         ("note: worn", "spec.note: v1 cannot hold it"),
         ("note: ''", "spec.note: v1 cannot hold it"),
-        ("nose: 1", "not even v2 declares it"),
+        ("nose: 1", "its own version, v2, does not declare it"),
     ] {
         let (project, head) = (Project::looms(), HEAD.replace("v1", "v2"));
         let text = format!("{head}spec:\n  widthCm: 9\n---\n{head}spec:\n  {field} # why\n  widthCm: 8\n");
@@ -280,6 +291,8 @@ fn a_file_that_cannot_be_kept_is_named_and_the_others_are_converted() {
         (format!("{HEAD}spec: [\n").into_bytes(), "a.yaml:"),
         (HEAD.replace("v1", "v0").into_bytes(), "no version `v0`"),
         (utf16, "not in UTF-8"),
+        ([LOOM.as_bytes(), b"# gr\xf6\xdfe\n"].concat(), "cannot read a.yaml"),
+        (b"{apiVersion: weaving.test/v1, kind: LoomList, items: [spec: {}]}".to_vec(), "has no apiVersion and kind"),
     ] {
         let project = Project::looms();
         project
@@ -301,6 +314,7 @@ fn patches_and_templates_that_name_the_old_version_are_listed_and_not_touched() 
             "app/prod/kustomization.yaml",
             "patches:\n  - path: ../wider.yaml\n  - target: {kind: Loom, version: v1}\n    path: ops.yaml\n".to_owned(),
         ),
+        ("app/test/kustomization.yaml", "patches:\n  - target: {kind: Loom}\n    path: ops.yaml\n".to_owned()),
         ("app/wider.yaml", LOOM.to_owned()),
         ("app/chart/templates/loom.yaml", LOOM.replace("floor", "\"{{ .Release.Name }}\"")),
         ("app/loom.yaml.j2", LOOM.to_owned()),
@@ -324,6 +338,7 @@ app/loom.yaml.j2:1: a template still names weaving.test/v1
 app/other.yaml:2: a template still names weaving.test/v1
 app/owner.yaml:2: a value still names weaving.test/v1
 app/prod/kustomization.yaml:3: a Kustomize patch still names v1
+app/test/kustomization.yaml:2: a Kustomize patch still names Loom of any version, and may use its old fields
 app/wider.yaml:1: a Kustomize patch still names weaving.test/v1
 SUMMARY: converted 1 object in 1 file to v2; 0 files left alone
 "

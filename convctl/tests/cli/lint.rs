@@ -37,7 +37,7 @@ fn configs_are_paired_with_their_targets_and_other_files_are_passed_over() {
     project.convctl("lint --exclude vendor").exits(0).prints("lint: 1 config and 1 target in ");
     assert_eq!(
         found(&project, "", 1),
-        ["DuplicateConfig vendor/x/config.yaml:7", "UndeclaredHiddenFields vendor/x/config.yaml:10"]
+        ["Template chart/templates/config.yaml:1", "Template loose.yaml:1", "DuplicateConfig vendor/x/config.yaml:7", "UndeclaredHiddenFields vendor/x/config.yaml:10"]
     );
     assert_eq!(found(&project, "config.yaml", 1), ["MissingTarget config.yaml:7"]);
     assert_eq!(found(&project, "config.yaml --schema-dir copy --concurrency 1", 0), [""; 0]);
@@ -54,6 +54,19 @@ fn each_copy_of_a_target_is_checked_and_each_fault_has_its_place() {
     project.write("stale/crd.yaml", "").edit("config.yaml", "hubVersion", "hubVerson");
     assert_eq!(found(&project, "", 1), ["UnknownKey config.yaml:8"]);
     assert_eq!(found(&project, "--fail-on none", 0).len(), 1);
+}
+
+#[test]
+fn a_broken_config_is_not_taken_for_a_template_or_for_data() {
+    let broken = CONFIG.replace("  hubVersion", " hubVersion");
+    for content in [
+        format!("# Not {{{{ this }}}}.\n{broken}").into_bytes(),
+        broken.replace("name: looms\n", "name: \"{{.a}}\"\n").into_bytes(),
+        [CONFIG.as_bytes(), b"# gr\xf6\xdfe\n"].concat(),
+    ] {
+        assert!(found(Project::empty().write("config.yaml", content), "", 1)[0].starts_with("UnreadableFile config.yaml"));
+    }
+    Project::empty().convctl("lint -").exits(2).tells("standard input is empty");
 }
 
 #[test]
@@ -136,6 +149,7 @@ fn the_other_checks_have_the_formats_too_and_keep_their_exit_codes() {
             .exits(1)
             .prints("::error file=config.yaml,line=15,col=13,title=UnknownPath::");
     }
+    project.run("test --fuzz 1 -o sarif").exits(2).prints("UnknownPath");
     project.edit("config.yaml", "hubVersion", "hubVerson").run("validate -o sarif").exits(2).prints("UnknownKey");
 
     let project = Project::looms();

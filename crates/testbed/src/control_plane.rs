@@ -16,6 +16,8 @@ const SERVICE_RANGE: &str = "127.96.0.0/20";
 /// The node lifecycle controller is left out: it would mark our node dead, which sends no heartbeats.
 const CONTROLLERS: &str = "clusterrole-aggregation,deployment,disruption,endpoint,endpointslice,garbagecollector,\
                            horizontalpodautoscaling,job,namespace,replicaset,root-ca-cert-publisher,serviceaccount";
+/// Collecting garbage less often saves much of their CPU.
+const GO_SETTINGS: [(&str, &str); 2] = [("GOGC", "600"), ("GOMEMLIMIT", "1536MiB")];
 
 pub(crate) struct ControlPlane {
     pub sandbox: Arc<Sandbox>,
@@ -36,7 +38,7 @@ impl ControlPlane {
         let (address, etcd_address, peer) = (sandbox.free_address()?, sandbox.free_address()?, sandbox.free_address()?);
         let etcd = sandbox.spawn(
             "etcd",
-            sandbox.command(&programs.program("etcd")?).args([
+            sandbox.command(&programs.program("etcd")?).envs(GO_SETTINGS).args([
                 "--data-dir=etcd",
                 "--logger=zap",
                 "--unsafe-no-fsync",
@@ -103,7 +105,7 @@ impl ControlPlane {
         if let Some(running) = slot.as_mut() {
             running.kill().await?;
         }
-        let process = self.sandbox.spawn(name, self.sandbox.command(&self.programs.program(name)?).args(args))?;
+        let process = self.sandbox.spawn(name, self.sandbox.command(&self.programs.program(name)?).envs(GO_SETTINGS).args(args))?;
         slot.insert(process).wait_until(name, ready).await.map(drop)
     }
 

@@ -29,6 +29,7 @@ pub enum Class {
     StrategyChanged,
     MappingChanged,
     SchemaLoosened,
+    StorageChanged,
     CoverageGained,
     NewVersion,
 }
@@ -56,7 +57,7 @@ impl Class {
             | Self::NotCompared
             | Self::StrategyChanged
             | Self::MappingChanged
-            | Self::SchemaLoosened => Gravity::Review,
+            | Self::SchemaLoosened | Self::StorageChanged => Gravity::Review,
             Self::CoverageGained | Self::NewVersion => Gravity::Safe,
         }
     }

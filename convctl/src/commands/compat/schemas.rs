@@ -57,6 +57,12 @@ pub(super) fn compare(old: &State<'_>, new: &State<'_>) -> Vec<Change> {
         walk.version = &now.name;
         walk.add(Class::NewVersion, &root, &new.file.pointer_to(&now.name), "it is newly served".to_owned());
     }
+    let [was, now] = [old, new].map(|state| &state.file.target.schemas.storage_version);
+    if was != now {
+        walk.version = now;
+        let message = format!("objects are now stored in it, and not in {was}");
+        walk.add(Class::StorageChanged, &root, &new.file.pointer_to(now), message);
+    }
     walk.changes
 }
 

@@ -17,7 +17,7 @@ use crate::input::tree::{self, Exclusions, Inventory};
 use crate::output::{self, count, line};
 use crate::workers::Workers;
 use crate::yaml::edit::{Change, rewrite};
-use crate::yaml::{Document, Source};
+use crate::yaml::{self, Document, Source};
 
 #[derive(Debug, Args)]
 #[group(id = "tree")]
@@ -135,8 +135,10 @@ fn add_rules(inventory: &mut Inventory, flags: &super::Flags, workers: &Workers)
 
 impl Outcome {
     fn convert(&mut self, path: &Path, kinds: &Kinds<'_>, flags: &Flags, is_patch: bool) -> Result<()> {
-        // The inventory has warned of a file that cannot be read.
-        let Ok(source) = Source::read(path) else { return Ok(()) };
+        let source = match Source::read(path) {
+            Err(_) if yaml::read_roughly(path).is_some_and(|text| kinds.mentions(&text, false).is_empty()) => return Ok(()),
+            read => read?,
+        };
         let is_kustomization = tree::is_kustomization(path);
         if !kinds.may_be_in(&source.text) && !is_kustomization {
             return Ok(());
@@ -167,7 +169,10 @@ impl Outcome {
                 replace(path, &text).context("it cannot be written")?;
             }
         }
-        self.mention(&source.name, "a value", kinds.mentions(&text, false));
+        let (mut found, lines) = (kinds.mentions(&text, false), text.lines().collect::<Vec<_>>());
+        // That is the version of an object of some other kind.
+        found.retain(|(number, _)| !lines[number - 1].starts_with("apiVersion:"));
+        self.mention(&source.name, "a value", found);
         Ok(())
     }
 
@@ -179,6 +184,10 @@ impl Outcome {
         let (is_list, before) = (document.is_list(), self.objects);
         let mut change = Change { value: document.value.clone(), moves: Vec::new() };
         let mut new_versions = HashMap::new();
+        let lacks_kinds = document.value["items"].as_array().is_some_and(|items| items.iter().any(|it| it.get("kind").is_none()));
+        if is_list && lacks_kinds && document.value["apiVersion"].as_str().is_some_and(|it| kinds.may_be_in(it)) {
+            self.obstacles.push(format!("{}: an item of this list has no apiVersion and kind; add them", document.place()));
+        }
         for (index, object) in document.into_objects().iter().enumerate() {
             let moved = match kinds.convert(object) {
                 None => continue,

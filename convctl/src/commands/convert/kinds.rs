@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::explain::Explainer;
 use super::{Converter, Flags};
 use crate::agreement::spelling::{MismatchKind, mismatches};
-use crate::compare::{Field, quote};
+use crate::compare::{Field, Step, leaves_of, quote};
 use crate::input::tree::Inventory;
 use crate::input::{Checked, ConfigFile, TargetFile};
 use crate::output;
@@ -118,6 +118,14 @@ impl<'k> Kinds<'k> {
                 named.next().map(|(group, version, _)| format!("{group}/{version}")).or(alone).map(|old| (number, old)),
             );
         }
+        if is_kustomization && found.is_empty() && !text.contains("version:") {
+            let targets = text.lines().zip(1..).filter_map(|(line, number)| {
+                let named = line.split_once("kind:")?.1.split(|c: char| !c.is_ascii_alphanumeric()).find(|word| !word.is_empty())?;
+                let is_ours = self.by_group.values().flatten().any(|it| it.target.object_kinds().any(|kind| kind == named));
+                is_ours.then(|| (number, format!("{named} of any version, and may use its old fields")))
+            });
+            found.extend(targets);
+        }
         found
     }
 
@@ -136,7 +144,7 @@ impl Kind<'_> {
         let from = versions.get(version_of(&document.value).unwrap_or_default())?;
         let mut source = document.value.clone();
         let undeclared = from.prune(&mut source).into_iter();
-        let mut lost: Vec<_> = undeclared.map(|field| (field, format!("not even {} declares it", from.name))).collect();
+        let mut lost: Vec<_> = undeclared.map(|field| (field, format!("its own version, {}, does not declare it", from.name))).collect();
 
         let warnings = RefCell::new(Vec::new());
         let warn = |message: String| warnings.borrow_mut().push(format!("{}: {message}", document.place()));
@@ -154,6 +162,9 @@ impl Kind<'_> {
             .filter(|it| source.get("metadata").is_none() && it.get("metadata") == Some(&json!({})))
         {
             fields.remove("metadata");
+        }
+        for field in restore_nulls(&document.value, &mut value, to) {
+            warn(format!("dropped {field}, which is null and has no such place in {}", to.name));
         }
         if has_kept_data(&source) && has_kept_data(&whole) {
             lost.push((Field::default(), "its preserved annotations hold fields of other versions".to_owned()));
@@ -186,6 +197,22 @@ impl Kind<'_> {
 fn with_defaults(version: &Version, mut object: Value) -> Value {
     version.schema.apply_defaults(&mut object);
     object
+}
+
+/// The apiserver prunes a null, but to `kubectl apply` it means "remove". Returns those that have no place left.
+fn restore_nulls(source: &Value, result: &mut Value, to: &Version) -> Vec<Field> {
+    let mut nulls: Vec<Field> = leaves_of(source).into_iter().filter(|it| it.1.is_null()).map(|it| it.0).collect();
+    nulls.retain(|field| {
+        let Some((Step::Key(key), parent)) = field.0.split_last() else { return false };
+        let schema = parent.iter().try_fold(&to.schema, |schema, step| match step {
+            Step::Key(key) => schema.field(key).map(|it| &**it),
+            Step::Index(_) => Some(&**schema.item()),
+        });
+        let place = result.pointer_mut(&Field(parent.to_vec()).pointer()).and_then(Value::as_object_mut);
+        let place = place.filter(|_| schema.is_some_and(|it| it.field(key).is_some()));
+        place.map(|fields| fields.entry(key).or_insert(Value::Null)).is_none()
+    });
+    nulls
 }
 
 fn has_kept_data(object: &Value) -> bool {

@@ -56,7 +56,8 @@ pub(super) fn compare(run: &Run<'_>, reference: &Reference) -> Result<bool> {
         |from: &Version| pairs.destinations(from).into_iter().filter(|to| to.name != from.name).collect::<Vec<_>>();
     let mut compare = |from: &Version, mut objects: Vec<Value>| {
         for object in &mut objects {
-            drop(from.admit(object));
+            // The other half of a pair is as it was written too.
+if reference.pairs().is_some() { from.prune_as_sent(object) } else { from.admit(object) };
         }
         others(from).into_iter().try_for_each(|to| comparer.compare(&objects, [from, to], &mut tally))
     };
@@ -104,6 +105,6 @@ pub(super) fn compare(run: &Run<'_>, reference: &Reference) -> Result<bool> {
             other.render(&run.title(sampled), &agreement.disagreements.iter().map(finding).collect::<Vec<_>>())?
         }
     };
-    run.write(&text, &agreement.to_string())?;
+    flags.write(&text, &agreement.to_string())?;
     Ok(agreement.disagreements.is_empty() || flags.fail_on == FailOn::None)
 }

@@ -168,7 +168,13 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
     ensure!(flags.live || !needs_cluster, "--namespace, --max-samples and --verify-propagation need --live");
     let started = Instant::now();
     let (config, target) = flags.inputs.load()?;
-    let checked = config.check(Some(&target.target), false)?;
+    let checked = config.inspect(Some(&target.target), false);
+    if !checked.is_valid() && matches!(flags.output, Format::Github | Format::Sarif | Format::Markdown) {
+        // The next step of a pipeline expects a report.
+        let text = flags.output.render(&format!("test: {}", config.name()), &checked.file_findings().collect::<Vec<_>>())?;
+        flags.write(&text, "The config has errors.")?;
+    }
+    checked.ensure_readable()?;
     let versions = Versions::of(&target);
     flags.accept_change.iter().try_for_each(|accepted| accepted.check(&versions))?;
     let tester = Tester::new(&checked, &versions)?;
@@ -245,7 +251,7 @@ impl Run<'_> {
             Format::Junit => junit::render_fleet(&fleet),
             other => other.render(&format!("test: {}", fleet.summary(failed)), &self.findings_of(&fleet))?,
         };
-        self.write(&text, &fleet.summary(failed))?;
+        self.flags.write(&text, &fleet.summary(failed))?;
         Ok(failed == 0)
     }
 
@@ -310,12 +316,14 @@ impl Run<'_> {
                 other.render(&self.title(report.meta.sampled), &failures::findings(report, &self.config.document))?
             }
         };
-        self.write(&text, &report.summary.to_string())?;
+        self.flags.write(&text, &report.summary.to_string())?;
         Ok(self.passes(report))
     }
+}
 
+impl Flags {
     fn write(&self, text: &str, summary: &str) -> Result<()> {
-        let Some(file) = &self.flags.output_file else { return output::print(text) };
+        let Some(file) = &self.output_file else { return output::print(text) };
         fs::write(file, text).with_context(|| format!("cannot write {}", file.display()))?;
         output::print(&format!("The report is in {}.\n{summary}\n", file.display()))
     }

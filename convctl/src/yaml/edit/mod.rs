@@ -8,6 +8,7 @@ mod flow;
 mod layout;
 mod origins;
 mod spelling;
+mod unfold;
 mod writer;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -45,10 +46,14 @@ pub fn rewrite(original: &str, changes: &[Option<Change>]) -> Result<String> {
         let text = &source.text[start..end];
         let layout = layout::Layout::of(text).with_context(|| {
             let line = source.position(start).0;
-            format!("the document at line {line} has YAML that cannot be edited, such as a `?` key; respell that")
+            format!("the document at line {line} has YAML that cannot be edited, such as a `?` key or a lone CR; respell that")
         })?;
         result += &source.text[copied..start];
-        result += &writer::write(&layout, &document.value, change, newline);
+        let unfolded = unfold::embedded_documents(&layout, change);
+        result += &match unfolded.as_ref().and_then(|(text, old, change)| Some((layout::Layout::of(text)?, old, change))) {
+            Some((layout, old, change)) => writer::write(&layout, old, change, newline),
+            None => writer::write(&layout, &document.value, change, newline),
+        };
         copied = end;
     }
     result += &source.text[copied..];
@@ -60,7 +65,7 @@ pub fn rewrite(original: &str, changes: &[Option<Change>]) -> Result<String> {
 }
 
 fn verify(before: &str, after: &str, changes: &[Option<Change>]) -> Result<()> {
-    const REMEDY: &str = "if it has an anchor or an alias there, write the value out; otherwise convert it by hand";
+    const REMEDY: &str = "if it has an anchor, an alias or `<<` there, write the value out; otherwise convert it by hand";
     let read = |text: &str| Source::from_bytes(String::new(), text.as_bytes())?.documents();
     let Ok(edited) = read(after) else { bail!("it would no longer be YAML; {REMEDY}") };
     ensure!(edited.len() == changes.len(), "it would have other documents; convert it by hand");
@@ -76,6 +81,7 @@ fn verify(before: &str, after: &str, changes: &[Option<Change>]) -> Result<()> {
         comments.sort_unstable();
         comments
     });
-    ensure!(before == after, "a comment would be lost; convert it by hand");
+    let mut after = after.into_iter();
+    ensure!(before.into_iter().all(|comment| after.any(|it| it == comment)), "a comment would be lost; convert it by hand");
     Ok(())
 }
