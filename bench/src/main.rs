@@ -10,6 +10,7 @@ mod reviews;
 mod scale;
 mod server;
 mod stalls;
+mod standalone;
 mod table;
 mod tree;
 mod wait;
@@ -62,6 +63,8 @@ enum Part {
     Flood,
     /// A replica's memory among many CRDs.
     Memory,
+    /// A standalone replica's memory, and how soon it is ready.
+    Standalone,
     /// The operator with 1,000 configs.
     Scale,
     /// convctl on a repository of many CRDs and manifests.
@@ -90,6 +93,7 @@ async fn main() -> Result<()> {
             Part::List => list::run(&bench().await?).await,
             Part::Flood => flood::run(&bench().await?).await,
             Part::Memory => memory::run(&bench().await?).await,
+            Part::Standalone => standalone::run(&bench().await?).await,
             Part::Scale => scale::run(&bench().await?).await,
             Part::Tree => tree::run(&product.convctl, options.rounds),
         }?;

@@ -26,8 +26,14 @@ crds:
 features:
   crossplane:
     enabled: true
+    # Keep an XRD's wiring through someone else's write.
+    conversionGuard:
+      enabled: true
   nativeCRD:
     enabled: true
+  # Serve the rules that a CRD or an XRD carries in its own annotation.
+  packagedRules:
+    enabled: false
 
 # The operator.
 manager:
@@ -58,6 +64,18 @@ manager:
   priorityClassName: ""
   # If empty, replicas prefer different nodes.
   topologySpreadConstraints: []
+  # For a cluster whose apiserver cannot reach the addresses of pods. Choose ports that are free on the nodes.
+  hostNetwork: false
+  dnsPolicy: ""
+  ports: {admission: 9443, metrics: 8080, probes: 8081}
+  runtimeClassName: ""
+  # These replace single fields of the restricted defaults.
+  podSecurityContext: {}
+  securityContext: {}
+  deploymentAnnotations: {}
+  updateStrategy: {}
+  # 0 is the default.
+  maxConcurrentReconciles: 0
 
 # The Jobs that update the CRDs and guard an uninstall. They are scheduled like the operator.
 hooks:
@@ -85,6 +103,8 @@ certManager:
   issuerRef:
     name: ""
     kind: ClusterIssuer
+    # Of an external issuer.
+    group: ""
   selfSigned:
     enabled: false
 openShiftServiceCA:
@@ -99,6 +119,7 @@ admissionWebhook:
     # For cert-manager only.
     duration: 8760h
     renewBefore: 720h
+    dnsNames: []
 
 # The one ConversionWebhookServer that the chart creates.
 conversionWebhookServer:
@@ -131,6 +152,7 @@ conversionWebhookServer:
     secretName: ""
     duration: 2160h
     renewBefore: 360h
+    dnsNames: []
   service:
     type: ClusterIP
     port: 443
@@ -148,6 +170,21 @@ conversionWebhookServer:
   priorityClassName: ""
   # If empty, replicas prefer different nodes.
   topologySpreadConstraints: []
+  # For a cluster whose apiserver cannot reach the addresses of pods. Choose ports that are free on the nodes.
+  hostNetwork: false
+  dnsPolicy: ""
+  ports: {}
+  runtimeClassName: ""
+  # These replace single fields of the restricted defaults.
+  podSecurityContext: {}
+  securityContext: {}
+  deploymentAnnotations: {}
+  # As in a ConversionWebhookServer.
+  rollout: {}
+  startupProbe: {}
+  # Empty is the default.
+  maxRequestBytes: ""
+  requestTimeout: ""
 
 # What a StorageMigration may do.
 migration:
@@ -172,12 +209,18 @@ networkPolicy:
     allowedPeers: []
   webhookServerMetrics:
     allowedPeers: []
+  # NetworkPolicyEgressRules for the operator and the server. Empty allows all. They must let the pods reach the apiserver.
+  egress: []
 
 metrics:
   enabled: true
   serviceMonitor:
     enabled: false
+    # Empty is the release's.
+    namespace: ""
     interval: 30s
+    relabelings: []
+    metricRelabelings: []
     labels: {}
   prometheusRule:
     enabled: false
@@ -186,6 +229,11 @@ metrics:
     runbookURL: ""
     # The names of alerts to leave out.
     disabled: []
+    # Empty is each alert's default.
+    propagationLagFor: ""
+    workqueueDepthThreshold: ""
+    workqueueBacklogFor: ""
+    reconcileErrorRateThreshold: ""
 
 dashboards:
   enabled: false

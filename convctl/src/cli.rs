@@ -9,7 +9,7 @@ use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 use serde_json::json;
 
 use crate::commands::{
-    analyze, compat, completion, convert, crossplane, diff, generate, init, learn, lint, migrate_storage,
+    analyze, compat, completion, convert, crossplane, diff, generate, init, learn, lint, migrate_storage, package,
     patch_preview, plan, rehub, retarget, retire, status, suggest, test, validate, versions,
 };
 use crate::output::ReportFormat;
@@ -49,6 +49,8 @@ enum Command {
     Diff(diff::Flags),
     /// Rewrite a config around another hub version
     Rehub(rehub::Flags),
+    /// Print a CRD or an XRD with its rules inside it, and optionally a server for them
+    Package(package::Flags),
     /// Print what the operator applies to wire the target
     PatchPreview(patch_preview::Flags),
     /// Print objects for tests, a schema for editors, or manifests that help to roll out a version
@@ -93,6 +95,7 @@ impl Command {
             Self::Suggest(flags) => suggest::run(&flags),
             Self::Diff(flags) => diff::run(&flags),
             Self::Rehub(flags) => rehub::run(&flags),
+            Self::Package(flags) => package::run(&flags),
             Self::PatchPreview(flags) => patch_preview::run(&flags),
             Self::Generate(generator) => generate::run(&generator),
             Self::Status(flags) => status::run(&flags),

@@ -1,6 +1,7 @@
 //! Builds a status's conditions afresh on each pass, keeping the transition time of those that did not change.
 
 use conversion_api::Reason;
+pub use conversion_api::events::shorten;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
@@ -87,14 +88,6 @@ pub fn enumerate(items: &[impl ToString], separator: &str) -> String {
     let named = items.iter().take(MAX_NAMED).map(ToString::to_string);
     let rest = items.len().checked_sub(MAX_NAMED).filter(|rest| *rest > 0).map(|rest| format!("and {rest} more"));
     named.chain(rest).collect::<Vec<_>>().join(separator)
-}
-
-pub fn shorten(mut text: String, max_bytes: usize) -> String {
-    if text.len() > max_bytes {
-        text.truncate(text.floor_char_boundary(max_bytes - 3));
-        text.push_str("...");
-    }
-    text
 }
 
 #[cfg(test)]

@@ -1,22 +1,13 @@
-//! Kubernetes Events. They are a courtesy, so failing to record one fails nothing.
-//!
-//! kube's `Recorder` is not used. It counts an Event with the same reason as a repeat of the earlier one, so the new message
-//! would be lost, and it needs the right to patch Events, which the operator does not have.
+//! Which changes of state are worth an Event.
 
 use conversion_api::Reason;
-use conversion_api::names::FIELD_MANAGER;
-use jiff::Timestamp;
-use k8s_openapi::api::core::v1::ObjectReference;
-use k8s_openapi::api::events::v1::Event;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime, ObjectMeta};
-use kube::api::PostParams;
-use kube::core::ApiResource;
-use kube::{Api, Client};
+use conversion_api::events::{self, Event};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta};
+use kube::Client;
+use kube::api::ApiResource;
 
 use crate::conditions::{self, READY};
 
-/// The apiserver's limit.
-const MAX_NOTE_BYTES: usize = 1024;
 /// Reasons for a false condition that an ordinary course of events passes through. Any other is worth a warning.
 const ROUTINE: [Reason; 11] = [
     Reason::RollingOut,
@@ -61,34 +52,20 @@ impl Notice {
 
     /// Logs the notice, and records it on a cluster-scoped object.
     pub async fn record(self, client: &Client, resource: &ApiResource, object: &ObjectMeta) {
-        tracing::info!(reason = self.reason.as_str(), "{}", self.note);
-        let event = Event {
-            metadata: ObjectMeta { generate_name: Some("conversion-".to_owned()), ..ObjectMeta::default() },
-            regarding: Some(ObjectReference {
-                api_version: Some(resource.api_version.clone()),
-                kind: Some(resource.kind.clone()),
-                name: object.name.clone(),
-                uid: object.uid.clone(),
-                ..ObjectReference::default()
-            }),
-            type_: Some(if self.warning { "Warning" } else { "Normal" }.to_owned()),
-            action: Some("Reconcile".to_owned()),
-            reason: Some(self.reason.to_string()),
-            note: Some(conditions::shorten(self.note, MAX_NOTE_BYTES)),
-            event_time: Some(MicroTime(Timestamp::now())),
-            reporting_controller: Some(FIELD_MANAGER.to_owned()),
-            reporting_instance: Some(std::env::var("HOSTNAME").unwrap_or_else(|_| FIELD_MANAGER.to_owned())),
-            ..Event::default()
-        };
-        // Events about cluster-scoped objects live in the namespace `default`.
-        if let Err(error) = Api::namespaced(client.clone(), "default").create(&PostParams::default(), &event).await {
-            tracing::warn!(%error, "cannot record an Event");
-        }
+        events::record(
+            client,
+            resource,
+            object,
+            Event { is_warning: self.warning, reason: self.reason.as_str(), note: self.note },
+        )
+        .await;
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use jiff::Timestamp;
+
     use super::*;
     use crate::conditions::{Cause, Conditions};
 

@@ -10,6 +10,7 @@ use crate::admission::AdmissionFlags;
 use crate::install::Task;
 use crate::migrations::HookPolicy;
 
+const WORKERS: u8 = 4;
 const DEFAULT_IMAGE: &str = concat!("declarative-conversion-webhook-server:", env!("CARGO_PKG_VERSION"));
 
 /// Runs conversion webhook servers, and wires CRDs and Crossplane XRDs to them.
@@ -34,6 +35,15 @@ pub struct Flags {
     /// The only namespaces, besides the operator's, where servers may run. By default, any.
     #[arg(long, default_value = "", value_name = "A,B,...", hide_default_value = true)]
     webhook_server_namespaces: String,
+    /// Serve the rules that a CRD or an XRD carries in its own annotation.
+    #[arg(long)]
+    enable_packaged_rules: bool,
+    /// Keep an XRD's wiring through someone else's write, as a CRD's is kept.
+    #[arg(long, default_value_t = true)]
+    enable_xrd_conversion_guard: bool,
+    /// How many objects each controller works on at once; 0 is the default.
+    #[arg(long, default_value_t = WORKERS, value_name = "N")]
+    max_concurrent_reconciles: u8,
     /// The kinds in which a StorageMigration may rewrite ownerReferences, such as configmaps or deployments.apps.
     #[arg(long, value_delimiter = ',', value_name = "A,B,...")]
     pub owner_reference_kinds: Vec<String>,
@@ -50,11 +60,15 @@ pub struct Flags {
 
 /// What the installer has decided.
 #[derive(Clone, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub struct Settings {
     pub policy: ServerPolicy,
     pub server_role: String,
     pub xrd_support: bool,
     pub crd_support: bool,
+    pub packaged_rules: bool,
+    pub guards_xrd_wiring: bool,
+    pub workers: usize,
 }
 
 impl Flags {
@@ -71,6 +85,9 @@ impl Flags {
             server_role: self.webhook_server_cluster_role.clone(),
             xrd_support: self.common.enable_xrd_support,
             crd_support: self.common.enable_crd_support,
+            packaged_rules: self.enable_packaged_rules,
+            guards_xrd_wiring: self.enable_xrd_conversion_guard,
+            workers: Some(self.max_concurrent_reconciles).filter(|workers| *workers > 0).unwrap_or(WORKERS).into(),
         }
     }
 }
@@ -92,6 +109,14 @@ impl Settings {
             allowed_namespaces: Vec::new(),
             default_image: DEFAULT_IMAGE.into(),
         };
-        Self { policy, server_role: "reader".into(), xrd_support: true, crd_support: true }
+        Self {
+            policy,
+            server_role: "reader".into(),
+            xrd_support: true,
+            crd_support: true,
+            packaged_rules: false,
+            guards_xrd_wiring: true,
+            workers: 1,
+        }
     }
 }

@@ -13,7 +13,6 @@ mod install;
 mod leadership;
 mod metrics;
 mod migrations;
-mod named_watch;
 mod pki;
 mod queue;
 mod servers;

@@ -25,7 +25,6 @@ pub const FAN_OUT_INTERVAL: Duration = Duration::from_millis(20);
 /// How often a settled object is looked at again.
 pub const RESYNC: Duration = Duration::from_mins(5);
 
-const WORKERS: usize = 4;
 const PASS_TIMEOUT: Duration = Duration::from_mins(1);
 /// The least time between two passes over one key. It merges bursts, and slows a fight with another controller.
 const REST: Duration = Duration::from_millis(100);
@@ -61,7 +60,7 @@ impl<K: Clone + Eq + Hash + Display + Send + 'static> Queue<K> {
     {
         let mut passes = JoinSet::new();
         loop {
-            while passes.len() < WORKERS
+            while passes.len() < context.settings.workers
                 && let Some(key) = lock(&self.schedule).start(Instant::now())
             {
                 let span = tracing::info_span!("reconcile", controller = self.metrics.name, object = %key);
@@ -76,7 +75,7 @@ impl<K: Clone + Eq + Hash + Display + Send + 'static> Queue<K> {
                     self.metrics.record_pass(outcome.label(), took);
                     lock(&self.schedule).finish(key, outcome, Instant::now());
                 }
-                () = sleep_until(next), if passes.len() < WORKERS => {}
+                () = sleep_until(next), if passes.len() < context.settings.workers => {}
                 () = self.changed.notified() => {}
             }
         }

@@ -128,11 +128,15 @@ fn target_changed(context: &Context, kind: TargetKind, change: &Change<ObjectMet
     let changed = TargetRef { kind, name: change.key.clone() };
     let left = change.old.as_ref().and_then(|old| context.usage.servers_of(&changed, old));
     let mut affected: Vec<_> = [changed].into_iter().chain(change.both().find_map(servers::generating_xrd)).collect();
+    let has_rules =
+        |target: &ObjectMeta| target.annotations.as_ref().is_some_and(|all| all.contains_key(names::RULES_ANNOTATION));
     let mut claimants = Vec::new();
     affected.retain(|target| {
         context.queue_migrations(target);
         let (own, cached) = (context.caches.claimants(target), context.caches.targets(target.kind).get(&target.name));
-        let is_ours = !own.is_empty() || change.both().chain(cached.as_deref()).any(servers::is_marked_wired);
+        let is_ours = !own.is_empty()
+            || change.both().chain(cached.as_deref()).any(servers::is_marked_wired)
+            || context.settings.packaged_rules && change.both().any(has_rules);
         claimants.extend(own);
         is_ours
     });

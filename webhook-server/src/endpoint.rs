@@ -1,6 +1,9 @@
 //! The HTTPS port: from a request's path and body to a plan and a reply.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use conversion_api::{Route, names::GUARD_PATH_PREFIX};
 use conversion_serving::{Budget, Refusal};
@@ -9,21 +12,33 @@ use hyper::body::Incoming;
 
 use crate::{
     job::{Call, GuardJob, Reply, ReviewJob, text},
-    loader::Loader,
     metrics::{Direction, Verdict},
-    registry::{Entry, Registry},
+    registry::Registry,
+    source::Source,
     traces::Traces,
 };
 
 pub struct Endpoint {
     pub registry: Arc<Registry>,
-    pub loader: Arc<Loader>,
+    pub source: Source,
+    /// Zero leaves only the deadline of a review that is set apart.
+    pub timeout: Duration,
     pub budget: Arc<Budget>,
     pub traces: Option<Traces>,
 }
 
 impl Endpoint {
     pub async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Reply {
+        if self.timeout.is_zero() {
+            return self.answer(request).await;
+        }
+        let answered = tokio::time::timeout(self.timeout, Box::pin(self.answer(request))).await;
+        answered.unwrap_or_else(|_| {
+            text(StatusCode::SERVICE_UNAVAILABLE, "the review was not done within --request-timeout")
+        })
+    }
+
+    async fn answer(&self, request: Request<Incoming>) -> Reply {
         let started = Instant::now();
         let (head, body) = request.into_parts();
         if let Some(target) = head.uri.path().strip_prefix(GUARD_PATH_PREFIX).filter(|_| head.method == Method::POST) {
@@ -49,7 +64,8 @@ impl Endpoint {
                 return refusal.reply();
             }
         };
-        call.entry = self.entry(target, &call.route).await;
+        let (route, body) = self.source.resolve(&self.registry, target, call.route, body).await;
+        (call.route, call.entry) = (route, self.registry.get(target));
         ReviewJob::new(call, body, reservation).run().await
     }
 
@@ -65,15 +81,5 @@ impl Endpoint {
     fn call(&self, target: &str, route: Route, started: Instant) -> Call {
         let (registry, budget) = (Arc::clone(&self.registry), Arc::clone(&self.budget));
         Call { target: target.to_owned(), route, entry: registry.get(target), started, trace: None, registry, budget }
-    }
-
-    async fn entry(&self, target: &str, route: &Route) -> Option<Arc<Entry>> {
-        let entry = self.registry.get(target);
-        if *route == Route::Closed || entry.as_ref().is_some_and(|entry| entry.plan(route).is_some()) {
-            return entry;
-        }
-        // Boxed, or every request's future would be as large as this rare one.
-        Box::pin(self.loader.look_up(target, route.revision())).await;
-        self.registry.get(target)
     }
 }

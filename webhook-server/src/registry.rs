@@ -1,10 +1,14 @@
 //! What this replica can convert. Requests read an immutable snapshot, and the loader replaces one entry at a time.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use arc_swap::{ArcSwap, Guard};
 use conversion_api::{ConversionRevision, RevisionId, Route};
-use conversion_engine::{Finding, Plan};
+use conversion_engine::{Finding, Plan, schema::Schema};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
@@ -19,6 +23,8 @@ pub struct Registry {
     pub unknown: TargetMetrics,
     /// Shared by those requests.
     pub unknown_share: Arc<ThreadShare>,
+    /// How long it took to turn ready, and with how many targets.
+    pub first_sync: OnceLock<(Duration, usize)>,
 }
 
 impl Registry {
@@ -60,6 +66,10 @@ pub struct Entry {
     pub is_wired_here: bool,
     /// The route that it named.
     pub wired: Option<Route>,
+    /// Of a standalone server: what its paths have had in place of a revision, newest first, each with the revision.
+    pub stamps: Vec<(RevisionId, RevisionId)>,
+    /// Of a standalone server whose path has no stamp: each version's, by which it notices that it is behind.
+    pub schemas: Arc<[(String, Schema)]>,
     pub metrics: Arc<TargetMetrics>,
     pub share: Arc<ThreadShare>,
 }
@@ -67,7 +77,7 @@ pub struct Entry {
 impl Entry {
     pub fn plan(&self, route: &Route) -> Option<&Arc<Plan>> {
         let id = match route {
-            Route::Revision(id) => id,
+            Route::Revision(id) => self.stamps.iter().find(|(stamp, _)| stamp == id).map_or(id, |(_, id)| id),
             Route::Newest => &self.newest.as_ref()?.id,
             Route::Closed => return None,
         };

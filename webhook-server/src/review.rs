@@ -2,7 +2,7 @@
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
-    time::SystemTime,
+    time::{Instant, SystemTime},
 };
 
 use conversion_engine::{ConvertError, Plan, Review};
@@ -55,7 +55,7 @@ fn convert_objects<'p>(
     let desired = review.desired_api_version();
     let (mut direction, mut stopped) = (Direction::UNKNOWN, None);
     let reply = review.reply(|index, object, json| {
-        let traced = trace.map(|trace| (trace, SystemTime::now()));
+        let (began, traced) = (Instant::now(), trace.map(|trace| (trace, SystemTime::now())));
         let converted = effort.convert(plan, object, desired, json);
         let converted = converted.and_then(|converted| cover(json.len()).map(|()| converted)).map_err(|stop| {
             stopped = Some(stop);
@@ -70,7 +70,7 @@ fn convert_objects<'p>(
         };
         if index >= *counted {
             *counted = index + 1;
-            metrics.record_object(direction, converted.as_ref().ok());
+            metrics.record_object(direction, converted.as_ref().ok(), began.elapsed());
             if let Some((trace, started)) = traced {
                 trace.record_object(index, started, direction, converted.as_ref().err().map(ConvertError::summary));
             }

@@ -42,12 +42,16 @@ impl Profile {
 
 pub fn run(options: &Options) -> Result<()> {
     let product = options.profile.product(options.binaries.as_deref())?;
-    let directory = target_dir()?.join("images");
-    assemble(&product, options.profile, &[VERSION], &directory)?;
+    assemble_all(&product, options.profile, &target_dir()?.join("images"))
+}
+
+/// The operator's, the webhook server's and `convctl`'s.
+pub fn assemble_all(product: &Product, profile: Profile, directory: &Path) -> Result<()> {
+    assemble(product, profile, &[VERSION], directory)?;
     // `convctl compat` runs Git.
     let git = output_of(Command::new("sh").args(["-c", "command -v git"])).context("the convctl image needs git")?;
     let image = Image { name: "convctl", binary: &product.convctl, others: vec![git.trim().into()] };
-    image.write(options.profile, &[VERSION], &directory.join("convctl.tar"))
+    image.write(profile, &[VERSION], &directory.join("convctl.tar"))
 }
 
 /// Cargo's, wherever it was told to put it.

@@ -3,6 +3,7 @@
 mod check;
 mod crds;
 mod demo;
+mod dist;
 mod drill;
 mod e2e_node;
 mod image;
@@ -38,6 +39,8 @@ enum Task {
         #[arg(long)]
         keep: bool,
     },
+    /// Build the files of a release in target/dist.
+    Dist(dist::Options),
     /// Write at every version while faults come at random, and check that no field is lost.
     Drill(drill::Options),
     /// Install the chart and the images in a cluster with real pods, and test them.
@@ -60,6 +63,7 @@ fn main() -> Result<ExitCode> {
         Task::Check => check::run(),
         Task::Crds => crds::write(),
         Task::Demo { keep } => tokio::runtime::Runtime::new()?.block_on(demo::run(keep)),
+        Task::Dist(options) => dist::run(&options),
         Task::Drill(options) => return tokio::runtime::Runtime::new()?.block_on(drill::run(options)),
         Task::E2eNode(options) => e2e_node::run(&options),
         Task::Image(options) => image::run(&options),

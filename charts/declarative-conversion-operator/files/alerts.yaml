@@ -163,6 +163,26 @@ groups:
           description: Passes of the controller {{ $labels.controller }} end in errors.
           runbook: docs/runbooks.md#managerreconcileerrors
 
+      - alert: ManagerWorkqueueBacklog
+        expr: |
+          max by (name) (workqueue_depth and on (job, instance) dco_manager_leader) > 50
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The operator is falling behind.
+          description: Many objects wait for the controller {{ $labels.name }}.
+          runbook: docs/runbooks.md#managerworkqueuebacklog
+
+      - alert: ManagerPropagationLagging
+        expr: |
+          min by (target) (dco_manager_conversion_propagated) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Crossplane has not passed an XRD's wiring on.
+          description: A CRD that is made from {{ $labels.target }} does not convert as the XRD says.
+          runbook: docs/runbooks.md#managerpropagationlagging
+
       - alert: ManagerReconcileAnalyzeFailures
         expr: |
           sum by (config_kind, target, reason) (

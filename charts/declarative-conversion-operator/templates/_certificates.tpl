@@ -28,7 +28,7 @@ openShiftServiceCA: true
 {{- end }}
 
 {{- define "dco.issuerRef" -}}
-issuerRef: {name: {{ quote .name }}, kind: {{ .kind | default "ClusterIssuer" | quote }}}
+issuerRef: {name: {{ quote .name }}, kind: {{ .kind | default "ClusterIssuer" | quote }}{{ with .group }}, group: {{ quote . }}{{ end }}}
 {{- end }}
 
 {{/* The Secret that admission's certificate arrives in. Empty if the operator issues it. */}}

@@ -1,9 +1,12 @@
 {{/* What the operator's pods and the hooks' have in common. No user ID is set, because OpenShift assigns one. */}}
 
 {{- define "dco.podSettings" -}}
-securityContext:
-  runAsNonRoot: true
-  seccompProfile: {type: RuntimeDefault}
+{{- $context := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+{{- range $key, $value := .Values.manager.podSecurityContext }}{{ $_ := set $context $key $value }}{{ end -}}
+securityContext: {{ toJson $context }}
+{{- with .Values.manager.runtimeClassName }}
+runtimeClassName: {{ quote . }}
+{{- end }}
 {{- with include "dco.pullSecrets" . }}
 {{ . }}
 {{- end }}
@@ -22,12 +25,11 @@ priorityClassName: {{ quote . }}
 image: {{ include "dco.image" (list . "manager") | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy | default "IfNotPresent" | quote }}
 terminationMessagePolicy: FallbackToLogsOnError
-securityContext:
-  runAsNonRoot: true
-  seccompProfile: {type: RuntimeDefault}
-  allowPrivilegeEscalation: false
-  readOnlyRootFilesystem: true
-  capabilities: {drop: [ALL]}
+{{- $context := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
+{{- range $own := list (pick (.Values.manager.podSecurityContext | default dict) "runAsNonRoot" "seccompProfile") .Values.manager.securityContext }}
+{{- range $key, $value := $own }}{{ $_ := set $context $key $value }}{{ end }}
+{{- end }}
+securityContext: {{ toJson $context }}
 {{- end }}
 
 {{- define "dco.pullSecrets" -}}
@@ -48,4 +50,9 @@ imagePullSecrets:
 {{/* A podDisruptionBudget value's limit. maxUnavailable wins, because minAvailable has a default. */}}
 {{- define "dco.budget" -}}
 {{ pick . (ternary "minAvailable" "maxUnavailable" (kindIs "invalid" .maxUnavailable)) | toYaml }}
+{{- end }}
+
+{{/* One of the operator's ports. Takes (list $ name). */}}
+{{- define "dco.operatorPort" -}}
+{{ get ((first .).Values.manager.ports | default dict) (last .) | default (get (dict "admission" 9443 "metrics" 8080 "probes" 8081) (last .)) | int }}
 {{- end }}

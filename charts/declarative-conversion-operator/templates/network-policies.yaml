@@ -9,14 +9,17 @@ metadata:
 spec:
   podSelector:
     matchLabels: {{- include "dco.operatorSelector" . | nindent 6 }}
-  policyTypes: [Ingress]
+  policyTypes: [Ingress{{ if .Values.networkPolicy.egress }}, Egress{{ end }}]
+  {{- with .Values.networkPolicy.egress }}
+  egress: {{- toYaml . | nindent 4 }}
+  {{- end }}
   ingress:
     {{- if .Values.admissionWebhook.enabled }}
-    - ports: [{protocol: TCP, port: 9443}]
+    - ports: [{protocol: TCP, port: {{ include "dco.operatorPort" (list . "admission") }}}]
     {{- end }}
-    - ports: [{protocol: TCP, port: 8081}]
+    - ports: [{protocol: TCP, port: {{ include "dco.operatorPort" (list . "probes") }}}]
     {{- if .Values.metrics.enabled }}
-    - ports: [{protocol: TCP, port: 8080}]
+    - ports: [{protocol: TCP, port: {{ include "dco.operatorPort" (list . "metrics") }}}]
       {{- with (.Values.networkPolicy.metrics).allowedPeers }}
       from: {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -35,10 +38,13 @@ spec:
       app.kubernetes.io/name: declarative-conversion-webhook-server
       app.kubernetes.io/instance: {{ quote .Values.conversionWebhookServer.name }}
       app.kubernetes.io/managed-by: declarative-conversion-operator
-  policyTypes: [Ingress]
+  policyTypes: [Ingress{{ if .Values.networkPolicy.egress }}, Egress{{ end }}]
+  {{- with .Values.networkPolicy.egress }}
+  egress: {{- toYaml . | nindent 4 }}
+  {{- end }}
   ingress:
-    - ports: [{protocol: TCP, port: 9443}]
-    - ports: [{protocol: TCP, port: 8443}]
+    - ports: [{protocol: TCP, port: {{ (.Values.conversionWebhookServer.ports).conversion | default 9443 | int }}}]
+    - ports: [{protocol: TCP, port: {{ (.Values.conversionWebhookServer.ports).metrics | default 8443 | int }}}]
       {{- with (.Values.networkPolicy.webhookServerMetrics).allowedPeers }}
       from: {{- toYaml . | nindent 8 }}
       {{- end }}

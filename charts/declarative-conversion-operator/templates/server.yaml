@@ -35,6 +35,7 @@ spec:
   {{- end }}
   {{- $certificate := include "dco.certificateSource" (list . "conversionWebhookServer") | fromYaml }}
   {{- if not (or $certificate.secretName $certificate.openShiftServiceCA) }}
+  {{- with ($server.certificate).dnsNames }}{{ $_ := set $certificate "dnsNames" . }}{{ end }}
   {{- $certificate = merge $certificate (pick ($server.certificate | default dict) "duration" "renewBefore") }}
   {{- end }}
   certificate: {{- toYaml $certificate | nindent 4 }}
@@ -46,12 +47,18 @@ spec:
     annotations: {{- include "dco.textMap" . | nindent 6 }}
     {{- end }}
   {{- end }}
-  {{- range $field := list "podLabels" "podAnnotations" "nodeSelector" }}
+  {{- range $field := list "podLabels" "podAnnotations" "deploymentAnnotations" "nodeSelector" }}
   {{- with get $server $field }}
   {{ $field }}: {{- include "dco.textMap" . | nindent 4 }}
   {{- end }}
   {{- end }}
-  {{- range $field := list "resources" "cacheSelector" "extraArgs" "extraEnv" "extraVolumes" "extraVolumeMounts" "tolerations" "affinity" "priorityClassName" "topologySpreadConstraints" }}
+  {{- $args := list }}
+  {{- with $server.maxRequestBytes }}{{ $args = append $args (printf "--max-request-bytes=%d" (int64 .)) }}{{ end }}
+  {{- with $server.requestTimeout }}{{ $args = append $args (printf "--request-timeout=%v" .) }}{{ end }}
+  {{- with concat $args ($server.extraArgs | default list) }}
+  extraArgs: {{- toYaml . | nindent 4 }}
+  {{- end }}
+  {{- range $field := list "resources" "cacheSelector" "extraEnv" "extraVolumes" "extraVolumeMounts" "tolerations" "affinity" "priorityClassName" "topologySpreadConstraints" "hostNetwork" "dnsPolicy" "ports" "runtimeClassName" "podSecurityContext" "securityContext" "rollout" "startupProbe" }}
   {{- with get $server $field }}
   {{- dict $field . | toYaml | nindent 2 }}
   {{- end }}

@@ -139,9 +139,16 @@ impl Comparer<'_> {
         let is_untested = |(ends, [given, converted]): &(&[String; 2], &[usize; 2])| {
             *converted == 0 && *given >= MANY_REFUSALS && ends.iter().any(|it| it == self.plan.hub())
         };
-        if let Some(([from, to], _)) = tally.directions.iter().find(is_untested).filter(|_| agreement.compared > 0 && self.reference.pairs().is_none()) {
+        if let Some(([from, to], _)) = tally
+            .directions
+            .iter()
+            .find(is_untested)
+            .filter(|_| agreement.compared > 0 && self.reference.pairs().is_none())
+        {
             let why = agreement.commonest_refusal.unwrap_or_default();
-            bail!("nothing was compared from {from} to {to}: the reference refused all, as with: {why}; correct it, or pass --version-pair");
+            bail!(
+                "nothing was compared from {from} to {to}: the reference refused all, as with: {why}; correct it, or pass --version-pair"
+            );
         }
         Ok(agreement)
     }

@@ -70,7 +70,10 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
     let files = flags.exclusions.walk(&flags.paths)?;
     if files.iter().any(|path| path == Path::new("-")) {
         // The command before the pipe has failed.
-        ensure!(!Source::read(Path::new("-"))?.text.trim().is_empty(), "standard input is empty; check what is piped in");
+        ensure!(
+            !Source::read(Path::new("-"))?.text.trim().is_empty(),
+            "standard input is empty; check what is piped in"
+        );
     }
     let inventory = Inventory::of_files(&files, &workers)?;
     let elsewhere = Inventory::of_files(&flags.exclusions.walk(&flags.schema_dir)?, &workers)?;
@@ -86,7 +89,8 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
         report.error(location.clone(), "UnreadableFile", why);
     }
     for location in &inventory.templates {
-        let message = "it is a template, so its config or target is not checked; render it, and pipe that to `convctl lint -`";
+        let message =
+            "it is a template, so its config or target is not checked; render it, and pipe that to `convctl lint -`";
         report.add(FileFinding::new(location.clone(), Level::Notice, "Template", message));
     }
     let check = |index: usize| Report::of_config(&inventory.configs[index], &configs, &targets, flags.strict);

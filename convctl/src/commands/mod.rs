@@ -11,6 +11,7 @@ pub mod init;
 pub mod learn;
 pub mod lint;
 pub mod migrate_storage;
+pub mod package;
 pub mod patch_preview;
 pub mod plan;
 pub mod rehub;

@@ -5,15 +5,16 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use conversion_api::validation::{Problem, validate_config};
-use conversion_api::{Config, Target, TargetKind};
+use conversion_api::{Config, Target, TargetKind, packaged};
 use conversion_engine::{Analysis, Code, Finding, Plan, Rules, Severity};
+use serde_json::Value;
 
-use super::objects_of_kind;
 use super::shape::{self, Gravity, ShapeError};
+use super::{TargetFile, objects_of_kind};
 use crate::diagnostic::{self, Diagnostic};
 use crate::findings::FileFinding;
 use crate::output;
-use crate::yaml::Document;
+use crate::yaml::{self, Document, Source};
 
 #[derive(Debug)]
 pub struct ConfigFile {
@@ -50,6 +51,16 @@ impl ConfigFile {
             ));
         }
         Ok(Self::new(configs.swap_remove(0)))
+    }
+
+    /// The config that a target has in its annotation, if any. Its findings are shown in a text made for them.
+    pub fn packaged_in(file: &TargetFile) -> Option<Result<Self>> {
+        let read = |manifest: Result<Value, String>| {
+            let text = yaml::to_text(&manifest.map_err(|why| anyhow!("{}: {why}", file.document.place()))?)?;
+            let source = Source::from_bytes(format!("the rules in {}", file.document.source.name), text.as_bytes())?;
+            Ok(Self::new(source.documents()?.remove(0)))
+        };
+        packaged::manifest(&file.target).map(read)
     }
 
     /// Every config in a file.

@@ -14,6 +14,7 @@ pub use config::{Checked, ConfigFile};
 use conversion_api::{Config, TargetKind};
 pub use target::TargetFile;
 
+use crate::output;
 use crate::yaml::{self, Document};
 
 pub const NO_TARGET: &str = "the schemas are needed; pass --crd FILE or --xrd FILE";
@@ -38,11 +39,44 @@ impl TargetFlags {
     /// Reads the target and, if there is one, its config. Rules that do not fit the target are no error.
     pub fn load_for(&self, config: Option<&Path>) -> Result<(TargetFile, Option<Config>)> {
         let (kind, path) = self.given().context(NO_TARGET)?;
-        let Some(config) = config else { return Ok((TargetFile::read(kind, path)?, None)) };
-        let (config, file) = self.load_with(config)?;
-        let file = file.context(NO_TARGET)?;
-        let config = config.of_target(&file.target)?;
-        Ok((file, Some(config)))
+        let (config, file) = if let Some(config) = config {
+            let (config, file) = self.load_with(config)?;
+            (Some(config), file.context(NO_TARGET)?)
+        } else {
+            let file = TargetFile::read(kind, path)?;
+            (ConfigFile::packaged_in(&file).transpose()?, file)
+        };
+        let config = config.map(|config| config.of_target(&file.target)).transpose()?;
+        Ok((file, config))
+    }
+
+    /// As [`Self::load_with`] or, with no config, the first target that has its own rules.
+    pub fn load(&self, config: Option<&Path>) -> Result<(ConfigFile, Option<TargetFile>)> {
+        if let Some(config) = config {
+            return self.load_with(config);
+        }
+        let mut pairs = self.load_packaged()?;
+        if let [(first, _), _, ..] = pairs.as_slice() {
+            output::warn(format_args!(
+                "{} targets have rules, and only the first, {}, is read",
+                pairs.len(),
+                first.target_name()
+            ));
+        }
+        Ok(pairs.swap_remove(0))
+    }
+
+    /// Each target that has its own rules: at least one.
+    fn load_packaged(&self) -> Result<Vec<(ConfigFile, Option<TargetFile>)>> {
+        const NO_RULES: &str =
+            "the rules are needed; pass --config FILE, or a target that `convctl package` has written";
+        let ((kind, path), mut pairs) = (self.given().context(NO_RULES)?, Vec::new());
+        for document in objects_of_kind(path, &[kind.kind()])? {
+            let file = TargetFile::new(document)?;
+            pairs.extend(ConfigFile::packaged_in(&file).transpose()?.map(|config| (config, Some(file))));
+        }
+        ensure!(!pairs.is_empty(), NO_RULES);
+        Ok(pairs)
     }
 
     /// Reads a config and its target. Where the files hold several, it is the first pair that belong together.
@@ -60,9 +94,9 @@ impl TargetFlags {
 
 #[derive(Debug, Args)]
 pub struct Inputs {
-    /// The CRDConversionConfig or XRDConversionConfig
+    /// The CRDConversionConfig or XRDConversionConfig [default: the rules that the target has in its annotation]
     #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
-    config: PathBuf,
+    config: Option<PathBuf>,
     #[command(flatten)]
     target: TargetFlags,
 }
@@ -74,12 +108,13 @@ impl Inputs {
     }
 
     pub fn load_with_optional_target(&self) -> Result<(ConfigFile, Option<TargetFile>)> {
-        self.target.load_with(&self.config)
+        self.target.load(self.config.as_deref())
     }
 
     /// Every config, each with its target if that was given. Those that have one come first.
     pub fn load_all(&self) -> Result<Vec<(ConfigFile, Option<TargetFile>)>> {
-        let configs = ConfigFile::read_all(&self.config)?;
+        let Some(path) = &self.config else { return self.target.load_packaged() };
+        let configs = ConfigFile::read_all(path)?;
         let Some((kind, path)) = self.target.given() else {
             return Ok(configs.into_iter().map(|config| (config, None)).collect());
         };

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use conversion_api::TargetKind;
+use conversion_api::names::RULES_ANNOTATION;
 use ignore::WalkBuilder;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use serde_json::Value;
@@ -200,7 +201,25 @@ impl Inventory {
                 inventory.add(object, is_patch);
             }
         }
+        inventory.add_packaged_rules();
         Ok(inventory)
+    }
+
+    /// As in a cluster, a config of the user's own wins. Copies of one target mostly have the same rules.
+    pub fn add_packaged_rules(&mut self) {
+        let configured: HashSet<String> = self.configs.iter().map(|it| it.target_name().to_owned()).collect();
+        let mut seen = HashSet::new();
+        for file in self.targets.iter().filter(|it| !configured.contains(&it.target.name)) {
+            match ConfigFile::packaged_in(file)
+                .filter(|_| seen.insert((&file.target.name, file.target.annotation(RULES_ANNOTATION))))
+            {
+                Some(Ok(config)) => self.configs.push(config),
+                Some(Err(error)) => {
+                    self.unreadable.push((file.document.location("/metadata/annotations"), error.to_string()));
+                }
+                None => {}
+            }
+        }
     }
 
     fn add(&mut self, object: Document, is_patch: bool) {

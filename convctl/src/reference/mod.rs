@@ -91,8 +91,15 @@ impl Flags {
                     directory.display()
                 );
                 for (index, one) in objects.iter().enumerate() {
-                    if let Some(other) = objects[..index].iter().find(|it| it.version == one.version && it.is_twin_of(one)) {
-                        bail!("{} and {} have the same name at {}, so their pairs cannot be told apart; rename one", other.label, one.label, one.version);
+                    if let Some(other) =
+                        objects[..index].iter().find(|it| it.version == one.version && it.is_twin_of(one))
+                    {
+                        bail!(
+                            "{} and {} have the same name at {}, so their pairs cannot be told apart; rename one",
+                            other.label,
+                            one.label,
+                            one.version
+                        );
                     }
                 }
                 return Ok(Some(Reference::Pairs(objects)));

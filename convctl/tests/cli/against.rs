@@ -123,7 +123,8 @@ fn a_command_and_a_folder_of_pairs_are_references() {
 
 #[test]
 fn a_reference_that_refuses_a_whole_direction_proves_nothing_of_it() {
-    let flags = Webhook::of(|object, to| if to == "v2" { Ok(rename(object, to)) } else { Err("no".to_owned()) }).flags();
+    let flags =
+        Webhook::of(|object, to| if to == "v2" { Ok(rename(object, to)) } else { Err("no".to_owned()) }).flags();
     renaming().run(&format!("test --fuzz 20 {flags}")).exits(2).tells("nothing was compared from v2 to v1");
     renaming().run(&format!("test --fuzz 20 --version-pair v1:v2 {flags}")).exits(0);
 }

@@ -131,7 +131,11 @@ fn a_change_to_the_versions_or_the_scope_has_its_class() {
     let v3 = "  versions:\n    - {name: v3, served: true, storage: false, schema: {openAPIV3Schema: {type: object}}}\n";
     for (old, new, expected) in [
         ("served: true", "served: false", &["ServedVersionRemoved v1"][..]),
-        ("name: v2", "name: v3", &["ServedVersionRemoved v2", "SchemaTightened v2", "StorageChanged v3", "NewVersion v3"]),
+        (
+            "name: v2",
+            "name: v3",
+            &["ServedVersionRemoved v2", "SchemaTightened v2", "StorageChanged v3", "NewVersion v3"],
+        ),
         ("  versions:\n", v3, &["NewVersion v3"]),
         ("Namespaced", "Cluster", &["SchemaTightened"]),
         ("kind: CustomResourceDefinition", "kind: Gone", &["ServedVersionRemoved v1", "ServedVersionRemoved v2"]),

@@ -37,7 +37,12 @@ fn configs_are_paired_with_their_targets_and_other_files_are_passed_over() {
     project.convctl("lint --exclude vendor").exits(0).prints("lint: 1 config and 1 target in ");
     assert_eq!(
         found(&project, "", 1),
-        ["Template chart/templates/config.yaml:1", "Template loose.yaml:1", "DuplicateConfig vendor/x/config.yaml:7", "UndeclaredHiddenFields vendor/x/config.yaml:10"]
+        [
+            "Template chart/templates/config.yaml:1",
+            "Template loose.yaml:1",
+            "DuplicateConfig vendor/x/config.yaml:7",
+            "UndeclaredHiddenFields vendor/x/config.yaml:10"
+        ]
     );
     assert_eq!(found(&project, "config.yaml", 1), ["MissingTarget config.yaml:7"]);
     assert_eq!(found(&project, "config.yaml --schema-dir copy --concurrency 1", 0), [""; 0]);
@@ -64,7 +69,9 @@ fn a_broken_config_is_not_taken_for_a_template_or_for_data() {
         broken.replace("name: looms\n", "name: \"{{.a}}\"\n").into_bytes(),
         [CONFIG.as_bytes(), b"# gr\xf6\xdfe\n"].concat(),
     ] {
-        assert!(found(Project::empty().write("config.yaml", content), "", 1)[0].starts_with("UnreadableFile config.yaml"));
+        assert!(
+            found(Project::empty().write("config.yaml", content), "", 1)[0].starts_with("UnreadableFile config.yaml")
+        );
     }
     Project::empty().convctl("lint -").exits(2).tells("standard input is empty");
 }

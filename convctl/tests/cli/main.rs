@@ -17,6 +17,7 @@ mod init;
 mod learn;
 mod lint;
 mod manifests;
+mod package;
 mod plan;
 mod project;
 mod rehub;

@@ -8,7 +8,10 @@ use crate::project::{Project, Run};
 #[test]
 fn every_command_prints_what_the_tutorial_shows() {
     let project = Project::empty();
-    let binaries = Path::new(env!("CARGO_BIN_EXE_convctl")).parent().unwrap();
+    // A release is checked by naming its binary.
+    let convctl = std::env::var("TUTORIAL_CONVCTL").unwrap_or_else(|_| env!("CARGO_BIN_EXE_convctl").to_owned());
+    assert!(Path::new(&convctl).is_file(), "there is no {convctl}");
+    let binaries = Path::new(&convctl).parent().unwrap();
     let search_path = format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap());
     let mut commands = 0;
     for block in include_str!("../../../docs/tutorial.md").split("```").skip(1).step_by(2) {

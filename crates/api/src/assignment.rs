@@ -73,12 +73,12 @@ pub fn rival_defaults<'a>(
     rivals
 }
 
-/// Of the configs that name one target, the one whose rules count: one that is not being deleted, then the one that
-/// the target is `managed_by`, then the oldest, then the first by name.
+/// Of the configs that name one target, the one whose rules count: one that is not being deleted, then a user's own,
+/// then the one that the target is `managed_by`, then the oldest, then the first by name.
 pub fn owner<'a>(claimants: impl IntoIterator<Item = &'a Config>, managed_by: Option<&str>) -> Option<&'a Config> {
     claimants.into_iter().min_by_key(|config| {
         let created = config.metadata.creation_timestamp.as_ref().map(|time| time.0);
-        (config.is_deleting(), Some(config.name()) != managed_by, created, config.name())
+        (config.is_deleting(), config.is_packaged(), Some(config.name()) != managed_by, created, config.name())
     })
 }
 

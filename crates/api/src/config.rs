@@ -171,6 +171,11 @@ impl Config {
         self.metadata.deletion_timestamp.is_some()
     }
 
+    /// Whether the operator has made it from its target's annotation.
+    pub fn is_packaged(&self) -> bool {
+        self.metadata.labels.as_ref().is_some_and(|labels| labels.contains_key(names::PACKAGED_LABEL))
+    }
+
     pub fn allows_unsafe_delete(&self) -> bool {
         self.is_annotated(names::ALLOW_UNSAFE_DELETE)
     }

@@ -1,11 +1,14 @@
 //! The `terasky.com/v1alpha1` resources, and everything about them that the operator, the webhook servers and
-//! `convctl` must work out alike. Only [`watch`] talks to a cluster.
+//! `convctl` must work out alike. Only [`watch`] and [`events`] talk to a cluster.
 
 pub mod assignment;
 pub mod config;
 mod crds;
+pub mod events;
 pub mod migration;
+mod named_watch;
 pub mod names;
+pub mod packaged;
 mod reason;
 pub mod revision;
 pub mod server;

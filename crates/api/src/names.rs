@@ -7,6 +7,9 @@ use sha2::{Digest, Sha256};
 /// The field manager of every write, and the value of [`MANAGED_BY_LABEL`].
 pub const FIELD_MANAGER: &str = "declarative-conversion-operator";
 
+/// That of a standalone server.
+pub const STANDALONE_MANAGER: &str = "conversion-standalone";
+
 /// Holds a server while something depends on it.
 pub const SERVER_FINALIZER: &str = "conversion.terasky.com/protect-in-use";
 /// On a server, `"true"` lets it go although something depends on it.
@@ -21,6 +24,13 @@ pub const COUNTERPART_OF: &str = "conversion.terasky.com/counterpart-of";
 pub const UNCONVERTED_WRITES_CHECKED: &str = "conversion.terasky.com/unconverted-writes-checked";
 /// On the policy that refuses writes until a target is wired, and on its binding: `<CRD|XRD>/<name>`.
 pub const WAITS_FOR_ANNOTATION: &str = "conversion.terasky.com/waits-for";
+
+/// On a target: its own rules, as a config's `spec` in JSON without the target.
+pub const RULES_ANNOTATION: &str = "conversion.terasky.com/rules";
+/// On a CRD, `<namespace>/<name>` has that standalone server wire it, whatever it is wired to.
+pub const HAND_OVER_ANNOTATION: &str = "conversion.terasky.com/hand-over-to";
+/// On a config, `"true"` says that the operator has made it from [`RULES_ANNOTATION`].
+pub const PACKAGED_LABEL: &str = "conversion.terasky.com/packaged";
 
 /// On a target: the config that wired it.
 pub const MANAGED_BY_ANNOTATION: &str = "conversion.terasky.com/managed-by";
@@ -54,6 +64,11 @@ pub(crate) const MAX_LABEL_LENGTH: usize = 63;
 /// The name of a server's Service, Deployment, HPA, PDB and ServiceAccount.
 pub fn service(server: &str) -> String {
     format!("{server}{SERVICE_SUFFIX}")
+}
+
+/// Whether a Service has the name that a server's would have.
+pub fn is_fleet_service(name: &str) -> bool {
+    name.ends_with(SERVICE_SUFFIX)
 }
 
 /// The Service for the metrics port, when that cannot share the main one. No longer than [`service`].

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{
-    Affinity, EnvVar, LocalObjectReference, ResourceRequirements, Toleration, TopologySpreadConstraint, Volume,
-    VolumeMount,
+    Affinity, EnvVar, LocalObjectReference, PodSecurityContext, ResourceRequirements, SecurityContext, Toleration,
+    TopologySpreadConstraint, Volume, VolumeMount,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
@@ -75,6 +75,25 @@ pub struct ServerSpec {
     pub service: Option<Service>,
     /// Make a PodDisruptionBudget for the pods.
     pub pod_disruption_budget: Option<DisruptionBudget>,
+    /// How pods are replaced. Without it, they are as in any Deployment.
+    pub rollout: Option<Rollout>,
+    /// How long a pod may take to start.
+    pub startup_probe: Option<StartupProbe>,
+    /// Run the pods in their nodes' network, for a cluster whose apiserver cannot reach the addresses of pods.
+    pub host_network: Option<bool>,
+    /// The pods' DNS policy. Under hostNetwork it defaults to ClusterFirstWithHostNet.
+    #[schemars(extend("enum" = ["", "ClusterFirst", "ClusterFirstWithHostNet", "Default"]))]
+    pub dns_policy: Option<String>,
+    /// The ports that the pods listen on. Under hostNetwork they must be free on the nodes.
+    pub ports: Option<Ports>,
+    /// The pods' runtime class.
+    pub runtime_class_name: Option<String>,
+    /// Fields that replace those of the pods' restricted security context.
+    pub pod_security_context: Option<PodSecurityContext>,
+    /// Fields that replace those of the container's restricted security context.
+    pub security_context: Option<SecurityContext>,
+    /// Annotations for the Deployment.
+    pub deployment_annotations: Option<BTreeMap<String, String>>,
     /// Why the stored spec could not be read, in which case it holds only what assignment needs.
     #[serde(skip)]
     pub unreadable: Option<String>,
@@ -82,7 +101,7 @@ pub struct ServerSpec {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Sharding {
-    /// Whether this server is in the pool.
+    /// Whether this server is in the pool, which it is unless this is false.
     pub enabled: Option<bool>,
     /// This server's share of the targets, relative to the other members' weights.
     #[schemars(range(min = 1, max = 10_000), extend("default" = 1))]
@@ -147,12 +166,18 @@ pub struct Certificate {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.group) && !(self.group in ['', 'cert-manager.io']) || self.kind in ['Issuer', 'ClusterIssuer']",
+    "message": "kind must be Issuer or ClusterIssuer, unless group names an external issuer",
+}]))]
 pub struct IssuerRef {
     /// The issuer's name.
     pub name: String,
     /// An Issuer must be in the pods' namespace.
-    #[schemars(extend("enum" = ["Issuer", "ClusterIssuer"], "default" = "ClusterIssuer"))]
+    #[schemars(extend("default" = "ClusterIssuer"))]
     pub kind: Option<String>,
+    /// The API group of an external issuer. Defaults to cert-manager.io.
+    pub group: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -179,6 +204,70 @@ pub struct DisruptionBudget {
     pub min_available: Option<IntOrString>,
     /// The number or percentage of pods that evictions may take.
     pub max_unavailable: Option<IntOrString>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Rollout {
+    /// How long a pod serves on once it is told to stop. Defaults to 5.
+    #[schemars(range(min = 0, max = 300))]
+    pub pre_stop_sleep_seconds: Option<i32>,
+    /// When a pod that has been told to stop is killed. Defaults to 45.
+    #[schemars(range(min = 0))]
+    pub termination_grace_period_seconds: Option<i64>,
+    /// The number or percentage of pods that may be missing. Defaults to 0.
+    pub max_unavailable: Option<IntOrString>,
+    /// The number or percentage of pods that may be added. Defaults to 1.
+    pub max_surge: Option<IntOrString>,
+    /// Whether pods prefer different nodes, where topologySpreadConstraints is not set. Defaults to true.
+    pub default_topology_spread: Option<bool>,
+}
+
+impl Rollout {
+    pub fn drain_seconds(&self) -> i32 {
+        self.pre_stop_sleep_seconds.unwrap_or(5)
+    }
+
+    pub fn grace_seconds(&self) -> i64 {
+        self.termination_grace_period_seconds.unwrap_or(45)
+    }
+
+    /// How many pods may be missing, and how many added.
+    pub fn limits(&self) -> [IntOrString; 2] {
+        [(&self.max_unavailable, 0), (&self.max_surge, 1)]
+            .map(|(own, usual)| own.clone().unwrap_or(IntOrString::Int(usual)))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct StartupProbe {
+    /// False leaves the timing as it is without this block. The probe stays, since it proves that an image can read the rules.
+    pub enabled: Option<bool>,
+    /// Defaults to 5.
+    #[schemars(range(min = 1))]
+    pub period_seconds: Option<i32>,
+    /// Defaults to 60.
+    #[schemars(range(min = 1))]
+    pub failure_threshold: Option<i32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Ports {
+    /// For conversion requests. Defaults to 9443.
+    #[schemars(range(min = 1, max = 65_535))]
+    pub conversion: Option<i32>,
+    /// For probes and metrics. Defaults to 8443.
+    #[schemars(range(min = 1, max = 65_535))]
+    pub metrics: Option<i32>,
+}
+
+impl ServerSpec {
+    /// Those that the pods listen on, for conversions and for metrics.
+    pub fn pod_ports(&self) -> [i32; 2] {
+        let Ports { conversion, metrics } = self.ports.clone().unwrap_or_default();
+        [conversion.unwrap_or(names::CONVERSION_PORT.into()), metrics.unwrap_or(names::METRICS_PORT.into())]
+    }
 }
 
 /// Who issues a server's certificate.
@@ -230,7 +319,7 @@ impl ConversionWebhookServer {
 
     /// This server's weight, if it is in the sharding pool.
     pub fn pool_weight(&self) -> Option<i32> {
-        let sharding = self.spec.sharding.as_ref().filter(|sharding| sharding.enabled == Some(true))?;
+        let sharding = self.spec.sharding.as_ref().filter(|sharding| sharding.enabled != Some(false))?;
         Some(sharding.weight.unwrap_or(1).max(1))
     }
 

@@ -14,6 +14,14 @@ use crate::wiring::Conversion;
 use crate::xrd::generated_schema;
 use crate::{CRDConversionConfig, Wiring, XRDConversionConfig, names};
 
+/// Annotations that have another controller write a CRD's `caBundle`.
+const INJECTORS: [&str; 4] = [
+    "cert-manager.io/inject-ca-from",
+    "cert-manager.io/inject-ca-from-secret",
+    "cert-manager.io/inject-apiserver-ca",
+    "service.beta.openshift.io/inject-cabundle",
+];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum TargetKind {
     #[serde(rename = "CustomResourceDefinition")]
@@ -174,6 +182,11 @@ impl Target {
             .find(|owner| owner.controller == Some(true))
             .or_else(|| owners.next())
             .map(|owner| owner.name.as_str())
+    }
+
+    /// The annotation by which another controller writes its `caBundle`.
+    pub fn ca_injector(&self) -> Option<&'static str> {
+        INJECTORS.into_iter().find(|key| self.annotation(key).is_some_and(|value| value != "false"))
     }
 
     /// The name of the config that wired the target.

@@ -23,6 +23,7 @@ use tokio::sync::watch;
 
 use crate::config::ConfigError;
 use crate::migration::MigrationSpec;
+pub use crate::named_watch::watch_by_name;
 use crate::target::TargetError;
 use crate::validation::is_object_name;
 use crate::{Config, ConversionWebhookServer, StorageMigration, Target, TargetKind, TargetRef};

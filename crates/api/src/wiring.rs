@@ -146,15 +146,13 @@ impl Conversion {
             port: i32::deserialize(&client["service"]["port"]).unwrap_or(443),
         };
         match Route::parse(text("path")) {
-            Some((name, route)) if name == route_name && service.name.ends_with(names::SERVICE_SUFFIX) => {
-                Self::Ours(Wiring {
-                    service,
-                    route,
-                    ca_bundle: ByteString::deserialize(&client["caBundle"]).unwrap_or_default().0,
-                    review_versions: Vec::deserialize(&conversion["webhook"]["conversionReviewVersions"])
-                        .unwrap_or_default(),
-                })
-            }
+            Some((name, route)) if name == route_name && names::is_fleet_service(&service.name) => Self::Ours(Wiring {
+                service,
+                route,
+                ca_bundle: ByteString::deserialize(&client["caBundle"]).unwrap_or_default().0,
+                review_versions: Vec::deserialize(&conversion["webhook"]["conversionReviewVersions"])
+                    .unwrap_or_default(),
+            }),
             _ => Self::Foreign(format!("{}{}", service.endpoint(), text("path"))),
         }
     }

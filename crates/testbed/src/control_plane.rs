@@ -105,7 +105,9 @@ impl ControlPlane {
         if let Some(running) = slot.as_mut() {
             running.kill().await?;
         }
-        let process = self.sandbox.spawn(name, self.sandbox.command(&self.programs.program(name)?).envs(GO_SETTINGS).args(args))?;
+        let process = self
+            .sandbox
+            .spawn(name, self.sandbox.command(&self.programs.program(name)?).envs(GO_SETTINGS).args(args))?;
         slot.insert(process).wait_until(name, ready).await.map(drop)
     }
 

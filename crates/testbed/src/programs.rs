@@ -41,6 +41,7 @@ impl Package {
         ],
         conda_specs: &["kubernetes-server=1.34", "kubernetes-node=1.34", "kubernetes-client=1.34", "etcd"],
     };
+    pub const SYFT: Self = Self { directory: "syft", programs: &["syft"], conda_specs: &["syft"] };
     pub const HELM: Self = Self { directory: "helm-4", programs: &["helm"], conda_specs: &["kubernetes-helm=4"] };
 }
 

@@ -171,6 +171,81 @@ fn values_reach_every_place_that_they_concern_and_stay_text() {
 }
 
 #[test]
+fn values_for_unusual_clusters_and_the_peers_later_ones_take_effect() {
+    let (issuer, egress) =
+        (json!({"name": "pca", "kind": "External", "group": "issuers.test"}), json!([{"ports": [{"port": 6443}]}]));
+    let relabelings = json!([{"action": "labeldrop", "regex": "pod"}]);
+    let rendered = Rendered::of(&json!({
+        "features": {"crossplane": {"conversionGuard": {"enabled": false}}},
+        "manager": {
+            "hostNetwork": true, "ports": {"admission": 10260, "probes": 10261}, "runtimeClassName": "small",
+            "podSecurityContext": {"runAsUser": 7}, "securityContext": {"readOnlyRootFilesystem": false},
+            "updateStrategy": {"type": "Recreate"}, "deploymentAnnotations": {"a": 1}, "maxConcurrentReconciles": 9,
+        },
+        "certManager": {"issuerRef": issuer},
+        "admissionWebhook": {"certificate": {"dnsNames": ["admission.test"]}},
+        "conversionWebhookServer": {
+            "hostNetwork": true, "ports": {"conversion": 10262}, "rollout": {"maxSurge": 2}, "startupProbe": null,
+            "maxRequestBytes": 33_554_432, "requestTimeout": "9s", "extraArgs": ["-v"], "certificate": {"dnsNames": ["hook.test"]},
+        },
+        "networkPolicy": {"enabled": true, "egress": egress},
+        "metrics": {
+            "serviceMonitor": {"enabled": true, "namespace": "watchers", "relabelings": relabelings},
+            "prometheusRule": {"enabled": true, "propagationLagFor": "2m", "workqueueDepthThreshold": 7, "reconcileErrorRateThreshold": "0.5"},
+        },
+    }));
+    let (operator, server) = (rendered.operator(), rendered.server());
+    let (pod, flags) = (
+        &operator["spec"]["template"]["spec"],
+        [
+            "--admission-bind-address",
+            "--health-probe-bind-address",
+            "--max-concurrent-reconciles",
+            "--enable-xrd-conversion-guard",
+        ],
+    );
+    assert_eq!(flags.map(|name| rendered.flag(name)), [":10260", ":10261", "9", "false"].map(Some));
+    assert_eq!(
+        json!([pod["hostNetwork"], pod["dnsPolicy"], pod["runtimeClassName"]]),
+        json!([true, "ClusterFirstWithHostNet", "small"])
+    );
+    let (outer, inner) = (&pod["securityContext"], &pod["containers"][0]["securityContext"]);
+    assert_eq!(
+        json!([outer["runAsUser"], outer["runAsNonRoot"], inner["readOnlyRootFilesystem"]]),
+        json!([7, true, false])
+    );
+    assert_eq!([&operator["spec"]["strategy"]["type"], &operator["metadata"]["annotations"]["a"]], ["Recreate", "1"]);
+    assert_eq!(server["extraArgs"], json!(["--max-request-bytes=33554432", "--request-timeout=9s", "-v"]));
+    assert_eq!(
+        json!([server["hostNetwork"], server["rollout"], server["startupProbe"]]),
+        json!([true, {"maxSurge": 2}, null])
+    );
+    assert_eq!(
+        [&server["certificate"]["issuerRef"], &server["certificate"]["dnsNames"]],
+        [&issuer, &json!(["hook.test"])]
+    );
+    let certificate = &rendered.all("Certificate")[0]["spec"];
+    assert_eq!([&certificate["issuerRef"], &certificate["dnsNames"][2]], [&issuer, &json!("admission.test")]);
+    for (policy, port) in rendered.all("NetworkPolicy").into_iter().zip([10260, 10262]) {
+        assert_eq!(
+            [&policy["spec"]["egress"], &policy["spec"]["ingress"][0]["ports"][0]["port"]],
+            [&egress, &json!(port)]
+        );
+    }
+    for monitor in rendered.all("ServiceMonitor") {
+        assert!(monitor["metadata"]["namespace"] == "watchers" && monitor["spec"]["namespaceSelector"].is_object());
+        assert_eq!(monitor["spec"]["endpoints"][0]["relabelings"].as_array().unwrap().last(), Some(&relabelings[0]));
+    }
+    let rules = rendered.all("PrometheusRule")[0]["spec"]["groups"][0]["rules"].as_array().unwrap();
+    let alert = |name: &str, key: &str| rules.iter().find(|it| it["alert"] == name).unwrap()[key].as_str().unwrap();
+    assert_eq!(alert("ManagerPropagationLagging", "for"), "2m");
+    assert!(
+        alert("ManagerWorkqueueBacklog", "expr").ends_with("> 7")
+            && alert("ManagerReconcileErrors", "expr").ends_with("> 0.5")
+    );
+}
+
+#[test]
 fn several_operators_always_elect_a_leader_and_a_null_leaves_a_budget_alone() {
     for (replicas, elects) in [("1", "false"), ("2", "true")] {
         let budget = json!({"enabled": true, "maxUnavailable": null});

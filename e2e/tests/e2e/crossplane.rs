@@ -17,7 +17,7 @@ async fn wire(bed: &Bed, composites: &XWidgets<'_>) -> Result<Object> {
 }
 
 /// Writes at each version and reads at the other. `own` is one of Crossplane's fields.
-async fn assert_converts(bed: &Bed, group: &str, kind: &str, namespace: Option<&str>, own: &str) -> Result<()> {
+pub async fn assert_converts(bed: &Bed, group: &str, kind: &str, namespace: Option<&str>, own: &str) -> Result<()> {
     let fields = [("v1", "size"), ("v2", "capacity")];
     let spec = |field: &str| json!({field: 3, own: {"name": "glazed", "size": 9}});
     for [(from, written), (to, read)] in [fields, [fields[1], fields[0]]] {

@@ -315,8 +315,9 @@ fn a_live_test_fails_a_change_that_would_alter_what_a_stored_object_shows() -> R
         assert_eq!(test_live(&shell, &widgets, "", 0).await?.0, [""; 0]);
         widgets.create("v2", "big", &json!({"blob": "x".repeat(270_000)})).await?;
         widgets.crd["spec"]["versions"][0]["served"] = json!(false);
-        let (issues, report) = test_live(&shell, &widgets, "", 1).await?;
-        assert_eq!(issues, ["big error (stored object) at v1"]);
+        assert_eq!(test_live(&shell, &widgets, "", 1).await?.0, ["big error (conversion) at v1"]);
+        let (issues, report) = test_live(&shell, &widgets, "--version-pair v2:v2", 1).await?;
+        assert_eq!(issues, ["big error (stored object) at v1"], "storage counts, whichever pairs are asked for");
         assert!(report.contains("once it is stored as v1") && report.contains("256 KiB"), "{report}");
         widgets.widget("v2", "big").delete().await
     })

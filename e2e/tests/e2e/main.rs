@@ -25,6 +25,7 @@ mod migration;
 mod observability;
 mod operator;
 mod owners;
+mod packaged;
 mod preservation;
 mod replacing;
 mod replica;

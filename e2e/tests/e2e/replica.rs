@@ -165,8 +165,14 @@ fn metrics_count_reviews_under_labels_that_no_client_chooses() -> Result<()> {
             format!(r#"conversion_review_requests_total{{{target},result="error"}} 1"#),
             r#"conversion_review_requests_total{target="unknown",result="not_registered"} 1"#.to_owned(),
             format!(r#"conversion_review_duration_seconds_count{{{target},direction="v1->v2",result="success"}} 1"#),
-            format!(r#"conversion_objects_total{{{target},from_version="v1",to_version="v2",result="success"}} 3"#),
-            format!(r#"conversion_objects_total{{{target},from_version="unknown",to_version="v2",result="error"}} 1"#),
+            format!(
+                r#"conversion_objects_total{{{target},from_version="v1",to_version="v2",result="success",route="spoke_to_hub"}} 3"#
+            ),
+            format!(r#"conversion_object_duration_seconds_count{{{target},direction="v1->v2",result="success"}} 3"#),
+            format!("conversion_panics_total{{{target}}} 0"),
+            format!(
+                r#"conversion_objects_total{{{target},from_version="unknown",to_version="v2",result="error",route="unknown"}} 1"#
+            ),
             format!(r#"lossy_conversion_total{{{target},direction="spoke_to_hub"}} 0"#),
             format!(r#"registry_reload_total{{{target},result="success"}} 1"#),
             format!("registry_entry_loaded{{{target}}} 1"),

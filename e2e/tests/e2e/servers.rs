@@ -471,3 +471,43 @@ fn a_server_whose_last_target_left_while_no_operator_ran_is_still_kept_a_while()
         bed.events("drained", "Draining", 1).await.map(drop)
     })
 }
+
+#[test]
+fn a_server_takes_new_ports_and_pod_settings_with_no_failed_request() -> Result<()> {
+    shared(async |bed| {
+        let server = bed.ready_server("settings", &json!({})).await?;
+        let widgets = Widgets::new(bed, "settings").on("settings");
+        widgets.install().await?;
+        let (traffic, old) = (widgets.traffic().await?, bed.replicas("settings", 1).await?.remove(0).name);
+        let spec = json!({
+            "ports": {"conversion": 10_260, "metrics": 10_261}, "hostNetwork": true, "startupProbe": {"periodSeconds": 2},
+            "rollout": {"preStopSleepSeconds": 3, "defaultTopologySpread": false}, "deploymentAnnotations": {"a": "b"},
+            "podSecurityContext": {"runAsUser": 7}, "securityContext": {"runAsGroup": 8},
+            "extraArgs": ["--request-timeout=20s", "--shutdown-timeout=5s", "--initial-sync-workers=2"],
+        });
+        server.patch(&json!({"spec": spec})).await?;
+        bed.object("v1", "Pod", &format!("{OPERATOR_NAMESPACE}/{old}")).wait_until_gone().await?;
+        server.wait_for_condition("Ready", "True").await?;
+        traffic.check().await?;
+
+        let deployment =
+            bed.object("apps/v1", "Deployment", &format!("{OPERATOR_NAMESPACE}/settings-webhook-server")).get().await?;
+        let pod = &deployment["spec"]["template"]["spec"];
+        for (pointer, expected) in [
+            ("/dnsPolicy", json!("ClusterFirstWithHostNet")),
+            ("/terminationGracePeriodSeconds", json!(45)),
+            ("/securityContext/runAsUser", json!(7)),
+            ("/securityContext/runAsNonRoot", json!(true)),
+            ("/containers/0/securityContext/runAsGroup", json!(8)),
+            ("/containers/0/securityContext/readOnlyRootFilesystem", json!(true)),
+            ("/containers/0/startupProbe/periodSeconds", json!(2)),
+            ("/containers/0/ports/0/containerPort", json!(10_260)),
+            ("/topologySpreadConstraints", Value::Null),
+        ] {
+            assert_eq!(pod.pointer(pointer).unwrap_or(&Value::Null), &expected, "{pointer}");
+        }
+        assert_eq!(deployment["spec"]["strategy"]["rollingUpdate"], json!({"maxUnavailable": 0, "maxSurge": 1}));
+        assert_eq!(deployment["metadata"]["annotations"]["a"], "b");
+        Ok(())
+    })
+}

@@ -8,6 +8,8 @@ use std::path::Path;
 use anyhow::{Context as _, Result, ensure};
 use conversion_api::names::{FIELD_MANAGER, MANAGED_BY_LABEL};
 use conversion_api::validation::Lifetime;
+use conversion_pki::authority::{LeafRequest, ensure_leaf, ensure_root};
+use conversion_pki::{Certificate, Credential, Serving};
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
@@ -16,8 +18,7 @@ use kube::api::ObjectMeta;
 
 use super::AdmissionFlags;
 use super::registration::Registration;
-use crate::pki::authority::{LeafRequest, ensure_leaf, ensure_root};
-use crate::pki::{self, Certificate, Credential, Serving};
+use crate::pki;
 use crate::writes::{RequestError, has_our_label};
 
 pub struct Kept {

@@ -76,7 +76,8 @@ async fn rivals(context: &Context, config: &Config) -> Result<Vec<Config>> {
     for cached in context.caches.configs(config.target.kind).filter(is_rival) {
         rivals.extend(fetch_config(&context.client, config.target.kind, cached.name()).await?);
     }
-    rivals.retain(|rival| is_rival(rival) && !rival.is_deleting());
+    // A user's own config replaces the packaged one.
+    rivals.retain(|rival| is_rival(rival) && !rival.is_deleting() && (config.is_packaged() || !rival.is_packaged()));
     Ok(rivals)
 }
 

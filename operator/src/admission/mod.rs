@@ -21,6 +21,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use conversion_api::watch::watch_by_name;
 use conversion_serving::{BindError, Listener, ServingCertificate, Shutdown};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
@@ -33,7 +34,6 @@ pub use flags::AdmissionFlags;
 pub use removal::remove;
 
 use crate::context::Context;
-use crate::named_watch::watch_by_name;
 use crate::queue::RESYNC;
 
 /// For what cannot be watched, and after a failure.
@@ -117,7 +117,7 @@ impl Admission {
         let now = Timestamp::now();
         let kept = certificate::keep(client, &self.flags, namespace, &registered, is_leader, now).await?;
         let presented = &kept.serving.presented;
-        self.certificate.set_pem(presented.chain(), presented.key())?;
+        presented.present(&self.certificate)?;
         self.context.metrics.set_admission_expiry([presented.leaf.not_after, presented.root.not_after]);
         self.has_certificate.send_replace(true);
 

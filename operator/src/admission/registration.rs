@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 use conversion_api::names::{FIELD_MANAGER, MANAGED_BY_LABEL, sha256_hex};
 use conversion_api::{ServiceRef, TargetRef};
+use conversion_pki::Certificate;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration, ValidatingWebhook, ValidatingWebhookConfiguration,
@@ -14,7 +15,6 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::endpoints::ready_slices;
-use crate::pki::Certificate;
 use crate::writes::{RequestError, has_our_label, patch_params};
 
 /// The validating kind, then the mutating one.

@@ -46,7 +46,9 @@ pub fn routes(context: Arc<Context>) -> Router {
         .route(
             KEEP_WIRING,
             reviewed_by(async |context: Arc<Context>, request| {
-                Ok(wiring::keep(&context.caches.all_configs(), &request))
+                let mut configs = context.caches.all_configs();
+                configs.retain(|config| context.settings.guards_xrd_wiring || config.target.kind == TargetKind::Crd);
+                Ok(wiring::keep(&configs, &request))
             }),
         );
     for kind in TargetKind::ALL {

@@ -8,13 +8,13 @@ use conversion_api::wiring::Conversion;
 use conversion_api::{
     Config, ConversionRevision, ConversionWebhookServer, Reason, RevisionId, Route, Target, Wiring, assignment, names,
 };
+use conversion_pki::Certificate;
 
-use super::gates::{self, Gates, Invalidity};
+use super::gates::{Gates, Invalidity};
 use super::unsafe_writes::{self, Differing};
 use super::{Observed, rewire};
 use crate::conditions::Cause;
 use crate::flags::Settings;
-use crate::pki::Certificate;
 
 /// Revisions kept besides those in use, for apiservers that are behind and for whoever looks into a change.
 const HISTORY: usize = 3;
@@ -171,7 +171,7 @@ fn wiring(config: &Config, gates: &Gates, earlier: Option<Wiring>, observed: &Ob
 fn with_current_bundle(mut wiring: Wiring, observed: &Observed) -> Wiring {
     let Some(bundle) = observed.bundles.get(&wiring.service.host()) else { return wiring };
     // An injector that was set up after us adds its own root. Taking that out again would start an endless fight.
-    let injected = observed.writable().and_then(gates::injector).and(observed.wiring()).map(|live| &live.ca_bundle);
+    let injected = observed.writable().and_then(Target::ca_injector).and(observed.wiring()).map(|live| &live.ca_bundle);
     let suffices = |live: &&Vec<u8>| Certificate::read_all(bundle).iter().all(|root| root.is_in(live));
     wiring.ca_bundle.clone_from(injected.filter(suffices).unwrap_or(bundle));
     wiring

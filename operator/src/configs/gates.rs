@@ -12,14 +12,6 @@ use super::Observed;
 use crate::conditions::{Cause, Check, enumerate};
 use crate::flags::Settings;
 
-/// Annotations that have another controller write a CRD's `caBundle`.
-const INJECTORS: [&str; 4] = [
-    "cert-manager.io/inject-ca-from",
-    "cert-manager.io/inject-ca-from-secret",
-    "cert-manager.io/inject-apiserver-ca",
-    "service.beta.openshift.io/inject-cabundle",
-];
-
 /// Why a config is not valid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Invalidity {
@@ -72,13 +64,15 @@ impl Gates {
                 _ => Err(Cause::new(Reason::NotEstablished, format!("{} is not established", config.target))),
             },
             destination: destination(config, assigned, observed, settings),
-            contested: target.filter(|target| target.wiring().is_none()).and_then(injector).map(|annotation| {
-                let message = format!(
-                    "another controller would overwrite the caBundle; remove the annotation {annotation} from {}",
-                    config.target
-                );
-                Cause::new(Reason::CABundleInjected, message)
-            }),
+            contested: target.filter(|target| target.wiring().is_none()).and_then(Target::ca_injector).map(
+                |annotation| {
+                    let message = format!(
+                        "another controller would overwrite the caBundle; remove the annotation {annotation} from {}",
+                        config.target
+                    );
+                    Cause::new(Reason::CABundleInjected, message)
+                },
+            ),
             released: config.releases_target().then(|| {
                 let next = if observed.wiring().is_some() { "point it at the other webhook, and then " } else { "" };
                 let message = format!("the wiring of {} is left as it is; {next}delete this config", config.target);
@@ -217,9 +211,4 @@ pub fn server_readiness(
         (status.revision_format.is_some(), "still has pods that may not read this release's revisions"),
     ];
     needs.into_iter().find(|(met, _)| !met).map_or(Ok(service), |(_, why)| Err(why))
-}
-
-/// The annotation by which another controller writes the target's `caBundle`.
-pub fn injector(target: &Target) -> Option<&'static str> {
-    INJECTORS.into_iter().find(|key| target.annotation(key).is_some_and(|value| value != "false"))
 }

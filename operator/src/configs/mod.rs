@@ -10,6 +10,7 @@ mod findings;
 mod gates;
 mod generated;
 mod observe;
+mod packaged;
 mod report;
 mod revisions;
 mod rewire;
@@ -44,6 +45,8 @@ pub async fn reconcile(context: Arc<Context>, target: TargetRef) -> anyhow::Resu
         Ok(observed) => observed,
         Err(error) => return report_failed_read(&context, &target, &error).await.and(Err(error)),
     };
+    // The wiring that there is must be kept up, whether or not that works.
+    let packaged = if context.settings.packaged_rules { packaged::sync(&context, &observed).await } else { Ok(()) };
     let decision = context.analysing(|| decide::decide(&observed, &context.settings)).await;
     let kind = observed.reference.kind;
 
@@ -94,6 +97,7 @@ pub async fn reconcile(context: Arc<Context>, target: TargetRef) -> anyhow::Resu
     }
 
     context.revisions.tidy(&observed.reference, &decision.pinned, &decision.obsolete).await?;
+    packaged?;
     if observed.claimants.is_empty() {
         context.metrics.forget_target(&observed.reference);
     }

@@ -9,10 +9,11 @@ use conversion_api::{
     Config, ConversionRevision, ConversionWebhookServer, RevisionId, ServiceRef, Target, TargetKind, TargetRef, Wiring,
     assignment, names, revision,
 };
+use conversion_pki::Serving;
 
 use super::server_readiness;
 use crate::context::Context;
-use crate::pki::{self, Serving};
+use crate::pki;
 use crate::writes::{RequestError, has_finalizer};
 
 pub struct Observed {

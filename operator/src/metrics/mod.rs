@@ -55,6 +55,13 @@ impl Metrics {
         );
         let pass_duration = Family::<Labels, Histogram>::new_with_constructor(|| Histogram::new(PASS_BUCKETS));
         registry.register("controller_runtime_reconcile_time_seconds", "Time of a pass", pass_duration.clone());
+        let wiring_restored: Family<Labels, Counter> =
+            add(registry, "dco_manager_wiring_restored", "Times that removed wiring was put back");
+        registry.register(
+            "dco_manager_conversion_reverts",
+            "The same, under the TeraSky operator's name",
+            wiring_restored.clone(),
+        );
         let propagation_lag = Family::<Labels, Histogram>::new_with_constructor(|| Histogram::new(PASS_BUCKETS));
         let help = "Time until Crossplane had copied an XRD's wiring to its CRDs";
         registry.register("dco_manager_propagation_lag_seconds", help, propagation_lag.clone());
@@ -70,7 +77,7 @@ impl Metrics {
                 "Passes that found a config's rules invalid",
             ),
             phase_transitions: add(registry, "dco_manager_phase_transitions", "Changes of a config's phase"),
-            wiring_restored: add(registry, "dco_manager_wiring_restored", "Times that removed wiring was put back"),
+            wiring_restored,
             certificate_expiry: add(
                 registry,
                 "dco_manager_certificate_expiry_timestamp_seconds",

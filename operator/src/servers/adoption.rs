@@ -1,12 +1,12 @@
 //! Taking over a server that the TeraSky operator ran, without a gap for the targets that it wired.
 
 use conversion_api::{Reason, Route};
+use conversion_pki::Credential;
 use jiff::Timestamp;
 
 use super::Observed;
 use crate::conditions::Cause;
 use crate::flags::Settings;
-use crate::pki::Credential;
 
 /// Under any registry, because a mirror keeps the path. A copy under another name fails the pods' startup probe.
 const TERASKY_REPOSITORY: &str = "terasky-oss/declarative-conversion-webhook-server";

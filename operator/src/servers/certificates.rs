@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use conversion_api::server::CertificateSource;
 use conversion_api::validation::Lifetime;
 use conversion_api::{Reason, TargetRef};
+use conversion_pki::authority::{self, IssueError, LeafRequest};
+use conversion_pki::{Certificate, Credential, CredentialError, Serving};
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
@@ -12,8 +14,6 @@ use k8s_openapi::api::core::v1::Secret;
 use super::owned::{Slot, Write, adopts, is_orphan, is_owned_by};
 use super::{Observed, adoption, manifests};
 use crate::conditions::{Cause, Check, enumerate};
-use crate::pki::authority::{self, IssueError, LeafRequest};
-use crate::pki::{Certificate, Credential, CredentialError, Serving};
 
 /// What the other issuers write on a Secret to say whom they filled it for.
 const CERT_MANAGER_MARK: &str = "cert-manager.io/certificate-name";

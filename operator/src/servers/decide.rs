@@ -2,6 +2,7 @@
 
 use conversion_api::server::non_empty;
 use conversion_api::{Reason, TargetKind, names};
+use conversion_pki::authority::IssueError;
 use jiff::{SignedDuration, Timestamp};
 use kube::api::DynamicObject;
 use serde_json::json;
@@ -13,7 +14,6 @@ use super::usage::still_needed;
 use super::{Observed, adoption};
 use crate::conditions::{Cause, enumerate};
 use crate::flags::Settings;
-use crate::pki::authority::IssueError;
 
 /// Someone else's object is not watched, so its going has to be polled for.
 const CLASH_POLL: SignedDuration = SignedDuration::from_secs(10);

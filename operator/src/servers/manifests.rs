@@ -7,7 +7,7 @@ use conversion_api::server::{Autoscaling, CertificateSource, IssuerRef, non_empt
 use conversion_api::validation::Lifetime;
 use conversion_api::{ConversionWebhookServer, ServiceRef};
 use jiff::SignedDuration;
-use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec};
+use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec, DeploymentStrategy, RollingUpdateDeployment};
 use k8s_openapi::api::autoscaling::v2::{
     CrossVersionObjectReference, HorizontalPodAutoscaler, HorizontalPodAutoscalerSpec, MetricSpec, MetricTarget,
     ResourceMetricSource,
@@ -114,8 +114,14 @@ pub fn workload(server: &ConversionWebhookServer, slots: &Slots, shape: &Shape, 
     wanted.push(Manifest::new(&slots.service, server, &service));
     wanted.extend(metrics_service.map(|service| Manifest::new(&slots.metrics_service, server, &service)));
     let (selector, template) = (pod::selector(server), pod::template(server, settings, shape.format));
-    let spec = DeploymentSpec { replicas: shape.replicas, selector, template, ..Default::default() };
-    wanted.push(Manifest::new(&slots.deployment, server, &Deployment { spec, ..Default::default() }));
+    let strategy = server.spec.rollout.as_ref().map(|rollout| {
+        let [max_unavailable, max_surge] = rollout.limits().map(Some);
+        DeploymentStrategy { rolling_update: Some(RollingUpdateDeployment { max_surge, max_unavailable }), type_: None }
+    });
+    let spec = DeploymentSpec { replicas: shape.replicas, selector, template, strategy, ..Default::default() };
+    let mut deployment = Deployment { spec, ..Default::default() };
+    deployment.metadata.annotations.clone_from(&server.spec.deployment_annotations);
+    wanted.push(Manifest::new(&slots.deployment, server, &deployment));
     if let Some(autoscaling) = &server.spec.autoscaling {
         wanted.push(Manifest::new(&slots.autoscaler, server, &autoscaler(autoscaling, &slots.deployment)));
     }
@@ -175,10 +181,15 @@ fn services(server: &ConversionWebhookServer, conversion_ports: &BTreeMap<i32, S
     if server.certificate_source() == CertificateSource::OpenShift {
         annotations.insert(OPENSHIFT_SECRET_ANNOTATION.to_owned(), names::issued_secret(server.name()));
     }
-    let port = |name: &str, port: i32, target: u16| ServicePort {
+    // By name, so that old pods and new ones are both reached while the ports change.
+    let target = |name: &str, usual: u16| match server.spec.ports {
+        Some(_) => IntOrString::String(name.to_owned()),
+        None => IntOrString::Int(usual.into()),
+    };
+    let port = |name: &str, port: i32, target: IntOrString| ServicePort {
         name: Some(name.to_owned()),
         port,
-        target_port: Some(IntOrString::Int(target.into())),
+        target_port: Some(target),
         protocol: Some("TCP".to_owned()),
         ..Default::default()
     };
@@ -187,9 +198,11 @@ fn services(server: &ConversionWebhookServer, conversion_ports: &BTreeMap<i32, S
         let spec = ServiceSpec { type_: Some(type_.to_owned()), selector, ports: Some(ports), ..Default::default() };
         Service { spec: Some(spec), ..Default::default() }
     };
-    let mut ports: Vec<_> =
-        conversion_ports.iter().map(|(number, name)| port(name, *number, CONVERSION_PORT)).collect();
-    let metrics = port("metrics", METRICS_PORT.into(), METRICS_PORT);
+    let mut ports: Vec<_> = conversion_ports
+        .iter()
+        .map(|(number, name)| port(name, *number, target(CONVERSION_PORT_NAME, CONVERSION_PORT)))
+        .collect();
+    let metrics = port("metrics", METRICS_PORT.into(), target("metrics", METRICS_PORT));
     let metrics_service = if type_ == "ClusterIP" && !conversion_ports.contains_key(&METRICS_PORT.into()) {
         ports.push(metrics);
         None
@@ -221,13 +234,16 @@ pub fn certificate(
     dns_names: &[String],
     lifetime: Lifetime,
 ) -> Manifest {
-    let spec = json!({
+    let mut spec = json!({
         "secretName": slots.issued_secret.name,
         "issuerRef": {"name": issuer.name, "kind": issuer.kind.as_deref().unwrap_or("ClusterIssuer")},
         "dnsNames": dns_names,
         "duration": lifetime.duration.map(go_duration),
         "renewBefore": lifetime.renew_before.map(go_duration),
     });
+    if let Some(group) = non_empty(issuer.group.as_ref()) {
+        spec["issuerRef"]["group"] = group.into();
+    }
     Manifest::new(&slots.certificate, server, &json!({"spec": spec}))
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
+use conversion_api::watch::watch_by_name;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Client;
 use kube::core::ApiResource;
@@ -10,7 +11,6 @@ use tokio::task::JoinSet;
 
 use super::owned::Slot;
 use crate::context::lock;
-use crate::named_watch::watch_by_name;
 use crate::queue::Queue;
 
 pub struct SecretWatches {

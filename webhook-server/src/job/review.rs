@@ -70,6 +70,7 @@ impl ReviewJob {
             None => review::refuse(&review, Verdict::NotRegistered, &why_no_plan(call)),
         };
         self.is_recorded = true;
+        call.metrics().record_batch(review.objects().len());
         call.record(answer.direction, answer.verdict);
         Ok(json(take(&mut self.reservation).until_sent(answer.json)))
     }

@@ -24,7 +24,7 @@ const MISSING_REVISION_RETRY: Duration = Duration::from_secs(10);
 const QUOTED_ERRORS: usize = 3;
 
 /// The new entry, if the target is served here, and when to look again even if nothing changes.
-pub(super) fn entry(previous: Option<&Entry>, observed: &Observed, now: Instant) -> (Option<Entry>, Option<Instant>) {
+pub fn entry(previous: Option<&Entry>, observed: &Observed, now: Instant) -> (Option<Entry>, Option<Instant>) {
     let is_served = observed.is_assigned || !observed.routes.is_empty();
     let mut entry = previous.cloned().unwrap_or_default();
     if !is_served && (observed.target.is_none() || previous.is_none()) {

@@ -14,7 +14,6 @@ use super::{
     observe::{Affected, Changes},
 };
 
-const CONCURRENT_REFRESHES: usize = 8;
 /// How often failed refreshes are repeated, and rechecks looked for.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -66,7 +65,7 @@ async fn refresh_all(loader: &Loader, targets: BTreeSet<String>) -> BTreeSet<Str
     };
     stream::iter(targets)
         .map(refresh)
-        .buffer_unordered(CONCURRENT_REFRESHES)
+        .buffer_unordered(loader.scope.workers)
         .filter_map(std::future::ready)
         .collect()
         .await

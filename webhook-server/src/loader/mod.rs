@@ -1,7 +1,7 @@
 //! Keeps the registry in step with the cluster: `follow` says when to look at a target, `observe` reads what there
 //! is to know about it, and `compile` works out its entry. A request for a plan that is not loaded asks for a look too.
 
-mod compile;
+pub mod compile;
 mod follow;
 mod observe;
 
@@ -20,13 +20,14 @@ use tokio::{
     time::{Instant, sleep_until, timeout},
 };
 
+pub use self::observe::Observed;
 use self::observe::{Caches, Inputs};
 use crate::registry::Registry;
 
 /// Between two look-ups of one target that requests set off.
-const LOOKUP_INTERVAL: Duration = Duration::from_millis(250);
+pub const LOOKUP_INTERVAL: Duration = Duration::from_millis(250);
 /// Well inside the 30 s that the apiserver gives a conversion.
-const READ_TIMEOUT: Duration = Duration::from_secs(15);
+pub const READ_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// The engine bounds the memory of one analysis, so only one runs at a time.
 static COMPILING: Semaphore = Semaphore::const_new(1);
@@ -37,6 +38,8 @@ pub struct Scope {
     pub selector: Selector,
     /// XRDs first: Crossplane makes a CRD of the same name from each.
     pub kinds: Vec<TargetKind>,
+    /// How many targets are read at once.
+    pub workers: usize,
 }
 
 pub struct Loader {
@@ -171,7 +174,7 @@ impl Loader {
     }
 }
 
-async fn compile_in_turn<T: Send + 'static>(compile: impl FnOnce() -> T + Send + 'static) -> Result<T, JoinError> {
+pub async fn compile_in_turn<T: Send + 'static>(compile: impl FnOnce() -> T + Send + 'static) -> Result<T, JoinError> {
     let turn = COMPILING.acquire().await;
     // The thread keeps the turn, because it goes on when a look-up is given up.
     spawn_blocking(move || {

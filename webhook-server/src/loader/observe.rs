@@ -132,7 +132,7 @@ impl Caches {
 
 /// All that one target's entry is made from.
 #[derive(Default)]
-pub(super) struct Observed {
+pub struct Observed {
     pub target: Option<Target>,
     pub config: Option<Arc<Config>>,
     pub is_assigned: bool,

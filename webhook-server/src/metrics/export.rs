@@ -18,7 +18,7 @@ use prometheus_client::{
     metrics::MetricType::{Counter, Gauge, Histogram},
 };
 
-use super::{BUCKETS, TargetMetrics, UNKNOWN, Verdict};
+use super::{BATCH_BUCKETS, BUCKETS, DirectionMetrics, TargetMetrics, UNKNOWN, Verdict};
 use crate::registry::{Entry, Reason, Registry};
 
 pub fn exporter(
@@ -48,6 +48,13 @@ impl Collector for Exporter {
             .encode_gauge(&u32::from(self.readiness.is_ready()))?;
         let help = "Targets in the registry, with or without a plan.";
         out.encode_descriptor("dco_webhook_registry_size", help, None, Gauge)?.encode_gauge(&entries.len())?;
+        if let Some((took, targets)) = self.registry.first_sync.get() {
+            let help = "How long the first sync took.";
+            out.encode_descriptor("dco_webhook_initial_sync_duration_seconds", help, None, Gauge)?
+                .encode_gauge(&took.as_secs_f64())?;
+            let help = "Targets in the registry after it.";
+            out.encode_descriptor("dco_webhook_initial_sync_targets", help, None, Gauge)?.encode_gauge(targets)?;
+        }
         if let Some(validity) = self.certificate.validity() {
             let help = "When the certificate that this replica presents expires.";
             out.encode_descriptor("dco_webhook_certificate_expiry_timestamp_seconds", help, None, Gauge)?
@@ -63,7 +70,8 @@ impl Collector for Exporter {
         states(&mut out, &entries)?;
         let mut targets: Vec<_> = entries.iter().map(|&(target, entry)| (target, &*entry.metrics)).collect();
         loads(&mut out, &targets)?;
-        objects(&mut out, &targets)?;
+        objects(&mut out, &entries)?;
+        lossy(&mut out, &targets)?;
         preservation(&mut out, &targets)?;
         targets.push((UNKNOWN, &self.registry.unknown));
         reviews(&mut out, &targets)
@@ -114,17 +122,55 @@ fn loads(out: &mut DescriptorEncoder, targets: &Targets<'_>) -> fmt::Result {
     Ok(())
 }
 
-fn objects(out: &mut DescriptorEncoder, targets: &Targets<'_>) -> fmt::Result {
+fn objects(out: &mut DescriptorEncoder, entries: &[(&str, &Entry)]) -> fmt::Result {
     let mut family = out.encode_descriptor("dco_webhook_conversion_objects", "Objects handled.", None, Counter)?;
-    for &(target, metrics) in targets {
-        for direction in metrics.directions.load().iter() {
+    for &(target, entry) in entries {
+        let hub = entry.plan(&Route::Newest).map(|plan| plan.hub());
+        for direction in entry.metrics.directions.load().iter() {
+            let (from, to) = (direction.from.as_str(), direction.to.as_str());
+            let route = match hub.filter(|_| from != UNKNOWN && to != UNKNOWN) {
+                None => UNKNOWN,
+                Some(_) if from == to => "identity",
+                Some(hub) if from == hub => "hub_to_spoke",
+                Some(hub) if to == hub => "spoke_to_hub",
+                Some(_) => "spoke_to_spoke",
+            };
             for (result, objects) in [("success", &direction.converted), ("error", &direction.failed)] {
-                let (from, to) = (direction.from.as_str(), direction.to.as_str());
-                let labels = [("target", target), ("from_version", from), ("to_version", to), ("result", result)];
-                count(&mut family, &labels, read(objects))?;
+                let labels = [
+                    ("target", target),
+                    ("from_version", from),
+                    ("to_version", to),
+                    ("result", result),
+                    ("route", route),
+                ];
+                count(&mut family, &labels, objects.total())?;
             }
         }
     }
+    let help = "Time to convert one object.";
+    let mut family = out.encode_descriptor("dco_webhook_conversion_object_duration_seconds", help, None, Histogram)?;
+    for &(target, entry) in entries {
+        for direction in entry.metrics.directions.load().iter() {
+            times(&mut family, target, direction, [("success", &direction.converted), ("error", &direction.failed)])?;
+        }
+    }
+    let mut family =
+        out.encode_descriptor("dco_webhook_conversion_batch_size", "Objects in a review.", None, Histogram)?;
+    for (target, batches) in entries.iter().map(|(target, entry)| (*target, &entry.metrics.batches)) {
+        let buckets: Vec<_> = BATCH_BUCKETS.into_iter().zip(batches.counts.iter().map(read)).collect();
+        #[expect(clippy::cast_precision_loss, reason = "Prometheus holds every value as a float")]
+        let sum = read(&batches.sum) as f64;
+        family.encode_family(&[("target", target)])?.encode_histogram::<NoLabelSet>(
+            sum,
+            batches.total(),
+            &buckets,
+            None,
+        )?;
+    }
+    Ok(())
+}
+
+fn lossy(out: &mut DescriptorEncoder, targets: &Targets<'_>) -> fmt::Result {
     let help = "Objects converted in a direction that the analysis found lossy.";
     let mut family = out.encode_descriptor("dco_webhook_lossy_conversion", help, None, Counter)?;
     for &(target, metrics) in targets {
@@ -180,19 +226,35 @@ fn reviews(out: &mut DescriptorEncoder, targets: &Targets<'_>) -> fmt::Result {
     let mut family = out.encode_descriptor("dco_webhook_conversion_review_duration_seconds", help, None, Histogram)?;
     for &(target, metrics) in targets {
         for direction in metrics.directions.load().iter() {
-            let label = match (direction.from.as_str(), direction.to.as_str()) {
-                (UNKNOWN, UNKNOWN) => UNKNOWN.to_owned(),
-                (from, to) => format!("{from}->{to}"),
-            };
-            for (result, histogram) in Verdict::LABELS.into_iter().zip(&direction.reviews) {
-                let buckets: Vec<_> = BUCKETS.into_iter().zip(histogram.counts.iter().map(read)).collect();
-                let total = buckets.iter().map(|(_, count)| count).sum();
-                if total > 0 {
-                    let seconds = Duration::from_nanos(read(&histogram.nanoseconds)).as_secs_f64();
-                    let labels = [("target", target), ("direction", &label), ("result", result)];
-                    family.encode_family(&labels)?.encode_histogram::<NoLabelSet>(seconds, total, &buckets, None)?;
-                }
-            }
+            times(&mut family, target, direction, Verdict::LABELS.into_iter().zip(&direction.reviews))?;
+        }
+    }
+    let mut family = out.encode_descriptor("dco_webhook_conversion_panics", "Reviews that crashed.", None, Counter)?;
+    for &(target, metrics) in targets {
+        let panics = metrics.directions.load().iter().map(|it| it.reviews[Verdict::Panic as usize].total()).sum();
+        count(&mut family, &[("target", target)], panics)?;
+    }
+    Ok(())
+}
+
+/// A series for each result that has occurred.
+fn times<'h>(
+    family: &mut MetricEncoder,
+    target: &str,
+    direction: &DirectionMetrics,
+    results: impl IntoIterator<Item = (&'h str, &'h super::Histogram)>,
+) -> fmt::Result {
+    let label = match (direction.from.as_str(), direction.to.as_str()) {
+        (UNKNOWN, UNKNOWN) => UNKNOWN.to_owned(),
+        (from, to) => format!("{from}->{to}"),
+    };
+    for (result, histogram) in results {
+        let buckets: Vec<_> = BUCKETS.into_iter().zip(histogram.counts.iter().map(read)).collect();
+        let total = buckets.iter().map(|(_, count)| count).sum();
+        if total > 0 {
+            let seconds = Duration::from_nanos(read(&histogram.sum)).as_secs_f64();
+            let labels = [("target", target), ("direction", &label), ("result", result)];
+            family.encode_family(&labels)?.encode_histogram::<NoLabelSet>(seconds, total, &buckets, None)?;
         }
     }
     Ok(())

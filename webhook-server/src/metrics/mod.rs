@@ -19,6 +19,8 @@ use crate::registry::Reason;
 
 /// Upper bounds, in seconds.
 const BUCKETS: [f64; 11] = [0.0001, 0.0005, 0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1.0, 5.0, f64::INFINITY];
+/// Of the objects in a review.
+const BATCH_BUCKETS: [f64; 11] = [1.0, 2.0, 5.0, 10.0, 25.0, 50.0, 100.0, 250.0, 500.0, 1000.0, f64::INFINITY];
 const UNKNOWN: &str = "unknown";
 
 /// How a review ended.
@@ -67,6 +69,7 @@ pub struct TargetMetrics {
     unconvertible: AtomicU64,
     incomplete: AtomicU64,
     guard_repairs: AtomicU64,
+    batches: Histogram,
     loads: AtomicU64,
     load_failures: [AtomicU64; Reason::LABELS.len()],
     last_load_second: AtomicI64,
@@ -77,30 +80,44 @@ pub struct TargetMetrics {
 struct DirectionMetrics {
     from: String,
     to: String,
-    converted: AtomicU64,
-    failed: AtomicU64,
+    converted: Histogram,
+    failed: Histogram,
     reviews: [Histogram; Verdict::LABELS.len()],
 }
 
 #[derive(Debug, Default)]
 struct Histogram {
     counts: [AtomicU64; BUCKETS.len()],
-    nanoseconds: AtomicU64,
+    /// In nanoseconds, or in objects.
+    sum: AtomicU64,
+}
+
+impl Histogram {
+    fn record_time(&self, took: Duration) {
+        self.counts[BUCKETS.partition_point(|bound| *bound < took.as_secs_f64())].fetch_add(1, Relaxed);
+        self.sum.fetch_add(took.as_nanos().try_into().unwrap_or_default(), Relaxed);
+    }
+
+    fn total(&self) -> u64 {
+        self.counts.iter().map(|count| count.load(Relaxed)).sum()
+    }
 }
 
 impl TargetMetrics {
     pub fn record_review(&self, direction: Direction<'_>, verdict: Verdict, took: Duration) {
-        self.with(direction, |metrics| {
-            let histogram = &metrics.reviews[verdict as usize];
-            histogram.counts[BUCKETS.partition_point(|bound| *bound < took.as_secs_f64())].fetch_add(1, Relaxed);
-            histogram.nanoseconds.fetch_add(took.as_nanos().try_into().unwrap_or_default(), Relaxed);
-        });
+        self.with(direction, |metrics| metrics.reviews[verdict as usize].record_time(took));
+    }
+
+    pub fn record_batch(&self, objects: usize) {
+        let objects = u32::try_from(objects).unwrap_or(u32::MAX);
+        self.batches.counts[BATCH_BUCKETS.partition_point(|bound| *bound < f64::from(objects))].fetch_add(1, Relaxed);
+        self.batches.sum.fetch_add(objects.into(), Relaxed);
     }
 
     /// An object without an outcome has failed.
-    pub fn record_object(&self, direction: Direction<'_>, outcome: Option<&Outcome<'_>>) {
+    pub fn record_object(&self, direction: Direction<'_>, outcome: Option<&Outcome<'_>>, took: Duration) {
         self.with(direction, |metrics| {
-            (if outcome.is_some() { &metrics.converted } else { &metrics.failed }).fetch_add(1, Relaxed);
+            (if outcome.is_some() { &metrics.converted } else { &metrics.failed }).record_time(took);
         });
         let Some(outcome) = outcome else { return };
         let events = [

@@ -9,9 +9,11 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::{
+    Options,
     fleet::{REPLICAS, SERVER, install, wait_for_fleet, wired_path},
     journal::{Disturbance, Journal},
-    kind::{self, Preservation, VERSIONS, Version},
+    kind::{self, VERSIONS, Version},
+    standalone,
 };
 
 const FIRST_STORAGE: Version = 1;
@@ -48,7 +50,10 @@ impl Fault {
 pub struct Faults<'c> {
     cluster: &'c Cluster,
     rng: Rng,
-    operator: Operator,
+    is_standalone: bool,
+    /// While one runs.
+    operator: Option<Operator>,
+    /// The ConversionWebhookServer, or the Deployment of a standalone one.
     server: Object,
     crd: Object,
     /// The first is in force.
@@ -57,12 +62,15 @@ pub struct Faults<'c> {
 }
 
 impl<'c> Faults<'c> {
-    /// Starts the operator and a server, and waits until the kind converts.
-    pub async fn install(cluster: &'c Cluster, preservation: Preservation, rng: Rng) -> Result<Self> {
-        let operator = Operator::start(cluster, &[]).await?;
-        let configs = kind::configs(preservation)?;
-        let (server, crd) = install(cluster, &configs[0], FIRST_STORAGE).await?;
-        Ok(Self { cluster, rng, operator, server, crd, configs, storage: FIRST_STORAGE })
+    /// Starts a server, and waits until the kind converts.
+    pub async fn install(cluster: &'c Cluster, options: &Options, rng: Rng) -> Result<Self> {
+        let (configs, is_standalone) = (kind::configs(options.preservation)?, options.standalone);
+        let (operator, (server, crd)) = if is_standalone {
+            (None, standalone::install(cluster, &configs[0], FIRST_STORAGE).await?)
+        } else {
+            (Some(Operator::start(cluster, &[]).await?), install(cluster, &configs[0], FIRST_STORAGE).await?)
+        };
+        Ok(Self { cluster, rng, is_standalone, operator, server, crd, configs, storage: FIRST_STORAGE })
     }
 
     /// Each round has every kind of fault once, in an order that the seed gives.
@@ -71,6 +79,9 @@ impl<'c> Faults<'c> {
         while journal.now() < end {
             if round.is_empty() {
                 round.extend(Fault::ALL);
+                round.retain(|fault| {
+                    !(self.is_standalone && matches!(fault, Fault::StopOperator | Fault::KillOperator))
+                });
                 self.rng.shuffle(&mut round);
             }
             let fault = round.remove(0);
@@ -91,12 +102,13 @@ impl<'c> Faults<'c> {
             }
             // The replica that replaces the stopped one has to start without an operator.
             Fault::StopOperator => {
-                self.operator.process.terminate();
-                let status = self.operator.process.exited().await?;
+                let mut operator = self.operator.take().context("no operator runs")?;
+                operator.process.terminate();
+                let status = operator.process.exited().await?;
                 ensure!(status.success(), "the operator stopped with {status}");
                 self.stop_replica().await?;
                 wait_for_fleet(self.cluster, REPLICAS).await?;
-                self.operator = Operator::start(self.cluster, &[]).await?;
+                self.operator = Some(Operator::start(self.cluster, &[]).await?);
             }
             Fault::KillOperator => journal.during(Disturbance::CrdChanged, self.interrupt_rule_change()).await?,
             Fault::RestartApiserver => {
@@ -108,14 +120,24 @@ impl<'c> Faults<'c> {
                     wait_for_fleet(self.cluster, replicas).await?;
                 }
             }
+            // A root that no leaf needs any longer then leaves the CRD.
+            Fault::RotateLeaf | Fault::RotateRoot if self.is_standalone => {
+                let key = if matches!(fault, Fault::RotateLeaf) { "tls.key" } else { "root.key" };
+                journal.during(Disturbance::CrdChanged, standalone::reissue(self.cluster, key)).await?;
+            }
             Fault::RotateLeaf => self.reissue("tls").await?,
             Fault::RotateRoot => journal.during(Disturbance::CrdChanged, self.reissue("ca")).await?,
             Fault::ChangeRules => journal.during(Disturbance::CrdChanged, self.change_rules()).await?,
             Fault::ChangeStorage => journal.during(Disturbance::CrdChanged, self.change_storage()).await?,
             Fault::RollOut => {
                 let old = self.cluster.replicas(SERVER, REPLICAS).await?;
-                let mark = self.rng.u64(..).to_string();
-                self.server.patch(&json!({"spec": {"podAnnotations": {"rollout": mark}}})).await?;
+                let mark = json!({"rollout": self.rng.u64(..).to_string()});
+                let spec = if self.is_standalone {
+                    json!({"template": {"metadata": {"annotations": mark}}})
+                } else {
+                    json!({"podAnnotations": mark})
+                };
+                self.server.patch(&json!({"spec": spec})).await?;
                 self.pause(2000).await;
                 journal.during(Disturbance::CrdChanged, self.change_rules()).await?;
                 for replica in old {
@@ -150,9 +172,9 @@ impl<'c> Faults<'c> {
     async fn interrupt_rule_change(&mut self) -> Result<()> {
         let wired = self.apply_other_rules().await?;
         self.pause(300).await;
-        self.operator.process.kill().await?;
+        self.operator.take().context("no operator runs")?.process.kill().await?;
         self.pause(3000).await;
-        self.operator = Operator::start(self.cluster, &[]).await?;
+        self.operator = Some(Operator::start(self.cluster, &[]).await?);
         self.wait_for_rewiring(&wired).await
     }
 
@@ -161,18 +183,30 @@ impl<'c> Faults<'c> {
         let wired = wired_path(&self.crd.get().await?).clone();
         let other = self.rng.usize(1..self.configs.len());
         self.configs.swap(0, other);
-        self.cluster.apply(&self.configs[0]).await?;
+        self.apply(&self.configs[0]).await?;
         Ok(wired)
     }
 
     async fn change_storage(&mut self) -> Result<()> {
         let wired = wired_path(&self.crd.get().await?).clone();
         self.storage = (self.storage + self.rng.usize(1..VERSIONS.len())) % VERSIONS.len();
-        self.cluster.apply(&kind::crd(self.storage)).await?;
+        self.apply(&kind::crd(self.storage)).await?;
         self.wait_for_rewiring(&wired).await
     }
 
+    /// A standalone server learns of either change from the packaged CRD.
+    async fn apply(&self, changed: &Value) -> Result<Object> {
+        if self.is_standalone {
+            standalone::apply_crd(self.cluster, &self.configs[0], self.storage).await
+        } else {
+            self.cluster.apply(changed).await
+        }
+    }
+
     async fn wait_for_rewiring(&self, from: &Value) -> Result<()> {
+        if self.is_standalone {
+            return Ok(());
+        }
         self.crd.wait_for("another revision", |live| wired_path(live) != from).await?;
         Object::of(self.cluster.client(), &self.configs[0])?.wait_for_condition("Ready", "True").await.map(drop)
     }

@@ -15,8 +15,12 @@ pub async fn install(cluster: &Cluster, config: &Value, storage: Version) -> Res
     let server = json!({"apiVersion": "terasky.com/v1alpha1", "kind": "ConversionWebhookServer", "metadata": {"name": SERVER}, "spec": spec});
     let (server, crd) = (cluster.apply(&server).await?, cluster.apply(&kind::crd(storage)).await?);
     cluster.apply(config).await?.wait_for_condition("Ready", "True").await?;
-    wait_for_fleet(cluster, REPLICAS).await?;
+    wait_until_converting(cluster, storage).await?;
+    Ok((server, crd))
+}
 
+pub async fn wait_until_converting(cluster: &Cluster, storage: Version) -> Result<()> {
+    wait_for_fleet(cluster, REPLICAS).await?;
     // The apiserver takes up new wiring a moment after it is written.
     let version = (storage + VERSIONS.len() - 1) % VERSIONS.len();
     let spec = &[json!({"size": "1"}), json!({"capacity": "1"}), json!({"resources": {"capacity": "1"}})][version];
@@ -27,8 +31,7 @@ pub async fn install(cluster: &Cluster, config: &Value, storage: Version) -> Res
         ensure!(stored["spec"] == probe["spec"], "it came back as {stored}");
         Ok(())
     })
-    .await?;
-    Ok((server, crd))
+    .await
 }
 
 pub async fn wait_for_fleet(cluster: &Cluster, count: usize) -> Result<()> {

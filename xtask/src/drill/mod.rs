@@ -9,6 +9,7 @@ mod kind;
 mod model;
 mod report;
 mod rollout;
+mod standalone;
 pub mod upgrade;
 mod writer;
 
@@ -42,6 +43,9 @@ pub struct Options {
     /// The config's spec.preservation. With None, fields must be lost.
     #[arg(long, value_enum, default_value = "Annotations", ignore_case = true)]
     preservation: Preservation,
+    /// Serve the kind from a standalone server, with no operator.
+    #[arg(long)]
+    standalone: bool,
 }
 
 pub fn minutes(text: &str) -> Result<Duration> {
@@ -54,7 +58,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     let cluster = Cluster::start("drill", Product::build(&[])?).await?;
     println!("logs are in {}", cluster.log_dir().display());
     let mut rng = Rng::with_seed(seed);
-    let faults = Faults::install(&cluster, options.preservation, rng.fork()).await?;
+    let faults = Faults::install(&cluster, &options, rng.fork()).await?;
 
     let journal = Journal::start();
     let ended = exercise(&cluster, faults, &journal, rng, options.minutes).await;

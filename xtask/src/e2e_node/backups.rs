@@ -39,6 +39,11 @@ impl<'c> Backups<'c> {
         Ok(backups)
     }
 
+    /// One whose CRD carries its rules, and so has no config.
+    pub fn shipped(cluster: &'c Cluster, group: &'static str) -> Self {
+        Self { cluster, group, config_name: "" }
+    }
+
     pub fn target(&self) -> String {
         format!("backups.{}", self.group)
     }

@@ -1,4 +1,4 @@
-//! What the suite takes to a cluster: the images, the packaged chart and convctl.
+//! What the suite takes to a cluster: the images, the packaged charts and convctl.
 
 use std::{
     fs,
@@ -8,12 +8,16 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use conversion_testbed::{Package, Programs, chart, output_of, write_image};
+use conversion_testbed::{Package, Programs, output_of, write_image};
 
 use super::step;
-use crate::image::{self, Profile, VERSION, target_dir};
+use crate::{
+    dist::package_charts,
+    image::{self, Profile, VERSION, target_dir},
+};
 
 pub const CHART: &str = "declarative-conversion-operator";
+pub const STANDALONE_CHART: &str = "conversion-standalone";
 /// A second tag of both images, to upgrade to.
 pub const NEXT_TAG: &str = "next";
 /// Holds `/sh` and `/cat`, for hook Jobs.
@@ -23,7 +27,7 @@ pub struct Kit(PathBuf);
 
 impl Kit {
     pub fn build(profile: Profile, binaries: Option<&Path>) -> Result<Self> {
-        step("Building the images and packaging the chart");
+        step("Building the images and packaging the charts");
         let product = profile.product(binaries)?;
         // Installs now what the suite will run, because the node bed has no network.
         let (kit, programs) = (Self::built()?, Programs::find_or_install(&[Package::NODE, Package::HELM])?);
@@ -36,9 +40,7 @@ impl Kit {
         ensure!(product.convctl.is_file(), "there is no {}", product.convctl.display());
         symlink(&product.convctl, kit.convctl())?;
 
-        chart::helm(|helm| {
-            helm.arg("package").arg(chart::directory()).arg("--destination").arg(&kit.0);
-        })?;
+        package_charts(&kit.0)?;
         Ok(kit)
     }
 
@@ -47,8 +49,8 @@ impl Kit {
         Ok(Self(target_dir()?.join("e2e-node")))
     }
 
-    pub fn chart(&self) -> String {
-        self.0.join(format!("{CHART}-{VERSION}.tgz")).display().to_string()
+    pub fn chart(&self, name: &str) -> String {
+        self.0.join(format!("{name}-{VERSION}.tgz")).display().to_string()
     }
 
     pub fn convctl(&self) -> PathBuf {

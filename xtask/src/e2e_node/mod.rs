@@ -8,6 +8,7 @@ mod inventory;
 mod kit;
 mod status;
 mod suite;
+mod vendor;
 
 use std::{env, ffi::OsString, path::PathBuf, process::Command, sync::LazyLock, time::Instant};
 

@@ -12,7 +12,7 @@ use super::{
     fleet::Fleet,
     hooks, inventory,
     kit::{CHART, Kit, NEXT_TAG},
-    status, step,
+    status, step, vendor,
 };
 use crate::image::{OPERATOR, VERSION, WEBHOOK_SERVER};
 
@@ -21,12 +21,14 @@ const SERVERS_CRD: &str = "conversionwebhookservers.terasky.com";
 const RELEASE: &str = "conversion";
 const SYSTEM: &str = "conversion-system";
 const TENANT: &str = "tenant";
-pub const NAMESPACES: [&str; 3] = [SYSTEM, TENANT, hooks::NAMESPACE];
+pub const NAMESPACES: [&str; 4] = [SYSTEM, TENANT, hooks::NAMESPACE, vendor::NAMESPACE];
 const HELM_FLAGS: [&str; 4] = ["--namespace", SYSTEM, "--wait", "--timeout=6m"];
 
 /// The suite uninstalls the product and deletes its CRDs, so it must never meet a real installation.
 pub async fn refuse_a_cluster_in_use(cluster: &Cluster) -> Result<()> {
-    let crds = product_crds()?.into_iter().chain(["backups.example.com".into(), "backups.tenant.example.com".into()]);
+    let crds = product_crds()?
+        .into_iter()
+        .chain(["example.com", "tenant.example.com", vendor::GROUP].map(|group| format!("backups.{group}")));
     let namespaces = NAMESPACES.map(|name| cluster.object("v1", "Namespace", name));
     for object in crds.map(|name| cluster.crd(&name)).chain(namespaces) {
         ensure!(object.find().await?.is_none(), "the suite needs an empty cluster, and this one has {}", object.path());
@@ -43,8 +45,11 @@ pub async fn run(cluster: &Cluster, kit: &Kit) -> Result<()> {
     step("The example converts");
     let example = Backups::install(cluster, "example.com", "backups", None).await?;
     let (tenant_server, tenant_kind) = add_tenant(cluster).await?;
-    disrupt(cluster, kit, &example, &tenant_kind).await?;
-    hooks::run(cluster, &example).await?;
+    let under_the_operator = async {
+        disrupt(cluster, kit, &example, &tenant_kind).await?;
+        hooks::run(cluster, &example).await
+    };
+    tokio::try_join!(Box::pin(under_the_operator), Box::pin(vendor::run(cluster, kit)))?;
 
     be_refused_an_uninstall(cluster, [&example, &tenant_kind]).await?;
     step("Deleting the configs and the tenant's server");
@@ -77,7 +82,7 @@ async fn create_namespaces(cluster: &Cluster) -> Result<Vec<Object>> {
 
 async fn install(cluster: &Cluster, kit: &Kit) -> Result<()> {
     step("helm install --wait, with no values, under restricted Pod Security");
-    cluster.helm(&[&["install", RELEASE, &kit.chart()], HELM_FLAGS.as_slice()].concat()).await?;
+    cluster.helm(&[&["install", RELEASE, &kit.chart(CHART)], HELM_FLAGS.as_slice()].concat()).await?;
     // No wait here: that the server is ready by now is what --wait promises.
     let servers = cluster.object(TERASKY, "ConversionWebhookServer", "default").siblings().await?;
     let ready =
@@ -151,7 +156,7 @@ async fn upgrade(cluster: &Cluster, kit: &Kit, migration: &Value) -> Result<()> 
         "conversionWebhookServer": {"podAnnotations": {"example.com/upgraded": "yes"}},
         "migration": migration,
     });
-    let args = ["upgrade", RELEASE, &kit.chart(), "--set-json", &values.to_string()];
+    let args = ["upgrade", RELEASE, &kit.chart(CHART), "--set-json", &values.to_string()];
     cluster.helm(&[args.as_slice(), &HELM_FLAGS].concat()).await?;
 
     ensure!(cluster.crd(SERVERS_CRD).get().await?.pointer(field).is_some(), "the CRD was not upgraded");

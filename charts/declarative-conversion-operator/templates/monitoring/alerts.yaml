@@ -6,6 +6,13 @@
 {{- $rules := list }}
 {{- range $rule := $group.rules }}
   {{- $names = append $names $rule.alert }}
+  {{- with get (dict "ManagerPropagationLagging" $settings.propagationLagFor "ManagerWorkqueueBacklog" $settings.workqueueBacklogFor) $rule.alert }}
+    {{- $_ := set $rule "for" . }}
+  {{- end }}
+  {{- $threshold := get (dict "ManagerWorkqueueBacklog" $settings.workqueueDepthThreshold "ManagerReconcileErrors" $settings.reconcileErrorRateThreshold) $rule.alert | toString }}
+  {{- if not (has $threshold (list "" "<nil>")) }}
+    {{- $_ := set $rule "expr" (regexReplaceAllLiteral `> [0-9]+\s*$` $rule.expr (printf "> %s" $threshold)) }}
+  {{- end }}
   {{- with $settings.runbookURL }}
     {{- $_ := set $rule.annotations "runbook_url" (printf "%s#%s" . (lower $rule.alert)) }}
   {{- end }}

@@ -30,6 +30,9 @@ spec:
   dnsNames:
     - {{ printf "%s.%s.svc" $service .Release.Namespace | quote }}
     - {{ printf "%s.%s.svc.cluster.local" $service .Release.Namespace | quote }}
+    {{- range (.Values.admissionWebhook.certificate).dnsNames }}
+    - {{ quote . }}
+    {{- end }}
   {{- merge $source (pick (.Values.admissionWebhook.certificate | default dict) "duration" "renewBefore") | toYaml | nindent 2 }}
 {{- end }}
 {{- end }}

@@ -5,7 +5,13 @@ metadata:
   name: {{ include "dco.named" (list . "manager") }}
   namespace: {{ quote .Release.Namespace }}
   labels: {{- include "dco.operatorLabels" . | nindent 4 }}
+  {{- with $manager.deploymentAnnotations }}
+  annotations: {{- include "dco.textMap" . | nindent 4 }}
+  {{- end }}
 spec:
+  {{- with $manager.updateStrategy }}
+  strategy: {{- toYaml . | nindent 4 }}
+  {{- end }}
   {{- if hasKey $manager "replicaCount" }}
   replicas: {{ int $manager.replicaCount }}
   {{- end }}
@@ -23,6 +29,12 @@ spec:
       serviceAccountName: {{ include "dco.operatorAccount" . | quote }}
       terminationGracePeriodSeconds: 10
       {{- include "dco.podSettings" . | nindent 6 }}
+      {{- if $manager.hostNetwork }}
+      hostNetwork: true
+      {{- end }}
+      {{- with $manager.dnsPolicy | default (ternary "ClusterFirstWithHostNet" "" (eq $manager.hostNetwork true)) }}
+      dnsPolicy: {{ quote . }}
+      {{- end }}
       {{- with $manager.affinity }}
       affinity: {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -41,8 +53,20 @@ spec:
         - name: manager
           {{- include "dco.containerSettings" . | nindent 10 }}
           args:
-            - --health-probe-bind-address=:8081
-            - --metrics-bind-address=:8080
+            - --health-probe-bind-address=:{{ include "dco.operatorPort" (list . "probes") }}
+            - --metrics-bind-address=:{{ include "dco.operatorPort" (list . "metrics") }}
+            {{- with include "dco.operatorPort" (list . "admission") }}{{ if ne . "9443" }}
+            - --admission-bind-address=:{{ . }}
+            {{- end }}{{ end }}
+            {{- if (.Values.features.packagedRules).enabled }}
+            - --enable-packaged-rules
+            {{- end }}
+            {{- if eq (toString (.Values.features.crossplane.conversionGuard).enabled) "false" }}
+            - --enable-xrd-conversion-guard=false
+            {{- end }}
+            {{- with $manager.maxConcurrentReconciles }}
+            - --max-concurrent-reconciles={{ int . }}
+            {{- end }}
             - --leader-elect={{ or (eq $manager.leaderElection.enabled true) (gt (int $manager.replicaCount) 1) }}
             - --enable-xrd-support={{ eq .Values.features.crossplane.enabled true }}
             - --enable-crd-support={{ eq .Values.features.nativeCRD.enabled true }}
@@ -85,9 +109,9 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
             {{- with $manager.extraEnv }}{{ toYaml . | nindent 12 }}{{ end }}
           ports:
-            - {name: webhook-server, containerPort: 9443, protocol: TCP}
-            - {name: metrics, containerPort: 8080, protocol: TCP}
-            - {name: probes, containerPort: 8081, protocol: TCP}
+            - {name: webhook-server, containerPort: {{ include "dco.operatorPort" (list . "admission") }}, protocol: TCP}
+            - {name: metrics, containerPort: {{ include "dco.operatorPort" (list . "metrics") }}, protocol: TCP}
+            - {name: probes, containerPort: {{ include "dco.operatorPort" (list . "probes") }}, protocol: TCP}
           livenessProbe:
             httpGet: {path: /healthz, port: probes}
             initialDelaySeconds: 15

@@ -8,6 +8,11 @@ rules:
   - apiGroups: [terasky.com]
     resources: [conversionwebhookservers, crdconversionconfigs, xrdconversionconfigs]
     verbs: [get, list, watch, patch]
+  {{- if (.Values.features.packagedRules).enabled }}
+  - apiGroups: [terasky.com]
+    resources: [crdconversionconfigs, xrdconversionconfigs]
+    verbs: [create, delete]
+  {{- end }}
   - apiGroups: [terasky.com]
     resources: [conversionwebhookservers/status, crdconversionconfigs/status, xrdconversionconfigs/status]
     verbs: [patch]

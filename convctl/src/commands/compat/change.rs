@@ -57,7 +57,8 @@ impl Class {
             | Self::NotCompared
             | Self::StrategyChanged
             | Self::MappingChanged
-            | Self::SchemaLoosened | Self::StorageChanged => Gravity::Review,
+            | Self::SchemaLoosened
+            | Self::StorageChanged => Gravity::Review,
             Self::CoverageGained | Self::NewVersion => Gravity::Safe,
         }
     }

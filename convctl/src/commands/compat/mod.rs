@@ -120,6 +120,7 @@ impl Flags {
         } else if self.target.given().is_some() {
             let everything = read(Path::new("."))?;
             (inventory.configs, inventory.patched_webhooks) = (everything.configs, everything.patched_webhooks);
+            inventory.add_packaged_rules();
         }
         Ok(inventory)
     }

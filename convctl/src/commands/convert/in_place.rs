@@ -66,7 +66,6 @@ impl Flags {
 pub(super) fn run(flags: &super::Flags) -> Result<Verdict> {
     let (own, workers) = (&flags.tree, Workers::new(0, true));
     let is_alone = flags.sample.is_none() && flags.from.is_none() && !(flags.all || flags.defaults || flags.explain);
-    ensure!(own.in_place, "pass --config FILE");
     ensure!(is_alone, "--in-place cannot be used with --sample, --from, --all, --defaults or --explain");
     ensure!(!own.paths.is_empty(), "--in-place needs the files or directories to convert; pass . for all");
     ensure!(
@@ -110,6 +109,7 @@ fn add_rules(inventory: &mut Inventory, flags: &super::Flags, workers: &Workers)
         given.ensure_readable()?;
         ensure!(!given.targets.is_empty(), "{} holds no CRD or XRD", path.display());
         inventory.targets = given.targets;
+        inventory.add_packaged_rules();
     }
     let known = inventory.targets_by_name();
     let lacks_target = inventory.configs.iter().any(|it| !known.contains_key(&(it.kind, it.target_name())));
@@ -136,7 +136,9 @@ fn add_rules(inventory: &mut Inventory, flags: &super::Flags, workers: &Workers)
 impl Outcome {
     fn convert(&mut self, path: &Path, kinds: &Kinds<'_>, flags: &Flags, is_patch: bool) -> Result<()> {
         let source = match Source::read(path) {
-            Err(_) if yaml::read_roughly(path).is_some_and(|text| kinds.mentions(&text, false).is_empty()) => return Ok(()),
+            Err(_) if yaml::read_roughly(path).is_some_and(|text| kinds.mentions(&text, false).is_empty()) => {
+                return Ok(());
+            }
             read => read?,
         };
         let is_kustomization = tree::is_kustomization(path);
@@ -184,9 +186,11 @@ impl Outcome {
         let (is_list, before) = (document.is_list(), self.objects);
         let mut change = Change { value: document.value.clone(), moves: Vec::new() };
         let mut new_versions = HashMap::new();
-        let lacks_kinds = document.value["items"].as_array().is_some_and(|items| items.iter().any(|it| it.get("kind").is_none()));
+        let lacks_kinds =
+            document.value["items"].as_array().is_some_and(|items| items.iter().any(|it| it.get("kind").is_none()));
         if is_list && lacks_kinds && document.value["apiVersion"].as_str().is_some_and(|it| kinds.may_be_in(it)) {
-            self.obstacles.push(format!("{}: an item of this list has no apiVersion and kind; add them", document.place()));
+            self.obstacles
+                .push(format!("{}: an item of this list has no apiVersion and kind; add them", document.place()));
         }
         for (index, object) in document.into_objects().iter().enumerate() {
             let moved = match kinds.convert(object) {

@@ -120,8 +120,13 @@ impl<'k> Kinds<'k> {
         }
         if is_kustomization && found.is_empty() && !text.contains("version:") {
             let targets = text.lines().zip(1..).filter_map(|(line, number)| {
-                let named = line.split_once("kind:")?.1.split(|c: char| !c.is_ascii_alphanumeric()).find(|word| !word.is_empty())?;
-                let is_ours = self.by_group.values().flatten().any(|it| it.target.object_kinds().any(|kind| kind == named));
+                let named = line
+                    .split_once("kind:")?
+                    .1
+                    .split(|c: char| !c.is_ascii_alphanumeric())
+                    .find(|word| !word.is_empty())?;
+                let is_ours =
+                    self.by_group.values().flatten().any(|it| it.target.object_kinds().any(|kind| kind == named));
                 is_ours.then(|| (number, format!("{named} of any version, and may use its old fields")))
             });
             found.extend(targets);
@@ -144,7 +149,8 @@ impl Kind<'_> {
         let from = versions.get(version_of(&document.value).unwrap_or_default())?;
         let mut source = document.value.clone();
         let undeclared = from.prune(&mut source).into_iter();
-        let mut lost: Vec<_> = undeclared.map(|field| (field, format!("its own version, {}, does not declare it", from.name))).collect();
+        let mut lost: Vec<_> =
+            undeclared.map(|field| (field, format!("its own version, {}, does not declare it", from.name))).collect();
 
         let warnings = RefCell::new(Vec::new());
         let warn = |message: String| warnings.borrow_mut().push(format!("{}: {message}", document.place()));

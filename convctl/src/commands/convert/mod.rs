@@ -21,8 +21,8 @@ use crate::yaml::{self, Document, Source};
 
 #[derive(Debug, Args)]
 pub struct Flags {
-    /// The CRDConversionConfig or XRDConversionConfig [default with --in-place: those in the paths]
-    #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath, required_unless_present = "in_place")]
+    /// The CRDConversionConfig or XRDConversionConfig [default: the target's own rules; with --in-place, those in the paths]
+    #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     config: Option<PathBuf>,
     #[command(flatten)]
     target: TargetFlags,
@@ -52,9 +52,11 @@ pub struct Flags {
 }
 
 pub fn run(flags: &Flags) -> Result<Verdict> {
-    let Some(config) = flags.config.as_ref().filter(|_| !flags.tree.in_place) else { return in_place::run(flags) };
+    if flags.tree.in_place {
+        return in_place::run(flags);
+    }
     flags.tree.ensure_unused()?;
-    let (config, target) = flags.target.load_with(config)?;
+    let (config, target) = flags.target.load(flags.config.as_deref())?;
     let target = target.context(NO_TARGET)?;
     let checked = config.check(Some(&target.target), false)?;
     let versions = Versions::of(&target);

@@ -145,7 +145,11 @@ async fn ask(proxy: &Cluster, pod: &ApiPod) -> (Pod, Option<RequestError>) {
     if phase(pod) != Some("Running") {
         return (found, None);
     }
-    let (namespace, port) = (&found.namespace, format!("{}:{}", found.name, names::METRICS_PORT));
+    let mut ports = pod.spec.iter().flat_map(|spec| &spec.containers).flat_map(|it| it.ports.iter().flatten());
+    let number = ports
+        .find(|it| it.name.as_deref() == Some("metrics"))
+        .map_or(names::METRICS_PORT.into(), |it| it.container_port);
+    let (namespace, port) = (&found.namespace, format!("{}:{number}", found.name));
     match proxy.ask_pod(namespace, &port, "/debug/registry").await {
         Ok(loaded) => {
             let certificate = proxy.ask_pod::<Certificate>(namespace, &port, "/debug/certificate").await;
@@ -157,8 +161,7 @@ async fn ask(proxy: &Cluster, pod: &ApiPod) -> (Pod, Option<RequestError>) {
         Err(mut failure) => {
             if !failure.is_forbidden() {
                 failure.message = format!("pod {}: {}", found.name, failure.message);
-                failure.remedy =
-                    format!("let the apiserver reach port {} of the pods, past any NetworkPolicy", names::METRICS_PORT);
+                failure.remedy = format!("let the apiserver reach port {number} of the pods, past any NetworkPolicy");
             }
             (found, Some(failure))
         }

@@ -57,7 +57,11 @@ pub(super) fn compare(run: &Run<'_>, reference: &Reference) -> Result<bool> {
     let mut compare = |from: &Version, mut objects: Vec<Value>| {
         for object in &mut objects {
             // The other half of a pair is as it was written too.
-if reference.pairs().is_some() { from.prune_as_sent(object) } else { from.admit(object) };
+            if reference.pairs().is_some() {
+                from.prune_as_sent(object)
+            } else {
+                from.admit(object)
+            };
         }
         others(from).into_iter().try_for_each(|to| comparer.compare(&objects, [from, to], &mut tally))
     };

@@ -171,7 +171,8 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
     let checked = config.inspect(Some(&target.target), false);
     if !checked.is_valid() && matches!(flags.output, Format::Github | Format::Sarif | Format::Markdown) {
         // The next step of a pipeline expects a report.
-        let text = flags.output.render(&format!("test: {}", config.name()), &checked.file_findings().collect::<Vec<_>>())?;
+        let text =
+            flags.output.render(&format!("test: {}", config.name()), &checked.file_findings().collect::<Vec<_>>())?;
         flags.write(&text, "The config has errors.")?;
     }
     checked.ensure_readable()?;

@@ -50,10 +50,11 @@ pub fn rewrite(original: &str, changes: &[Option<Change>]) -> Result<String> {
         })?;
         result += &source.text[copied..start];
         let unfolded = unfold::embedded_documents(&layout, change);
-        result += &match unfolded.as_ref().and_then(|(text, old, change)| Some((layout::Layout::of(text)?, old, change))) {
-            Some((layout, old, change)) => writer::write(&layout, old, change, newline),
-            None => writer::write(&layout, &document.value, change, newline),
-        };
+        result +=
+            &match unfolded.as_ref().and_then(|(text, old, change)| Some((layout::Layout::of(text)?, old, change))) {
+                Some((layout, old, change)) => writer::write(&layout, old, change, newline),
+                None => writer::write(&layout, &document.value, change, newline),
+            };
         copied = end;
     }
     result += &source.text[copied..];
@@ -65,7 +66,8 @@ pub fn rewrite(original: &str, changes: &[Option<Change>]) -> Result<String> {
 }
 
 fn verify(before: &str, after: &str, changes: &[Option<Change>]) -> Result<()> {
-    const REMEDY: &str = "if it has an anchor, an alias or `<<` there, write the value out; otherwise convert it by hand";
+    const REMEDY: &str =
+        "if it has an anchor, an alias or `<<` there, write the value out; otherwise convert it by hand";
     let read = |text: &str| Source::from_bytes(String::new(), text.as_bytes())?.documents();
     let Ok(edited) = read(after) else { bail!("it would no longer be YAML; {REMEDY}") };
     ensure!(edited.len() == changes.len(), "it would have other documents; convert it by hand");
@@ -82,6 +84,9 @@ fn verify(before: &str, after: &str, changes: &[Option<Change>]) -> Result<()> {
         comments
     });
     let mut after = after.into_iter();
-    ensure!(before.into_iter().all(|comment| after.any(|it| it == comment)), "a comment would be lost; convert it by hand");
+    ensure!(
+        before.into_iter().all(|comment| after.any(|it| it == comment)),
+        "a comment would be lost; convert it by hand"
+    );
     Ok(())
 }

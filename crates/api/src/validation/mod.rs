@@ -27,7 +27,8 @@ impl fmt::Display for Problem {
     }
 }
 
-fn is_dns_label(text: &str) -> bool {
+/// Whether `text` can be the name of a namespace.
+pub fn is_dns_label(text: &str) -> bool {
     text.len() <= crate::names::MAX_LABEL_LENGTH && is_dns_part(text)
 }
 

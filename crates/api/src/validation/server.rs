@@ -4,12 +4,16 @@ use std::sync::LazyLock;
 
 use jiff::SignedDuration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::Selector;
 use regex::Regex;
 
 use super::{Problem, is_dns_label, is_object_name};
 use crate::server::{Certificate, CertificateSource, ServerSpec, non_empty};
 use crate::{ConversionWebhookServer, names};
+
+/// The webhook server's default for `--shutdown-timeout`.
+const SHUTDOWN_SECONDS: i64 = 30;
 
 /// The flags that the operator sets on every pod.
 const MANAGED_FLAGS: [&str; 7] = [
@@ -80,6 +84,10 @@ pub fn validate_server(server: &ConversionWebhookServer, policy: &ServerPolicy) 
     }
     problems.extend(check_extra_args(spec));
     problems.extend(check_volumes(spec));
+    problems.extend(check_rollout(spec));
+    if spec.pod_ports()[0] == spec.pod_ports()[1] {
+        problems.push(Problem::new("spec.ports", "conversions and metrics cannot share a port; change one"));
+    }
     problems.extend(spec.cache_selector.as_ref().and_then(check_selector));
     problems.extend(check_certificate(server));
     problems
@@ -96,6 +104,26 @@ fn check_extra_args(spec: &ServerSpec) -> impl Iterator<Item = Problem> {
         let message = format!("the operator sets --{flag} itself; remove it");
         MANAGED_FLAGS.contains(&flag).then(|| Problem::new(format!("spec.extraArgs[{index}]"), message))
     })
+}
+
+fn check_rollout(spec: &ServerSpec) -> Option<Problem> {
+    let (rollout, args) = (spec.rollout.as_ref()?, spec.extra_args.as_deref().unwrap_or_default());
+    let given = args.iter().enumerate().rev().find_map(|(index, arg)| {
+        let rest = arg.strip_prefix('-')?.trim_start_matches('-').strip_prefix("shutdown-timeout")?;
+        rest.strip_prefix('=').or(args.get(index + 1).map(String::as_str))?.parse::<SignedDuration>().ok()
+    });
+    let needed = i64::from(rollout.drain_seconds()).saturating_add(given.map_or(SHUTDOWN_SECONDS, |it| it.as_secs()));
+    if rollout.grace_seconds() <= needed {
+        let message =
+            format!("a pod needs {needed} s for preStopSleepSeconds and --shutdown-timeout; make it more than that");
+        return Some(Problem::new("spec.rollout.terminationGracePeriodSeconds", message));
+    }
+    let amounts = rollout.limits().map(|limit| match limit {
+        IntOrString::Int(pods) => u32::try_from(pods).ok(),
+        IntOrString::String(text) => text.strip_suffix('%')?.parse().ok(),
+    });
+    let message = "maxUnavailable and maxSurge are each a number or a percentage such as 25%, and not both 0";
+    (amounts.contains(&None) || amounts == [Some(0); 2]).then(|| Problem::new("spec.rollout", message))
 }
 
 fn check_volumes(spec: &ServerSpec) -> impl Iterator<Item = Problem> {
@@ -198,6 +226,7 @@ mod tests {
     fn ordinary_specs_pass() {
         let spec = json!({
             "namespace": "tenant",
+            "rollout": {"maxUnavailable": "25%", "maxSurge": 0},
             "image": {"repository": "Host.test:5000/a/b_c", "digest": format!("sha256:{}", "0".repeat(64))},
             "extraArgs": ["--zap-log-level", "debug", "tls-cert-dir"],
             "cacheSelector": {"matchExpressions": [{"key": "pottery.test/team", "operator": "Exists"}]},
@@ -219,6 +248,14 @@ mod tests {
             |operator: &str| json!({"matchExpressions": [{"key": "a", "operator": operator, "values": []}]});
         for (spec, field) in [
             (json!({"namespace": "kube-system"}), "spec.namespace"),
+            (json!({"rollout": {"preStopSleepSeconds": 15}}), "spec.rollout.terminationGracePeriodSeconds"),
+            (
+                json!({"rollout": {}, "extraArgs": ["--shutdown-timeout", "40s"]}),
+                "spec.rollout.terminationGracePeriodSeconds",
+            ),
+            (json!({"rollout": {"maxSurge": "0%"}}), "spec.rollout"),
+            (json!({"rollout": {"maxSurge": "two"}}), "spec.rollout"),
+            (json!({"ports": {"metrics": 9443}}), "spec.ports"),
             (json!({"image": {"repository": "hook:1", "tag": "2"}}), "spec.image"),
             (json!({"image": {"digest": "abc"}}), "spec.image"),
             (json!({"extraArgs": ["-v", "-tls-cert-dir=/x"]}), "spec.extraArgs[1]"),

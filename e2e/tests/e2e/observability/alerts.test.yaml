@@ -55,6 +55,11 @@ tests:
       - {series: 'dco_manager_server_configs{server="tenant"}', values: 2x90}
       - {series: 'dco_watch_map_list_errors_total{namespace="n",pod="b",map_func="CRDConversionConfig"}', values: 0+7x90}
       - {series: 'controller_runtime_reconcile_total{job="ours",instance="a",controller="c",result="error"}', values: 1+2x90}
+      - {series: 'workqueue_depth{job="ours",instance="a",name="c"}', values: 51x90}
+      - {series: 'workqueue_depth{job="ours",instance="a",name="d"}', values: 50x90}
+      - {series: 'workqueue_depth{job="other",instance="b",name="e"}', values: 99x90}
+      - {series: 'dco_manager_conversion_propagated{target="x"}', values: 0x90}
+      - {series: 'dco_manager_conversion_propagated{target="y"}', values: 1x90}
     promql_expr_test:
       - expr: *firing
         eval_time: 16m
@@ -64,6 +69,8 @@ tests:
           - {value: 1, labels: '{alertname="ManagerServerNotReady",severity="warning",server="tenant"}'}
           - {value: 1, labels: '{alertname="ConversionWatchFailing",severity="warning",namespace="n",pod="b",map_func="CRDConversionConfig"}'}
           - {value: 1, labels: '{alertname="ManagerReconcileErrors",severity="warning",controller="c"}'}
+          - {value: 1, labels: '{alertname="ManagerWorkqueueBacklog",severity="warning",name="c"}'}
+          - {value: 1, labels: '{alertname="ManagerPropagationLagging",severity="warning",target="x"}'}
     alert_rule_test:
       - alertname: ConversionWebhookNotReady
         eval_time: 5m

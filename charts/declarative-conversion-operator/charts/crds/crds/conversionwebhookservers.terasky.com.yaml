@@ -960,12 +960,12 @@ spec:
                   issuerRef:
                     description: Have this cert-manager issuer sign the certificate.
                     properties:
+                      group:
+                        description: The API group of an external issuer. Defaults to cert-manager.io.
+                        type: string
                       kind:
                         default: ClusterIssuer
                         description: An Issuer must be in the pods' namespace.
-                        enum:
-                        - Issuer
-                        - ClusterIssuer
                         type: string
                       name:
                         description: The issuer's name.
@@ -973,6 +973,11 @@ spec:
                     required:
                     - name
                     type: object
+                    x-kubernetes-validations:
+                    - message: kind must be Issuer or ClusterIssuer, unless group names an external issuer
+                      rule: >-
+                        has(self.group) && !(self.group in ['', 'cert-manager.io']) || self.kind in
+                        ['Issuer', 'ClusterIssuer']
                   openShiftServiceCA:
                     description: Have OpenShift's service CA sign the certificate.
                     type: boolean
@@ -995,6 +1000,19 @@ spec:
                   Serve the configs that have no webhookServerRef, unless a sharding pool does.
                   At most one server may set it.
                 type: boolean
+              deploymentAnnotations:
+                additionalProperties:
+                  type: string
+                description: Annotations for the Deployment.
+                type: object
+              dnsPolicy:
+                description: The pods' DNS policy. Under hostNetwork it defaults to ClusterFirstWithHostNet.
+                enum:
+                - ""
+                - ClusterFirst
+                - ClusterFirstWithHostNet
+                - Default
+                type: string
               extraArgs:
                 description: Flags to append to those that the operator sets, which they may not repeat.
                 items:
@@ -2812,6 +2830,11 @@ spec:
                   - name
                   type: object
                 type: array
+              hostNetwork:
+                description: >-
+                  Run the pods in their nodes' network, for a cluster whose apiserver cannot
+                  reach the addresses of pods.
+                type: boolean
               image:
                 description: >-
                   The webhook server's image. Parts that are left out come from the operator's
@@ -2879,6 +2902,216 @@ spec:
                 additionalProperties:
                   type: string
                 description: Labels for the pods. The three that select them cannot be overridden.
+                type: object
+              podSecurityContext:
+                description: Fields that replace those of the pods' restricted security context.
+                properties:
+                  appArmorProfile:
+                    description: >-
+                      appArmorProfile is the AppArmor options to use by the containers in this pod.
+                      Note that this field cannot be set when spec.os.name is windows.
+                    properties:
+                      localhostProfile:
+                        description: >-
+                          localhostProfile indicates a profile loaded on the node that should be used.
+                          The profile must be preconfigured on the node to work. Must match the loaded name
+                          of the profile. Must be set if and only if type is "Localhost".
+                        type: string
+                      type:
+                        description: |-
+                          type indicates which kind of AppArmor profile will be applied. Valid options are:
+                            Localhost - a profile pre-loaded on the node.
+                            RuntimeDefault - the container runtime's default profile.
+                            Unconfined - no AppArmor enforcement.
+                        type: string
+                    required:
+                    - type
+                    type: object
+                  fsGroup:
+                    description: |-
+                      A special supplemental group that applies to all containers in a pod. Some volume types allow the Kubelet to change the ownership of that volume to be owned by the pod:
+
+                      1. The owning GID will be the FSGroup 2. The setgid bit is set (new files created in the volume will be owned by FSGroup) 3. The permission bits are OR'd with rw-rw----
+
+                      If unset, the Kubelet will not modify the ownership and permissions of any volume. Note that this field cannot be set when spec.os.name is windows.
+                    format: int64
+                    type: integer
+                  fsGroupChangePolicy:
+                    description: "fsGroupChangePolicy defines behavior of changing ownership and permission of the volume before being exposed inside Pod. This field will only apply to volume types which support fsGroup based ownership(and permissions). It will have no effect on ephemeral volume types such as: secret, configmaps and emptydir. Valid values are \"OnRootMismatch\" and \"Always\". If not specified, \"Always\" is used. Note that this field cannot be set when spec.os.name is windows."
+                    type: string
+                  runAsGroup:
+                    description: >-
+                      The GID to run the entrypoint of the container process. Uses runtime default if
+                      unset. May also be set in SecurityContext.  If set in both SecurityContext and
+                      PodSecurityContext, the value specified in SecurityContext takes precedence for
+                      that container. Note that this field cannot be set when spec.os.name is windows.
+                    format: int64
+                    type: integer
+                  runAsNonRoot:
+                    description: >-
+                      Indicates that the container must run as a non-root user. If true, the Kubelet
+                      will validate the image at runtime to ensure that it does not run as UID 0 (root)
+                      and fail to start the container if it does. If unset or false, no such
+                      validation will be performed. May also be set in SecurityContext.  If set in both
+                      SecurityContext and PodSecurityContext, the value specified in SecurityContext takes
+                      precedence.
+                    type: boolean
+                  runAsUser:
+                    description: >-
+                      The UID to run the entrypoint of the container process. Defaults to user
+                      specified in image metadata if unspecified. May also be set in SecurityContext.  If set
+                      in both SecurityContext and PodSecurityContext, the value specified in
+                      SecurityContext takes precedence for that container. Note that this field cannot be set
+                      when spec.os.name is windows.
+                    format: int64
+                    type: integer
+                  seLinuxChangePolicy:
+                    description: |-
+                      seLinuxChangePolicy defines how the container's SELinux label is applied to all volumes used by the Pod. It has no effect on nodes that do not support SELinux or to volumes does not support SELinux. Valid values are "MountOption" and "Recursive".
+
+                      "Recursive" means relabeling of all files on all Pod volumes by the container runtime. This may be slow for large volumes, but allows mixing privileged and unprivileged Pods sharing the same volume on the same node.
+
+                      "MountOption" mounts all eligible Pod volumes with `-o context` mount option. This requires all Pods that share the same volume to use the same SELinux label. It is not possible to share the same volume among privileged and unprivileged Pods. Eligible volumes are in-tree FibreChannel and iSCSI volumes, and all CSI volumes whose CSI driver announces SELinux support by setting spec.seLinuxMount: true in their CSIDriver instance. Other volumes are always re-labelled recursively.
+
+                      If not specified, "MountOption" is used.
+
+                      This field affects only Pods that have SELinux label set, either in PodSecurityContext or in SecurityContext of all containers.
+
+                      All Pods that use the same volume should use the same seLinuxChangePolicy, otherwise some pods can get stuck in ContainerCreating state. Note that this field cannot be set when spec.os.name is windows.
+                    type: string
+                  seLinuxOptions:
+                    description: >-
+                      The SELinux context to be applied to all containers. If unspecified, the
+                      container runtime will allocate a random SELinux context for each container.  May also
+                      be set in SecurityContext.  If set in both SecurityContext and
+                      PodSecurityContext, the value specified in SecurityContext takes precedence for that container.
+                      Note that this field cannot be set when spec.os.name is windows.
+                    properties:
+                      level:
+                        description: Level is SELinux level label that applies to the container.
+                        type: string
+                      role:
+                        description: Role is a SELinux role label that applies to the container.
+                        type: string
+                      type:
+                        description: Type is a SELinux type label that applies to the container.
+                        type: string
+                      user:
+                        description: User is a SELinux user label that applies to the container.
+                        type: string
+                    type: object
+                  seccompProfile:
+                    description: >-
+                      The seccomp options to use by the containers in this pod. Note that this field
+                      cannot be set when spec.os.name is windows.
+                    properties:
+                      localhostProfile:
+                        description: >-
+                          localhostProfile indicates a profile defined in a file on the node should be
+                          used. The profile must be preconfigured on the node to work. Must be a descending
+                          path, relative to the kubelet's configured seccomp profile location. Must be set
+                          if type is "Localhost". Must NOT be set for any other type.
+                        type: string
+                      type:
+                        description: |-
+                          type indicates which kind of seccomp profile will be applied. Valid options are:
+
+                          Localhost - a profile defined in a file on the node should be used. RuntimeDefault - the container runtime default profile should be used. Unconfined - no profile should be applied.
+                        type: string
+                    required:
+                    - type
+                    type: object
+                  supplementalGroups:
+                    description: >-
+                      A list of groups applied to the first process run in each container, in
+                      addition to the container's primary GID and fsGroup (if specified).  If the
+                      SupplementalGroupsPolicy feature is enabled, the supplementalGroupsPolicy field determines
+                      whether these are in addition to or instead of any group memberships defined in the
+                      container image. If unspecified, no additional groups are added, though group
+                      memberships defined in the container image may still be used, depending on the
+                      supplementalGroupsPolicy field. Note that this field cannot be set when spec.os.name
+                      is windows.
+                    items:
+                      format: int64
+                      type: integer
+                    type: array
+                  supplementalGroupsPolicy:
+                    description: >-
+                      Defines how supplemental groups of the first container processes are
+                      calculated. Valid values are "Merge" and "Strict". If not specified, "Merge" is used.
+                      (Alpha) Using the field requires the SupplementalGroupsPolicy feature gate to be
+                      enabled and the container runtime must implement support for this feature. Note that
+                      this field cannot be set when spec.os.name is windows.
+                    type: string
+                  sysctls:
+                    description: >-
+                      Sysctls hold a list of namespaced sysctls used for the pod. Pods with
+                      unsupported sysctls (by the container runtime) might fail to launch. Note that this field
+                      cannot be set when spec.os.name is windows.
+                    items:
+                      description: Sysctl defines a kernel parameter to be set
+                      properties:
+                        name:
+                          description: Name of a property to set
+                          type: string
+                        value:
+                          description: Value of a property to set
+                          type: string
+                      required:
+                      - name
+                      - value
+                      type: object
+                    type: array
+                  windowsOptions:
+                    description: >-
+                      The Windows specific settings applied to all containers. If unspecified, the
+                      options within a container's SecurityContext will be used. If set in both
+                      SecurityContext and PodSecurityContext, the value specified in SecurityContext takes
+                      precedence. Note that this field cannot be set when spec.os.name is linux.
+                    properties:
+                      gmsaCredentialSpec:
+                        description: >-
+                          GMSACredentialSpec is where the GMSA admission webhook
+                          (https://github.com/kubernetes-sigs/windows-gmsa) inlines the contents of the GMSA credential spec named
+                          by the GMSACredentialSpecName field.
+                        type: string
+                      gmsaCredentialSpecName:
+                        description: GMSACredentialSpecName is the name of the GMSA credential spec to use.
+                        type: string
+                      hostProcess:
+                        description: >-
+                          HostProcess determines if a container should be run as a 'Host Process'
+                          container. All of a Pod's containers must have the same effective HostProcess value (it
+                          is not allowed to have a mix of HostProcess containers and non-HostProcess
+                          containers). In addition, if HostProcess is true then HostNetwork must also be set to
+                          true.
+                        type: boolean
+                      runAsUserName:
+                        description: >-
+                          The UserName in Windows to run the entrypoint of the container process.
+                          Defaults to the user specified in image metadata if unspecified. May also be set in
+                          PodSecurityContext. If set in both SecurityContext and PodSecurityContext, the value
+                          specified in SecurityContext takes precedence.
+                        type: string
+                    type: object
+                type: object
+              ports:
+                description: >-
+                  The ports that the pods listen on. Under hostNetwork they must be free on the
+                  nodes.
+                properties:
+                  conversion:
+                    description: For conversion requests. Defaults to 9443.
+                    format: int32
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
+                  metrics:
+                    description: For probes and metrics. Defaults to 8443.
+                    format: int32
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
                 type: object
               priorityClassName:
                 description: The pods' priority class.
@@ -3004,6 +3237,199 @@ spec:
                     description: "Requests describes the minimum amount of compute resources required. If Requests is omitted for a container, it defaults to Limits if that is explicitly specified, otherwise to an implementation-defined value. Requests cannot exceed Limits. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
                     type: object
                 type: object
+              rollout:
+                description: How pods are replaced. Without it, they are as in any Deployment.
+                properties:
+                  defaultTopologySpread:
+                    description: >-
+                      Whether pods prefer different nodes, where topologySpreadConstraints is not
+                      set. Defaults to true.
+                    type: boolean
+                  maxSurge:
+                    description: The number or percentage of pods that may be added. Defaults to 1.
+                    x-kubernetes-int-or-string: true
+                  maxUnavailable:
+                    description: The number or percentage of pods that may be missing. Defaults to 0.
+                    x-kubernetes-int-or-string: true
+                  preStopSleepSeconds:
+                    description: How long a pod serves on once it is told to stop. Defaults to 5.
+                    format: int32
+                    maximum: 300.0
+                    minimum: 0.0
+                    type: integer
+                  terminationGracePeriodSeconds:
+                    description: When a pod that has been told to stop is killed. Defaults to 45.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                type: object
+              runtimeClassName:
+                description: The pods' runtime class.
+                type: string
+              securityContext:
+                description: Fields that replace those of the container's restricted security context.
+                properties:
+                  allowPrivilegeEscalation:
+                    description: "AllowPrivilegeEscalation controls whether a process can gain more privileges than its parent process. This bool directly controls if the no_new_privs flag will be set on the container process. AllowPrivilegeEscalation is true always when the container is: 1) run as Privileged 2) has CAP_SYS_ADMIN Note that this field cannot be set when spec.os.name is windows."
+                    type: boolean
+                  appArmorProfile:
+                    description: >-
+                      appArmorProfile is the AppArmor options to use by this container. If set, this
+                      profile overrides the pod's appArmorProfile. Note that this field cannot be set
+                      when spec.os.name is windows.
+                    properties:
+                      localhostProfile:
+                        description: >-
+                          localhostProfile indicates a profile loaded on the node that should be used.
+                          The profile must be preconfigured on the node to work. Must match the loaded name
+                          of the profile. Must be set if and only if type is "Localhost".
+                        type: string
+                      type:
+                        description: |-
+                          type indicates which kind of AppArmor profile will be applied. Valid options are:
+                            Localhost - a profile pre-loaded on the node.
+                            RuntimeDefault - the container runtime's default profile.
+                            Unconfined - no AppArmor enforcement.
+                        type: string
+                    required:
+                    - type
+                    type: object
+                  capabilities:
+                    description: >-
+                      The capabilities to add/drop when running containers. Defaults to the default
+                      set of capabilities granted by the container runtime. Note that this field cannot
+                      be set when spec.os.name is windows.
+                    properties:
+                      add:
+                        description: Added capabilities
+                        items:
+                          type: string
+                        type: array
+                      drop:
+                        description: Removed capabilities
+                        items:
+                          type: string
+                        type: array
+                    type: object
+                  privileged:
+                    description: >-
+                      Run container in privileged mode. Processes in privileged containers are
+                      essentially equivalent to root on the host. Defaults to false. Note that this field
+                      cannot be set when spec.os.name is windows.
+                    type: boolean
+                  procMount:
+                    description: >-
+                      procMount denotes the type of proc mount to use for the containers. The default
+                      value is Default which uses the container runtime defaults for readonly paths
+                      and masked paths. Note that this field cannot be set when spec.os.name is windows.
+                    type: string
+                  readOnlyRootFilesystem:
+                    description: >-
+                      Whether this container has a read-only root filesystem. Default is false. Note
+                      that this field cannot be set when spec.os.name is windows.
+                    type: boolean
+                  runAsGroup:
+                    description: >-
+                      The GID to run the entrypoint of the container process. Uses runtime default if
+                      unset. May also be set in PodSecurityContext.  If set in both SecurityContext
+                      and PodSecurityContext, the value specified in SecurityContext takes precedence.
+                      Note that this field cannot be set when spec.os.name is windows.
+                    format: int64
+                    type: integer
+                  runAsNonRoot:
+                    description: >-
+                      Indicates that the container must run as a non-root user. If true, the Kubelet
+                      will validate the image at runtime to ensure that it does not run as UID 0 (root)
+                      and fail to start the container if it does. If unset or false, no such
+                      validation will be performed. May also be set in PodSecurityContext.  If set in both
+                      SecurityContext and PodSecurityContext, the value specified in SecurityContext takes
+                      precedence.
+                    type: boolean
+                  runAsUser:
+                    description: >-
+                      The UID to run the entrypoint of the container process. Defaults to user
+                      specified in image metadata if unspecified. May also be set in PodSecurityContext.  If
+                      set in both SecurityContext and PodSecurityContext, the value specified in
+                      SecurityContext takes precedence. Note that this field cannot be set when spec.os.name
+                      is windows.
+                    format: int64
+                    type: integer
+                  seLinuxOptions:
+                    description: >-
+                      The SELinux context to be applied to the container. If unspecified, the
+                      container runtime will allocate a random SELinux context for each container.  May also
+                      be set in PodSecurityContext.  If set in both SecurityContext and
+                      PodSecurityContext, the value specified in SecurityContext takes precedence. Note that this field
+                      cannot be set when spec.os.name is windows.
+                    properties:
+                      level:
+                        description: Level is SELinux level label that applies to the container.
+                        type: string
+                      role:
+                        description: Role is a SELinux role label that applies to the container.
+                        type: string
+                      type:
+                        description: Type is a SELinux type label that applies to the container.
+                        type: string
+                      user:
+                        description: User is a SELinux user label that applies to the container.
+                        type: string
+                    type: object
+                  seccompProfile:
+                    description: >-
+                      The seccomp options to use by this container. If seccomp options are provided
+                      at both the pod & container level, the container options override the pod options.
+                      Note that this field cannot be set when spec.os.name is windows.
+                    properties:
+                      localhostProfile:
+                        description: >-
+                          localhostProfile indicates a profile defined in a file on the node should be
+                          used. The profile must be preconfigured on the node to work. Must be a descending
+                          path, relative to the kubelet's configured seccomp profile location. Must be set
+                          if type is "Localhost". Must NOT be set for any other type.
+                        type: string
+                      type:
+                        description: |-
+                          type indicates which kind of seccomp profile will be applied. Valid options are:
+
+                          Localhost - a profile defined in a file on the node should be used. RuntimeDefault - the container runtime default profile should be used. Unconfined - no profile should be applied.
+                        type: string
+                    required:
+                    - type
+                    type: object
+                  windowsOptions:
+                    description: >-
+                      The Windows specific settings applied to all containers. If unspecified, the
+                      options from the PodSecurityContext will be used. If set in both SecurityContext
+                      and PodSecurityContext, the value specified in SecurityContext takes precedence.
+                      Note that this field cannot be set when spec.os.name is linux.
+                    properties:
+                      gmsaCredentialSpec:
+                        description: >-
+                          GMSACredentialSpec is where the GMSA admission webhook
+                          (https://github.com/kubernetes-sigs/windows-gmsa) inlines the contents of the GMSA credential spec named
+                          by the GMSACredentialSpecName field.
+                        type: string
+                      gmsaCredentialSpecName:
+                        description: GMSACredentialSpecName is the name of the GMSA credential spec to use.
+                        type: string
+                      hostProcess:
+                        description: >-
+                          HostProcess determines if a container should be run as a 'Host Process'
+                          container. All of a Pod's containers must have the same effective HostProcess value (it
+                          is not allowed to have a mix of HostProcess containers and non-HostProcess
+                          containers). In addition, if HostProcess is true then HostNetwork must also be set to
+                          true.
+                        type: boolean
+                      runAsUserName:
+                        description: >-
+                          The UserName in Windows to run the entrypoint of the container process.
+                          Defaults to the user specified in image metadata if unspecified. May also be set in
+                          PodSecurityContext. If set in both SecurityContext and PodSecurityContext, the value
+                          specified in SecurityContext takes precedence.
+                        type: string
+                    type: object
+                type: object
               service:
                 description: The Service that the apiserver calls.
                 properties:
@@ -3040,13 +3466,32 @@ spec:
                 description: Join the pool that shares out the configs that have no webhookServerRef.
                 properties:
                   enabled:
-                    description: Whether this server is in the pool.
+                    description: Whether this server is in the pool, which it is unless this is false.
                     type: boolean
                   weight:
                     default: 1
                     description: This server's share of the targets, relative to the other members' weights.
                     format: int32
                     maximum: 10000.0
+                    minimum: 1.0
+                    type: integer
+                type: object
+              startupProbe:
+                description: How long a pod may take to start.
+                properties:
+                  enabled:
+                    description: >-
+                      False leaves the timing as it is without this block. The probe stays, since it
+                      proves that an image can read the rules.
+                    type: boolean
+                  failureThreshold:
+                    description: Defaults to 60.
+                    format: int32
+                    minimum: 1.0
+                    type: integer
+                  periodSeconds:
+                    description: Defaults to 5.
+                    format: int32
                     minimum: 1.0
                     type: integer
                 type: object

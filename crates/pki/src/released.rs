@@ -29,7 +29,7 @@ fn releases() -> Vec<Release> {
         let [root, leaf] = [0, 1].map(|index| Credential::from_secret(secrets.get(index)).unwrap());
         Release { then: leaf.leaf.not_before + SignedDuration::from_hours(2), root, leaf, serving: secrets[2].clone() }
     };
-    let directories = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures")).unwrap();
+    let directories = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures")).unwrap();
     let releases: Vec<_> = directories.map(|entry| read(&entry.unwrap().path())).collect();
     assert!(!releases.is_empty());
     releases

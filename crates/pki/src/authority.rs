@@ -102,7 +102,7 @@ fn params(
 }
 
 #[cfg(test)]
-pub(super) mod tests {
+pub(crate) mod tests {
     use super::*;
 
     pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 500);

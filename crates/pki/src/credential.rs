@@ -11,9 +11,9 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use x509_parser::prelude::{FromDer, GeneralName, ParsedExtension, X509Certificate, X509Error};
 
-pub(super) const CHAIN: &str = "tls.crt";
-pub(super) const KEY: &str = "tls.key";
-pub(super) const ROOTS: &str = "ca.crt";
+pub(crate) const CHAIN: &str = "tls.crt";
+pub(crate) const KEY: &str = "tls.key";
+pub(crate) const ROOTS: &str = "ca.crt";
 
 /// One X.509 certificate.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,11 +57,11 @@ impl Certificate {
         CertificateDer::pem_slice_iter(bundle).map_while(Result::ok).any(|der| der == self.der)
     }
 
-    pub(super) fn der(&self) -> &CertificateDer<'static> {
+    pub(crate) fn der(&self) -> &CertificateDer<'static> {
         &self.der
     }
 
-    pub(super) fn is_signed_by(&self, issuer: &Self) -> bool {
+    pub(crate) fn is_signed_by(&self, issuer: &Self) -> bool {
         let (Ok((_, this)), Ok((_, issuer))) =
             (X509Certificate::from_der(&self.der), X509Certificate::from_der(&issuer.der))
         else {
@@ -125,7 +125,7 @@ pub enum CredentialError {
 #[derive(Clone, PartialEq, Eq)]
 pub struct Credential {
     chain: Vec<u8>,
-    pub(super) key: Vec<u8>,
+    pub(crate) key: Vec<u8>,
     pub leaf: Certificate,
     pub root: Certificate,
 }
@@ -176,14 +176,9 @@ impl Credential {
         self.check(host, now).map(|()| self)
     }
 
-    /// As PEM.
-    pub fn chain(&self) -> &[u8] {
-        &self.chain
-    }
-
-    /// As PEM.
-    pub fn key(&self) -> &[u8] {
-        &self.key
+    /// Has a listener present it, from the next handshake on.
+    pub fn present(&self, listener: &ServingCertificate) -> Result<(), CertificateError> {
+        listener.set_pem(&self.chain, &self.key).map(drop)
     }
 
     pub fn expiry(&self) -> Timestamp {
@@ -198,7 +193,7 @@ impl Credential {
 }
 
 /// One entry of a Secret; empty if it is absent.
-pub(super) fn entry<'a>(secret: &'a Secret, key: &str) -> &'a [u8] {
+pub(crate) fn entry<'a>(secret: &'a Secret, key: &str) -> &'a [u8] {
     secret.data.as_ref().and_then(|data| data.get(key)).map_or(&[], |value| &value.0)
 }
 

@@ -1,19 +1,9 @@
-//! Certificates: reading them, issuing them, and changing roots without a gap in trust. Only [`load`] and
-//! [`save`] do I/O.
-
-pub mod authority;
-mod credential;
-#[cfg(test)]
-mod released;
-mod trust;
+//! Reads and writes the Secrets that hold certificates.
 
 use conversion_api::names::FIELD_MANAGER;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::PostParams;
 use kube::{Api, Client, ResourceExt};
-
-pub use credential::{Certificate, Credential, CredentialError};
-pub use trust::Serving;
 
 use crate::writes::RequestError;
 

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use conversion_api::watch;
 use futures::{StreamExt, TryStreamExt};
 use kube::api::{DynamicObject, WatchEvent, WatchParams};
 use kube::core::ApiResource;
 use kube::{Api, Client};
+
+use crate::watch;
 
 const RECONNECT_PAUSE: Duration = Duration::from_secs(2);
 /// How many reads stand in for a watch before it is tried again.

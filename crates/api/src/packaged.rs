@@ -1,0 +1,77 @@
+//! Rules that travel in their target's own annotation, so that schemas and rules change in one write.
+
+use serde_json::{Map, Value, json};
+
+use crate::{Config, RevisionId, Route, ServiceRef, Target, TargetKind, names};
+
+/// Where a packaged target points until the operator wires it. There is no such Service, so conversions fail instead of
+/// dropping fields, and the apiserver's error has this name in it.
+const WAITING_SERVICE: &str = "packaged-conversion-rules-are-not-served-yet";
+const HALF_A_STAMP: usize = 16;
+
+/// The annotation's text for a config's `spec`.
+pub fn annotation(kind: TargetKind, spec: &Value) -> String {
+    let mut spec = spec.clone();
+    spec.as_object_mut().map(|fields| fields.remove(&format!("target{kind}")));
+    spec.to_string()
+}
+
+/// The config that a target's annotation stands for, if it has one, or why that cannot be read.
+pub fn manifest(target: &Target) -> Option<Result<Value, String>> {
+    let read = serde_json::from_str::<Map<String, Value>>(target.annotation(names::RULES_ANNOTATION)?);
+    let manifest = |mut spec: Map<String, Value>| {
+        spec.insert(format!("target{}", target.kind), json!({"name": target.name}));
+        json!({
+            "apiVersion": target.kind.config_resource().api_version,
+            "kind": target.kind.config_kind(),
+            "metadata": {"name": config_name(&target.name), "labels": {names::PACKAGED_LABEL: "true"}},
+            "spec": spec,
+        })
+    };
+    let explain = |error| {
+        let key = names::RULES_ANNOTATION;
+        format!(
+            "the annotation {key} of {} is no JSON object: {error}; write it with `convctl package`",
+            target.reference()
+        )
+    };
+    Some(read.map(manifest).map_err(explain))
+}
+
+/// As [`manifest`], decoded.
+pub fn config(target: &Target) -> Option<Result<Config, String>> {
+    let decode =
+        |manifest: Value| Config::from_json(target.kind, &manifest.to_string()).map_err(|error| error.to_string());
+    Some(manifest(target)?.and_then(decode))
+}
+
+/// Not the target's own name, which `convctl init` gives to a user's config.
+fn config_name(target: &str) -> String {
+    format!("packaged.{}", names::label_value(target))
+}
+
+/// What a standalone server's path has in place of a revision. It changes with the rules, so that the apiserver drops its
+/// caches, and with the schemas, so that a replica knows when it is behind.
+pub fn stamp(target: &Target) -> Option<RevisionId> {
+    let schemas = names::sha256_hex(json!(target.schemas).to_string().as_bytes());
+    RevisionId::parse(&(stamp_of_rules(target)? + &schemas[..HALF_A_STAMP]))
+}
+
+/// Whether a stamp is for the rules that the target has now. The apiserver may respell a schema, so that half is not checked.
+pub fn is_current(stamp: &RevisionId, target: &Target) -> bool {
+    stamp_of_rules(target).is_some_and(|half| stamp.as_str().starts_with(&half))
+}
+
+fn stamp_of_rules(target: &Target) -> Option<String> {
+    Some(names::sha256_hex(target.annotation(names::RULES_ANNOTATION)?.as_bytes())[..HALF_A_STAMP].to_owned())
+}
+
+pub fn waiting_service() -> ServiceRef {
+    ServiceRef { name: WAITING_SERVICE.to_owned(), namespace: "default".to_owned(), port: 443 }
+}
+
+/// Whether the target's webhook is the one that it was packaged with for the operator.
+pub fn is_waiting(target: &Target) -> bool {
+    let waiting = format!("{}{}", waiting_service().endpoint(), Route::Newest.path(&target.name));
+    target.conversion == crate::wiring::Conversion::Foreign(waiting)
+}

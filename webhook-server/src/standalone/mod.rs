@@ -1,0 +1,224 @@
+//! Serves the rules in the annotations of a few named CRDs, with no operator and none of its kinds.
+//!
+//! The replicas elect no leader. Each may write, each write fails if its object has changed since it was read, and all work
+//! out the same result from the same objects.
+
+mod rules;
+mod store;
+mod wiring;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use conversion_api::{
+    ConversionRevision, Route, ServiceRef, TargetKind,
+    events::{self, Event},
+    watch::watch_by_name,
+};
+use conversion_serving::ServingCertificate;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
+use kube::{Client, api::ApiResource};
+use tokio::{
+    sync::{Mutex, Notify, watch},
+    task::JoinHandle,
+    time::{Instant, sleep, sleep_until, timeout},
+};
+
+use self::{rules::Crd, store::Store};
+use crate::{
+    loader::{LOOKUP_INTERVAL, READ_TIMEOUT},
+    registry::Registry,
+};
+
+const RESYNC: Duration = Duration::from_mins(5);
+const FIRST_RETRY: Duration = Duration::from_millis(50);
+const LONGEST_RETRY: Duration = Duration::from_secs(10);
+
+pub struct Settings {
+    pub crds: Vec<String>,
+    /// The Service that leads to these pods. Their Secret has its name.
+    pub service: ServiceRef,
+    /// Something else issues the certificate and wires the CRDs.
+    pub is_read_only: bool,
+}
+
+pub struct Standalone {
+    client: Client,
+    settings: Settings,
+    registry: Arc<Registry>,
+    certificate: ServingCertificate,
+    /// For each CRD, when the last read of it began. The lock gives its entry one writer at a time.
+    reads: BTreeMap<String, Mutex<Option<Instant>>>,
+    changed: Notify,
+    synced: watch::Sender<bool>,
+}
+
+/// What one pass leaves for the next.
+#[derive(Default)]
+struct Memory {
+    store: Option<Store>,
+    /// The last complaint about each CRD, so that it is recorded once.
+    complaints: BTreeMap<String, String>,
+}
+
+impl Standalone {
+    /// Starts watching. The task ends only by a panic.
+    pub fn start(
+        client: Client,
+        settings: Settings,
+        registry: Arc<Registry>,
+        certificate: ServingCertificate,
+    ) -> (Arc<Self>, JoinHandle<()>) {
+        let reads = settings.crds.iter().map(|name| (name.clone(), Mutex::default())).collect();
+        let (changed, synced) = (Notify::new(), watch::Sender::new(false));
+        let standalone = Arc::new(Self { client, settings, registry, certificate, reads, changed, synced });
+        let own = Arc::clone(&standalone);
+        let task = tokio::spawn(async move {
+            tokio::join!(own.follow(), own.work());
+        });
+        (standalone, task)
+    }
+
+    pub async fn synced(&self) {
+        self.synced.subscribe().wait_for(|synced| *synced).await.ok();
+    }
+
+    /// The route to answer a request by. The CRD is read again first if the request shows that it may have changed.
+    pub async fn resolve(&self, target: &str, route: Route, body: Vec<u8>) -> (Route, Vec<u8>) {
+        let entry = self.registry.get(target);
+        let (is_behind, body) = match (&route, entry.filter(|entry| entry.plan(&route).is_some())) {
+            (Route::Closed, _) => (false, body),
+            (Route::Newest, Some(entry)) if !entry.schemas.is_empty() => {
+                let check = move || (rules::has_undeclared(&entry.schemas, &body), body);
+                tokio::task::spawn_blocking(check).await.unwrap_or_default()
+            }
+            (_, entry) => (entry.is_none(), body),
+        };
+        if is_behind && let Err(error) = Box::pin(self.look_up(target)).await {
+            tracing::warn!(object = target, error = format!("{error:#}"), "cannot look up a target");
+            return (route, body);
+        }
+        // An apiserver that lags may name a stamp that this replica has never seen.
+        let is_known = route == Route::Closed || self.registry.get(target).is_some_and(|it| it.plan(&route).is_some());
+        (if is_known { route } else { Route::Newest }, body)
+    }
+
+    /// Requests that arrive together share one read.
+    async fn look_up(&self, target: &str) -> Result<()> {
+        let (Some(lock), arrived) = (self.reads.get(target), Instant::now()) else { return Ok(()) };
+        let mut began = lock.lock().await;
+        match *began {
+            Some(began) if began >= arrived => return Ok(()),
+            Some(began) => sleep_until(began + LOOKUP_INTERVAL).await,
+            None => {}
+        }
+        self.load(target, &mut began, None).await.map(drop)
+    }
+
+    async fn load(
+        &self,
+        name: &str,
+        began: &mut Option<Instant>,
+        last_good: Option<ConversionRevision>,
+    ) -> Result<Crd> {
+        let now = Instant::now();
+        let crd =
+            timeout(READ_TIMEOUT, Crd::fetch(&self.client, name)).await.context("the apiserver did not answer")??;
+        let (crd, entry) = crd.compile(self.registry.get(name), last_good, &self.settings.service).await?;
+        self.registry.set(name, entry);
+        *began = Some(now);
+        Ok(crd)
+    }
+
+    async fn follow(&self) {
+        let Settings { crds, service, is_read_only } = &self.settings;
+        let crds = crds.iter().map(|name| (TargetKind::Crd.resources().remove(0), None, name.clone()));
+        let secret = (ApiResource::erase::<Secret>(&()), Some(service.namespace.clone()), service.name.clone());
+        let watches = crds.chain((!is_read_only).then_some(secret)).map(|(resource, namespace, name)| {
+            watch_by_name(self.client.clone(), resource, namespace, name, || self.changed.notify_one())
+        });
+        futures::future::join_all(watches).await;
+    }
+
+    async fn work(&self) {
+        let (mut memory, mut retry) = (Memory::default(), FIRST_RETRY);
+        loop {
+            match timeout(READ_TIMEOUT * 4, self.pass(&mut memory)).await.unwrap_or_else(|late| Err(late.into())) {
+                Ok(revisit) => {
+                    retry = FIRST_RETRY;
+                    timeout(revisit.min(RESYNC), self.changed.notified()).await.ok();
+                }
+                Err(error) => {
+                    // Another replica was first.
+                    if !error
+                        .downcast_ref()
+                        .is_some_and(|it| matches!(it, kube::Error::Api(status) if status.code == 409))
+                    {
+                        tracing::warn!(error = format!("{error:#}"), "cannot follow the cluster; trying again");
+                    }
+                    sleep(retry).await;
+                    retry = LONGEST_RETRY.min(retry * 2);
+                }
+            }
+        }
+    }
+
+    /// Returns when time alone will call for another.
+    async fn pass(&self, memory: &mut Memory) -> Result<Duration> {
+        let Settings { service, is_read_only, .. } = &self.settings;
+        if memory.store.is_none() && !is_read_only {
+            memory.store = Some(Store::read(&self.client, service, None).await?);
+        }
+        let mut crds = Vec::new();
+        for (name, lock) in &self.reads {
+            let last_good = memory.store.as_ref().and_then(|store| store.last_good(name));
+            crds.push(self.load(name, &mut *lock.lock().await, last_good).await?);
+        }
+        let lingers = crds.iter().filter_map(|crd| crd.recheck_at).min();
+        let revisit = lingers.map_or(RESYNC, |at| at.saturating_duration_since(Instant::now()));
+        if *is_read_only {
+            // It has nowhere to keep the last good rules, so a new pod must not replace those that still have them.
+            let has_plan = |crd: &Crd| self.registry.get(&crd.name).is_some_and(|it| it.plan(&Route::Newest).is_some());
+            if crds.iter().all(|crd| crd.target.is_none() || has_plan(crd)) {
+                self.synced.send_replace(true);
+            }
+            return Ok(revisit);
+        }
+
+        // After the CRDs: a bundle that another replica has put into one of them is then in the Secret too.
+        let mut store = Store::read(&self.client, service, memory.store.as_ref()).await?;
+        let (serving, renew_at) =
+            store.renew(&service.host(), |serving| wiring::claimed(&crds, service, serving), Timestamp::now())?;
+        store.remember(&crds);
+        store.save(&self.client).await?;
+        memory.store = Some(store);
+        serving.presented.present(&self.certificate)?;
+        self.synced.send_replace(true);
+
+        let mut outcome = Ok(());
+        for crd in &crds {
+            let wired = wiring::sync(&self.client, crd, service, &serving).await;
+            self.complain(crd, wired.as_ref().ok().cloned().flatten(), &mut memory.complaints).await;
+            outcome = outcome.and(wired.map(drop));
+        }
+        outcome.map(|()| revisit.min(Timestamp::now().duration_until(renew_at).try_into().unwrap_or_default()))
+    }
+
+    /// `elsewhere` says what the CRD is wired to, if not to these pods.
+    async fn complain(&self, crd: &Crd, elsewhere: Option<String>, known: &mut BTreeMap<String, String>) {
+        let failure = self.registry.get(&crd.name).and_then(|entry| entry.failure.clone());
+        let invalid =
+            failure.map(|it| ("InvalidRules", format!("{}; the last good rules, if any, go on serving", it.message)));
+        let Some(((reason, note), target)) =
+            elsewhere.map(|note| ("WiredElsewhere", note)).or(invalid).zip(crd.target.as_ref())
+        else {
+            known.remove(&crd.name);
+            return;
+        };
+        if known.insert(crd.name.clone(), note.clone()).is_none_or(|earlier| earlier != note) {
+            let event = Event { is_warning: true, reason, note };
+            events::record(&self.client, &TargetKind::Crd.resources()[0], &target.metadata, event).await;
+        }
+    }
+}
