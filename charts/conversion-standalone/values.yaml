@@ -18,6 +18,8 @@ certificateSecret: ""
 serviceAnnotations: {}
 
 replicaCount: 2
+updateStrategy:
+  rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
 resources:
   requests: {cpu: 10m, memory: 32Mi}
   # Four times the largest request. Under a lower limit, lower --max-request-bytes too.
@@ -25,7 +27,8 @@ resources:
 extraArgs: []
 extraEnv: []
 
-# For a cluster whose apiserver cannot reach the addresses of pods. Choose ports that are free on the nodes.
+# For a cluster whose apiserver cannot reach the addresses of pods. Choose ports that are free on the nodes. If no node is
+# spare, an upgrade also needs maxUnavailable: 1.
 hostNetwork: false
 dnsPolicy: ""
 ports: {conversion: 9443, metrics: 8443}

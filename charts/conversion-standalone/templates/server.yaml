@@ -22,8 +22,7 @@ kind: Deployment
 metadata: {{ toJson $metadata }}
 spec:
   replicas: {{ int $values.replicaCount }}
-  strategy:
-    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  strategy: {{ toJson $values.updateStrategy }}
   selector:
     matchLabels: {{ toJson $labels }}
   template:

@@ -9,6 +9,7 @@ use clap::{Args, ValueEnum, ValueHint};
 use conversion_api::wiring::Conversion;
 use conversion_engine::closest_match;
 use serde::Serialize;
+use serde_json::Value;
 
 use crate::findings::{self, FileFinding, Format, Level};
 use crate::hidden::HiddenFields;
@@ -106,6 +107,11 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
     for file in inventory.targets.iter().filter(|it| !converted.contains(&*it.target.name)) {
         report.check_unconverted(file);
     }
+    for file in &inventory.targets {
+        if let Some(configs) = configs.get(&(file.target.kind, file.target.name.as_str())) {
+            report.check_packaged(file, configs);
+        }
+    }
 
     report.print(flags.output)?;
     let has = |level: Level| report.findings.iter().any(|it| it.level <= level);
@@ -169,6 +175,19 @@ impl Report {
             }
         }
         report
+    }
+
+    fn check_packaged(&mut self, file: &TargetFile, configs: &[&ConfigFile]) {
+        let is_from = |manifest: &Value| configs.iter().any(|it| it.document.value["spec"] == manifest["spec"]);
+        if conversion_api::packaged::manifest(&file.target).is_some_and(|it| !it.as_ref().is_ok_and(is_from)) {
+            let message = format!(
+                "the rules packaged in {} are not those of the config at {}; run `convctl package` again or, if the config \
+                 is meant to replace them, read the target through --schema-dir",
+                file.target.name,
+                configs[0].document.location("")
+            );
+            self.error(file.document.location("/metadata/annotations"), "StalePackagedRules", &message);
+        }
     }
 
     /// With no webhook the apiserver only relabels an object, and drops what the other version does not declare.

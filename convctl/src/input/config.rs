@@ -56,7 +56,10 @@ impl ConfigFile {
     /// The config that a target has in its annotation, if any. Its findings are shown in a text made for them.
     pub fn packaged_in(file: &TargetFile) -> Option<Result<Self>> {
         let read = |manifest: Result<Value, String>| {
-            let text = yaml::to_text(&manifest.map_err(|why| anyhow!("{}: {why}", file.document.place()))?)?;
+            let mut manifest = manifest.map_err(|why| anyhow!("{}: {why}", file.document.place()))?;
+            // If it is printed and applied, the operator must not take it for the one that it makes.
+            manifest["metadata"] = serde_json::json!({"name": file.target.name});
+            let text = yaml::to_text(&manifest)?;
             let source = Source::from_bytes(format!("the rules in {}", file.document.source.name), text.as_bytes())?;
             Ok(Self::new(source.documents()?.remove(0)))
         };

@@ -101,3 +101,20 @@ fn what_cannot_be_served_or_stored_is_refused() {
     project.edit("crd.yaml", "note: {", &format!("note: {{description: {}, ", "long ".repeat(53_000)));
     project.run("package").exits(0).tells("kubectl apply --server-side");
 }
+
+#[test]
+fn rules_that_are_packaged_are_compared_with_the_config_beside_them() {
+    let project = Project::looms();
+    project.edit("config.yaml", "      rules:", "      hidden: {hub: [spec.note]}\n      rules:");
+    project.write("shipped.yaml", &project.run(&format!("package {SERVER} --only crds")).exits(0).stdout);
+    let diff = "diff -c config.yaml --crd shipped.yaml";
+    project.convctl("lint").exits(0);
+    project.convctl(diff).exits(0);
+    project.convctl("package --crd shipped.yaml").exits(2).tells("is packaged for a standalone server");
+    let rehubbed = project.convctl("rehub --to v1 --crd shipped.yaml");
+    assert!(!rehubbed.exits(0).stdout.contains("packaged"), "{}", rehubbed.stdout);
+
+    project.edit("config.yaml", "  hubVersion", "  preservation: Annotations\n  hubVersion");
+    project.convctl("lint").exits(1).prints("StalePackagedRules");
+    project.convctl(diff).exits(1);
+}

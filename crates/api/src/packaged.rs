@@ -1,7 +1,9 @@
 //! Rules that travel in their target's own annotation, so that schemas and rules change in one write.
 
+use conversion_engine::Preservation;
 use serde_json::{Map, Value, json};
 
+use crate::config::DriftPolicy;
 use crate::{Config, RevisionId, Route, ServiceRef, Target, TargetKind, names};
 
 /// Where a packaged target points until the operator wires it. There is no such Service, so conversions fail instead of
@@ -43,6 +45,15 @@ pub fn config(target: &Target) -> Option<Result<Config, String>> {
     let decode =
         |manifest: Value| Config::from_json(target.kind, &manifest.to_string()).map_err(|error| error.to_string());
     Some(manifest(target)?.and_then(decode))
+}
+
+/// Why a standalone server cannot serve this config, if it cannot.
+pub fn needs_operator(config: &Config) -> Option<&'static str> {
+    if config.rules.as_ref().is_ok_and(|rules| rules.preservation == Preservation::Guarded) {
+        return Some("only the operator can serve `preservation: Guarded`; use Annotations");
+    }
+    (config.serving.drift_policy == DriftPolicy::FailClosed)
+        .then_some("only the operator can serve `driftPolicy: FailClosed`; leave it out")
 }
 
 /// Not the target's own name, which `convctl init` gives to a user's config.

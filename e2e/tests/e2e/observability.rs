@@ -10,7 +10,8 @@ use std::{collections::BTreeSet, fs, path::PathBuf};
 
 use anyhow::{Result, ensure};
 use e2e::{
-    Bed, DEFAULT_SERVER, Widgets, admitting, chart, documents, eventually, http, sample, shared, workspace_root,
+    Bed, DEFAULT_SERVER, Widgets, XWidgets, admitting, chart, documents, eventually, http, sample, shared,
+    workspace_root, xrd_api,
 };
 use serde_json::{Value, json};
 
@@ -70,8 +71,13 @@ fn the_binaries_export_what_the_reference_lists_and_what_alerts_and_dashboards_n
     let mut exports = Exports::default();
     // Admission has a series of its own, but it also prevents the mishaps that bring others about.
     admitting(async |bed| {
-        let series = "dco_manager_admission_certificate_expiry_timestamp_seconds";
-        exports.add(&scrape_until(async || bed.operator_metrics().await, &[series.to_owned()]).await?)
+        let target = wire_an_xrd(bed).await?;
+        let series = [
+            "dco_manager_admission_certificate_expiry_timestamp_seconds".to_owned(),
+            format!(r#"dco_manager_conversion_propagated{{target="{target}"}} 1"#),
+            format!(r#"dco_manager_propagation_lag_seconds_count{{target="{target}"}}"#),
+        ];
+        exports.add(&scrape_until(async || bed.operator_metrics().await, &series).await?)
     })?;
     shared(async |bed| {
         for scrape in scrape_after_mishaps(bed).await? {
@@ -85,6 +91,19 @@ fn the_binaries_export_what_the_reference_lists_and_what_alerts_and_dashboards_n
 
     exports.check_reference(&read("docs/reference/monitoring.md"))?;
     alerts().iter().map(Query::of_alert).chain(dashboard_queries()).try_for_each(|query| query.check(&exports))
+}
+
+/// Its CRD gets the wiring only after the operator has counted it as behind. Returns its name.
+async fn wire_an_xrd(bed: &Bed) -> Result<String> {
+    let composites = XWidgets::new(bed, "observed-xrd", "v2");
+    bed.apply(&xrd_api(&["v1", "v2"])).await?;
+    bed.apply(&composites.xrd).await?;
+    composites.generate_crds().await?;
+    bed.apply(&composites.config).await?;
+    let behind = format!(r#"dco_manager_conversion_propagated{{target="{}"}} 0"#, composites.target);
+    scrape_until(async || bed.operator_metrics().await, &[behind]).await?;
+    composites.generate_crds().await?;
+    Ok(composites.target)
 }
 
 /// What the operator and a replica export once a target has been migrated, unwired by hand and left to drift.

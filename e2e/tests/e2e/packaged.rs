@@ -124,6 +124,8 @@ fn the_chart_has_the_objects_that_convctl_prints() -> Result<()> {
             .to_string()
             .contains("image.repository")
     );
+    let misspelt = json!({"name": "a", "crds": ["a.b"], "image": {"repository": IMAGE}, "certficateSecret": "mine"});
+    assert!(render("mill", &misspelt).unwrap_err().to_string().contains("certficateSecret"));
     shared(async |bed| {
         let (widgets, shell) = (Widgets::new(bed, "same"), Shell::new(bed, "same")?);
         for (flag, secret) in [("", ""), ("--certificate-secret mine", "mine")] {
@@ -231,8 +233,18 @@ fn two_servers_and_the_operator_share_a_crd_in_turn_with_no_failed_request() -> 
 
         config.patch(&json!({"metadata": {"annotations": {"conversion.terasky.com/release": "true"}}})).await?;
         config.wait_for_condition("Released", "True").await?;
-        crd.patch(&json!({"metadata": {"annotations": {"conversion.terasky.com/hand-over-to": "turns/turns"}}}))
-            .await?;
+        let rules = crd.get().await?["metadata"]["annotations"][RULES].take();
+        let guarded = rules.as_str().context("no rules")?.replace("Annotations", "Guarded");
+        let injector = "cert-manager.io/inject-ca-from";
+        for (annotations, said) in [
+            (json!({"conversion.terasky.com/hand-over-to": "turns/turns", RULES: guarded}), "until it has valid rules"),
+            (json!({injector: "turns/other", RULES: rules}), injector),
+        ] {
+            crd.patch(&json!({"metadata": {"annotations": annotations}})).await?;
+            wait_for_event(bed, &widgets.target, said).await?;
+            assert_eq!(service().await?, conversion_testbed::OPERATOR_NAMESPACE);
+        }
+        crd.patch(&json!({"metadata": {"annotations": {injector: null}}})).await?;
         let handed =
             crd.wait_for("the hand-over", |crd| crd["spec"]["conversion"].to_string().contains("\"turns\"")).await?;
         assert_eq!(

@@ -27,7 +27,6 @@ pub struct Metrics {
     apply_duration: Family<Labels, Histogram>,
     phase_transitions: Family<Labels, Counter>,
     wiring_restored: Family<Labels, Counter>,
-    conversion_reverts: Family<Labels, Counter>,
     propagated: Family<Labels, Gauge>,
     propagation_lag: Family<Labels, Histogram>,
     /// Since when each XRD's CRDs have lacked its wiring.
@@ -57,16 +56,12 @@ impl Metrics {
         registry.register("controller_runtime_reconcile_time_seconds", "Time of a pass", pass_duration.clone());
         let wiring_restored: Family<Labels, Counter> =
             add(registry, "dco_manager_wiring_restored", "Times that removed wiring was put back");
-        registry.register(
-            "dco_manager_conversion_reverts",
-            "The same, under the TeraSky operator's name",
-            wiring_restored.clone(),
-        );
+        let help = "The same, under the TeraSky operator's name";
+        registry.register("dco_manager_conversion_reverts", help, wiring_restored.clone());
         let propagation_lag = Family::<Labels, Histogram>::new_with_constructor(|| Histogram::new(PASS_BUCKETS));
         let help = "Time until Crossplane had copied an XRD's wiring to its CRDs";
         registry.register("dco_manager_propagation_lag_seconds", help, propagation_lag.clone());
         Self {
-            conversion_reverts: add(registry, "dco_manager_conversion_reverts", "Times that wiring was found missing"),
             propagated: add(registry, "dco_manager_conversion_propagated", "1 if an XRD's CRDs all have its wiring"),
             propagation_lag,
             behind_since: Mutex::default(),
@@ -119,7 +114,6 @@ impl Metrics {
 
     pub fn wiring_restored(&self, target: &TargetRef) {
         self.wiring_restored.get_or_create(&self.labels(target, &[])).inc();
-        self.conversion_reverts.get_or_create(&self.labels(target, &[])).inc();
     }
 
     /// Records whether the CRDs of a wired XRD have its wiring, and how long that took.
@@ -141,7 +135,6 @@ impl Metrics {
             self.apply_duration.remove(&labels);
             self.phase_transitions.remove(&labels);
             self.wiring_restored.remove(&labels);
-            self.conversion_reverts.remove(&labels);
             self.propagated.remove(&labels);
             self.propagation_lag.remove(&labels);
         }

@@ -70,7 +70,7 @@ async fn an_object_converts_alike_whatever_it_needs_and_is_counted_once() {
         let reply = review(call, &[2, items]).await.into_body().collect().await.unwrap().to_bytes();
         let converted = serde_json::from_slice::<Value>(&reply).unwrap()["response"]["convertedObjects"].take();
         assert!(converted == json!([list("v2", "b", 2), list("v2", "b", items)]), "{items}");
-        assert!(format!("{metrics:?}").contains("converted: 2,"), "{items}: {metrics:?}");
+        assert_eq!(metrics.converted_objects(), 2, "{items}");
     }
 }
 

@@ -147,6 +147,11 @@ impl TargetMetrics {
         }
     }
 
+    #[cfg(test)]
+    pub fn converted_objects(&self) -> u64 {
+        self.directions.load().iter().map(|direction| direction.converted.total()).sum()
+    }
+
     pub fn record_load(&self) {
         self.loads.fetch_add(1, Relaxed);
         self.last_load_second.store(Timestamp::now().as_second(), Relaxed);

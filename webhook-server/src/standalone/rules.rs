@@ -117,6 +117,9 @@ impl Crd {
                 rules: Err(why),
                 status: ConfigStatus::default(),
             });
+        if let Some(why) = packaged::needs_operator(&config) {
+            (config.rules, config.serving) = (Err(why.to_owned()), Serving::default());
+        }
         // The rules are analysed again when this changes.
         let text = self.target.as_ref().and_then(|target| target.annotation(RULES_ANNOTATION));
         (config.metadata.uid, config.metadata.generation) = (text.map(|text| sha256_hex(text.as_bytes())), Some(1));

@@ -36,7 +36,23 @@ fn is_ours(crd: &Crd, service: &ServiceRef, serving: &Serving) -> bool {
     let is_unwired = target.conversion == Conversion::None
         && target.annotation(RULES_ANNOTATION).is_some()
         && target.annotation(MANAGED_BY_ANNOTATION).is_none();
-    crd.points_at(service) || is_misplaced || is_unwired || is_handed_over(target, service)
+    let is_called = crd.points_at(service) || is_misplaced || is_unwired;
+    target.ca_injector().is_none() && (is_called || is_handed_over(target, service) && crd.revision.is_some())
+}
+
+fn why_left_alone(target: &Target, service: &ServiceRef) -> Option<String> {
+    let ServiceRef { name, namespace, .. } = service;
+    if let Some(injector) = target.ca_injector() {
+        Some(format!(
+            "the controller of its annotation {injector} writes its caBundle; remove that, or mount the certificate"
+        ))
+    } else if is_handed_over(target, service) {
+        Some("it is not taken over until it has valid rules; add them with `convctl package --standalone`".to_owned())
+    } else {
+        (target.conversion != Conversion::None).then(|| {
+            format!("it is left to another webhook; to change that, annotate it with {HAND_OVER_ANNOTATION}={namespace}/{name}")
+        })
+    }
 }
 
 /// The `caBundle` of each CRD that is ours.
@@ -48,10 +64,7 @@ pub fn claimed(crds: &[Crd], service: &ServiceRef, serving: &Serving) -> Vec<Vec
 pub async fn sync(client: &Client, crd: &Crd, service: &ServiceRef, serving: &Serving) -> Result<Option<String>> {
     let Some(target) = &crd.target else { return Ok(None) };
     if !is_ours(crd, service, serving) {
-        let (ServiceRef { name, namespace, .. }, is_wired) = (service, target.conversion != Conversion::None);
-        return Ok(is_wired.then(|| {
-            format!("it is left to another webhook; to change that, annotate it with {HAND_OVER_ANNOTATION}={namespace}/{name}")
-        }));
+        return Ok(why_left_alone(target, service));
     }
     // Every change of the path closes the kind's watches, so it does not follow rules that are not served.
     let stamp = crd.stamp().filter(|stamp| packaged::is_current(stamp, target) || crd.revision.is_none());

@@ -21,7 +21,7 @@ use crate::{findings, output};
 #[derive(Debug, Args)]
 pub struct Flags {
     /// The config before, and then, with a second --config, the config after
-    #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath, required = true)]
+    #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     config: Vec<PathBuf>,
     #[command(flatten)]
     target: TargetFlags,
@@ -73,30 +73,36 @@ struct Report {
 }
 
 pub fn run(flags: &Flags) -> Result<Verdict> {
+    const USAGE: &str =
+        "pass --config twice, the config before and the one after; or once, with --live or a packaged target";
+    let is_packaged = || flags.target.load(None).is_ok();
     match (flags.config.as_slice(), flags.live) {
-        ([from, to], false) => flags.compare_files(from, to),
-        ([file], true) => flags.compare_with_clusters(file),
-        _ => bail!("pass --config twice, the config before and the one after; or once, with --live"),
+        ([from, to], false) => flags.compare_files(Some(from), to),
+        ([to], false) if is_packaged() => flags.compare_files(None, to),
+        ([file], true) => {
+            if flags.target.given().is_some() {
+                output::warn("ignoring the target's file: --live takes the schemas from the cluster");
+            }
+            flags.compare_with_clusters(&ConfigFile::read(file, &[])?)
+        }
+        ([], true) => flags.compare_with_clusters(&flags.target.load(None)?.0),
+        _ => bail!(USAGE),
     }
 }
 
 impl Flags {
-    fn compare_files(&self, from: &Path, to: &Path) -> Result<Verdict> {
+    fn compare_files(&self, from: Option<&Path>, to: &Path) -> Result<Verdict> {
         self.clusters.ensure_unused()?;
-        let ((from, target), (to, other)) = (self.load(from)?, self.load(to)?);
+        let ((from, target), (to, other)) = (self.load(from)?, self.load(Some(to))?);
         if target.name != other.name {
             bail!("{} is for {}, but {} is for {}", from.label, target.name, to.label, other.name);
         }
         self.print(&Report::between(from, to, &target))
     }
 
-    fn compare_with_clusters(&self, path: &Path) -> Result<Verdict> {
-        if self.target.given().is_some() {
-            output::warn("ignoring the target's file: --live takes the schemas from the cluster");
-        }
-        let file = ConfigFile::read(path, &[])?;
+    fn compare_with_clusters(&self, file: &ConfigFile) -> Result<Verdict> {
         file.check(None, false)?.config()?;
-        let fleet = self.clusters.on_each(&async |cluster| live::compare(&file, cluster).await)?;
+        let fleet = self.clusters.on_each(&async |cluster| live::compare(file, cluster).await)?;
         if let Some(report) = fleet.only() {
             return self.print(report);
         }
@@ -105,8 +111,8 @@ impl Flags {
         Ok(Verdict::passed_if(failed == 0))
     }
 
-    fn load(&self, path: &Path) -> Result<(Operand, Target)> {
-        let (file, target) = self.target.load_with(path)?;
+    fn load(&self, path: Option<&Path>) -> Result<(Operand, Target)> {
+        let (file, target) = self.target.load(path)?;
         let target = target.context(NO_TARGET)?.target;
         Ok((Operand::of_file(&file, &target)?, target))
     }

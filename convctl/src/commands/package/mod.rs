@@ -7,10 +7,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, ValueHint};
-use conversion_api::config::DriftPolicy;
 use conversion_api::wiring::Conversion;
 use conversion_api::{Config, Route, Target, TargetKind, Wiring, names, packaged};
-use conversion_engine::Preservation;
 use serde_json::{Value, json};
 
 use crate::input::{ConfigFile, TargetFile, objects_of_kind};
@@ -56,6 +54,12 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
         };
         let checked = config.check(Some(&file.target), false)?;
         checked.plan()?;
+        ensure!(
+            server.is_some() || !has_own_server(&file.target),
+            "{} is packaged for a standalone server; pass --standalone with its --name and --namespace, or remove \
+             spec.conversion to package it for the operator",
+            file.target.name
+        );
         let mut object = with_rules(&file, &config);
         let target = Target::from_value(&object)?;
         if let Some(wiring) = wiring(&target, checked.config()?, server.as_ref())? {
@@ -121,6 +125,12 @@ impl Flags {
     }
 }
 
+fn has_own_server(target: &Target) -> bool {
+    target.annotation(names::RULES_ANNOTATION).is_some()
+        && matches!(target.conversion, Conversion::Foreign(_))
+        && !packaged::is_waiting(target)
+}
+
 /// Without what a cluster has added, if the file is from one.
 fn with_rules(file: &TargetFile, config: &ConfigFile) -> Value {
     let mut object = file.document.value.clone();
@@ -144,18 +154,9 @@ fn with_rules(file: &TargetFile, config: &ConfigFile) -> Value {
 fn wiring(target: &Target, config: &Config, server: Option<&standalone::Server>) -> Result<Option<Wiring>> {
     let (service, route) = match server {
         Some(server) => {
-            let is_guarded = config.rules.as_ref().is_ok_and(|rules| rules.preservation == Preservation::Guarded);
-            ensure!(
-                !is_guarded,
-                "{}: only the operator can serve `preservation: Guarded`; use Annotations",
-                target.name
-            );
-            let fails_closed = config.serving.drift_policy == DriftPolicy::FailClosed;
-            ensure!(
-                !fails_closed,
-                "{}: only the operator can serve `driftPolicy: FailClosed`; leave it out",
-                target.name
-            );
+            if let Some(why) = packaged::needs_operator(config) {
+                bail!("{}: {why}", target.name);
+            }
             (server.service.clone(), Route::Revision(packaged::stamp(target).context("the target has its rules")?))
         }
         None if target.schemas.versions.len() == 1 && target.conversion == Conversion::None => return Ok(None),

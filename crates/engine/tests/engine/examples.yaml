@@ -119,6 +119,7 @@ capsule-tenant:
           capsule.clastix.io/forbidden-namespace-labels: a,b
           capsule.clastix.io/forbidden-namespace-labels-regexp: ^c
           capsule.clastix.io/forbidden-namespace-annotations: d
+    - [v1beta2, {cordoned: true}, v1beta1, {$emptySpec: true, $annotations: {capsule.clastix.io/cordon: "true"}}]
 
 cert-manager-certificate:
   schemas:

@@ -95,7 +95,7 @@ pub fn plan(analysis: Analysis) -> Plan {
 }
 
 /// A Widget with this `spec`. The keys `$annotations`, `$labels` and `$status` go where they belong, and a spec that
-/// has only such keys is left out.
+/// has only such keys is left out, unless one is `$emptySpec`.
 pub fn widget(api_version: &str, spec: &Value) -> Value {
     let mut object = json!({"apiVersion": api_version, "kind": "Widget", "metadata": {"name": "w", "namespace": "shop"}, "spec": {}});
     let fields = spec.as_object().unwrap();
@@ -103,11 +103,11 @@ pub fn widget(api_version: &str, spec: &Value) -> Value {
         match key.as_str() {
             "$annotations" | "$labels" => object["metadata"][&key[1..]] = value.clone(),
             "$status" => object["status"] = value.clone(),
-            "$none" => {}
+            "$none" | "$emptySpec" => {}
             field => object["spec"][field] = value.clone(),
         }
     }
-    if !fields.is_empty() && fields.keys().all(|key| key.starts_with('$')) {
+    if !fields.is_empty() && fields.keys().all(|key| key.starts_with('$') && key != "$emptySpec") {
         object.as_object_mut().unwrap().remove("spec");
     }
     object
