@@ -113,6 +113,11 @@ impl Usage {
         mib(self.0.status()?.vmrss)
     }
 
+    /// Without the pages of the program's files, which the kernel shares and can drop.
+    pub fn private_mib(&self) -> Result<f64> {
+        mib(self.0.status()?.rssanon)
+    }
+
     pub fn peak_mib(&self) -> Result<f64> {
         mib(self.0.status()?.vmhwm)
     }

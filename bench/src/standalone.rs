@@ -30,7 +30,10 @@ pub async fn run(bench: &Bench<'_>) -> Result<()> {
     let spec = json!({"ports": [{"port": 443}]});
     cluster.apply(&json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec})).await?;
 
-    table::start("A standalone replica with one CRD", &["Start", "Seconds to ready", "Resident, MiB", "Peak, MiB"]);
+    table::start(
+        "A standalone replica with one CRD",
+        &["Start", "Seconds to ready", "Resident, MiB", "Of that, private"],
+    );
     for start in ["The first, which issues the certificate", "A later one"] {
         let (address, probes, started) = (cluster.free_address()?, cluster.free_address()?, Instant::now());
         let mut process =
@@ -47,7 +50,8 @@ pub async fn run(bench: &Bench<'_>) -> Result<()> {
 
         cluster.route_service(NAMESPACE, NAME, vec![address]);
         let mut readers = Vec::new();
-        for manifest in [Version::V1, Version::V2].map(|version| workload.object(version, ITEMS_IN_4_KB)) {
+        for mut manifest in [Version::V1, Version::V2].map(|version| workload.object(version, ITEMS_IN_4_KB)) {
+            manifest["metadata"] = json!({"name": NAME, "namespace": NAMESPACE});
             readers.push((Object::of(cluster.client(), &manifest)?, manifest));
         }
         eventually("the apiserver to convert", async || readers[0].0.apply(&readers[0].1).await).await?;
@@ -55,7 +59,7 @@ pub async fn run(bench: &Bench<'_>) -> Result<()> {
             ensure!(object.get().await?["spec"] == manifest["spec"], "a read gave another object");
         }
         let usage = Usage::of(&process)?;
-        table::row(start, [seconds, usage.resident_mib()?, usage.peak_mib()?].map(Some));
+        table::row(start, [seconds, usage.resident_mib()?, usage.private_mib()?].map(Some));
     }
     Ok(())
 }

@@ -97,7 +97,7 @@ fn spokes_against_each_other(widgets: &mut Widgets<'_>) {
 }
 
 /// Installs the XRD API if the cluster lacks it, and then the XRD and its CRDs.
-async fn establish(bed: &Bed, composites: &XWidgets<'_>) -> Result<()> {
+pub async fn establish(bed: &Bed, composites: &XWidgets<'_>) -> Result<()> {
     bed.apply(&xrd_api(&["v1", "v2"])).await?;
     eventually("the XRD API", async || bed.apply(&composites.xrd).await).await?;
     composites.generate_crds().await

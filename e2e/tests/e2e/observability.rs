@@ -11,7 +11,7 @@ use std::{collections::BTreeSet, fs, path::PathBuf};
 use anyhow::{Result, ensure};
 use e2e::{
     Bed, DEFAULT_SERVER, Widgets, XWidgets, admitting, chart, documents, eventually, http, sample, shared,
-    workspace_root, xrd_api,
+    workspace_root,
 };
 use serde_json::{Value, json};
 
@@ -96,10 +96,8 @@ fn the_binaries_export_what_the_reference_lists_and_what_alerts_and_dashboards_n
 /// Its CRD gets the wiring only after the operator has counted it as behind. Returns its name.
 async fn wire_an_xrd(bed: &Bed) -> Result<String> {
     let composites = XWidgets::new(bed, "observed-xrd", "v2");
-    bed.apply(&xrd_api(&["v1", "v2"])).await?;
-    bed.apply(&composites.xrd).await?;
-    composites.generate_crds().await?;
-    bed.apply(&composites.config).await?;
+    crate::admission::establish(bed, &composites).await?;
+    eventually("the config to be admitted", async || bed.apply(&composites.config).await).await?;
     let behind = format!(r#"dco_manager_conversion_propagated{{target="{}"}} 0"#, composites.target);
     scrape_until(async || bed.operator_metrics().await, &[behind]).await?;
     composites.generate_crds().await?;

@@ -31,24 +31,18 @@ impl<'o> Origins<'o> {
         let root = Field::default();
         let (continued, taken) = ([(root.clone(), root.clone())].into(), [root.clone()].into());
         let mut origins = Self { entries: entries.into_iter().collect(), sources, continued, taken };
+        let mut open = Vec::new();
+        add_fields_inside(&root, new, &mut open);
         // What keeps its name has the first claim to its entry, and a mere namesake the last.
         for choose in [Self::kept as fn(&Self, &Field) -> Option<Field>, Self::kept_or_moved, Self::namesake] {
-            origins.assign(&root, new, choose);
+            open.retain(|field| {
+                let Some(old) = choose(&origins, field) else { return true };
+                origins.taken.insert(old.clone());
+                origins.continued.insert(field.clone(), old);
+                false
+            });
         }
         origins
-    }
-
-    fn assign(&mut self, field: &Field, value: &Value, choose: fn(&Self, &Field) -> Option<Field>) {
-        for (step, inner) in children(value) {
-            let field = field.then(step);
-            if let Some(old) =
-                Some(&field).filter(|it| !self.continued.contains_key(it)).and_then(|it| choose(self, it))
-            {
-                self.taken.insert(old.clone());
-                self.continued.insert(field.clone(), old);
-            }
-            self.assign(&field, inner, choose);
-        }
     }
 
     fn is_free(&self, old: &Field) -> bool {
@@ -118,5 +112,14 @@ impl<'o> Origins<'o> {
     pub fn around(&self, offset: usize) -> Option<(&Field, &'o Entry)> {
         let around = self.entries.iter().filter(|(_, entry)| (entry.lead.start..entry.end).contains(&offset));
         around.max_by_key(|(field, _)| field.0.len()).map(|(field, entry)| (field, *entry))
+    }
+}
+
+/// Each before those inside it.
+fn add_fields_inside(field: &Field, value: &Value, fields: &mut Vec<Field>) {
+    for (step, inner) in children(value) {
+        let field = field.then(step);
+        fields.push(field.clone());
+        add_fields_inside(&field, inner, fields);
     }
 }
