@@ -138,6 +138,7 @@ fn sbom(directory: &Path) -> Result<()> {
     syft.env("SYFT_CHECK_FOR_APP_UPDATE", "false").current_dir(workspace_root());
     syft.args(["scan", "file:Cargo.lock", "--output=cyclonedx-json", "--source-name", image::OPERATOR]);
     let text = output_of(syft.args(["--source-version", VERSION]))?;
+    let text = text.replace(&format!("{}/", workspace_root().display()), "");
     Ok(fs::write(directory.join(format!("sbom-{VERSION}.cdx.json")), text)?)
 }
 
