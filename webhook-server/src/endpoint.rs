@@ -64,8 +64,7 @@ impl Endpoint {
                 return refusal.reply();
             }
         };
-        let (route, body) = self.source.resolve(&self.registry, target, call.route, body).await;
-        (call.route, call.entry) = (route, self.registry.get(target));
+        let body = self.source.resolve(&mut call, body).await;
         ReviewJob::new(call, body, reservation).run().await
     }
 

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use conversion_api::Route;
 use conversion_serving::ServingCertificate;
 use kube::Client;
 use tokio::task::JoinHandle;
 
 use crate::{
+    job::Call,
     loader::{Loader, Scope},
     registry::Registry,
     standalone::{Settings, Standalone},
@@ -63,16 +63,18 @@ impl Source {
         }
     }
 
-    /// Reads the cluster again if a request shows that this replica may be behind. Returns the route to answer by.
-    pub async fn resolve(&self, registry: &Registry, target: &str, route: Route, body: Vec<u8>) -> (Route, Vec<u8>) {
-        let is_loaded =
-            || route == Route::Closed || registry.get(target).is_some_and(|entry| entry.plan(&route).is_some());
+    /// Gives a call its entry and the route to answer by. Reads the cluster again if this replica may be behind.
+    pub async fn resolve(&self, call: &mut Call, body: Vec<u8>) -> Vec<u8> {
+        call.reload_entry();
         match self {
-            Self::Standalone(standalone) => return standalone.resolve(target, route, body).await,
-            // Boxed, or every request's future would be as large as this rare one.
-            Self::Fleet(loader) if !is_loaded() => Box::pin(loader.look_up(target, route.revision())).await,
+            Self::Standalone(standalone) => return standalone.resolve(call, body).await,
+            Self::Fleet(loader) if !call.is_loaded() => {
+                // Boxed, or every request's future would be as large as this rare one.
+                Box::pin(loader.look_up(&call.target, call.route.revision())).await;
+                call.reload_entry();
+            }
             Self::Fleet(_) => {}
         }
-        (route, body)
+        body
     }
 }

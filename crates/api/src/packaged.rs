@@ -81,8 +81,8 @@ pub fn waiting_service() -> ServiceRef {
     ServiceRef { name: WAITING_SERVICE.to_owned(), namespace: "default".to_owned(), port: 443 }
 }
 
-/// Whether the target's webhook is the one that it was packaged with for the operator.
-pub fn is_waiting(target: &Target) -> bool {
+/// Whether the target calls a webhook that is neither the operator's nor the one it was packaged with for the operator.
+pub fn is_served_elsewhere(target: &Target) -> bool {
     let waiting = format!("{}{}", waiting_service().endpoint(), Route::Newest.path(&target.name));
-    target.conversion == crate::wiring::Conversion::Foreign(waiting)
+    matches!(&target.conversion, crate::wiring::Conversion::Foreign(webhook) if *webhook != waiting)
 }

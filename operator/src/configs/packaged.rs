@@ -1,6 +1,5 @@
 //! Makes and keeps a config for a target that carries its own rules.
 
-use conversion_api::wiring::Conversion;
 use conversion_api::{Config, Reason, packaged};
 use kube::Api;
 use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams};
@@ -29,7 +28,7 @@ fn decide(observed: &Observed) -> Option<Step> {
         return own.map(|config| Step::Delete(config.name().to_owned()));
     };
     // A standalone server, or whatever else its owner has pointed it at, keeps it.
-    if own.is_none() && matches!(target.conversion, Conversion::Foreign(_)) && !packaged::is_waiting(target) {
+    if own.is_none() && packaged::is_served_elsewhere(target) {
         return None;
     }
     let wanted = packaged::config(target).and_then(Result::ok);

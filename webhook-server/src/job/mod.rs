@@ -35,6 +35,15 @@ pub struct Call {
 }
 
 impl Call {
+    /// Whether its entry has all that its route needs.
+    pub fn is_loaded(&self) -> bool {
+        self.route == Route::Closed || self.entry.as_ref().is_some_and(|entry| entry.plan(&self.route).is_some())
+    }
+
+    pub fn reload_entry(&mut self) {
+        self.entry = self.registry.get(&self.target);
+    }
+
     pub fn record(&self, direction: Direction<'_>, verdict: Verdict) {
         self.metrics().record_review(direction, verdict, self.started.elapsed());
         if let Some(trace) = &self.trace {

@@ -27,6 +27,7 @@ use tokio::{
 
 use self::{rules::Crd, store::Store};
 use crate::{
+    job::Call,
     loader::{LOOKUP_INTERVAL, READ_TIMEOUT},
     registry::Registry,
 };
@@ -84,24 +85,27 @@ impl Standalone {
         self.synced.subscribe().wait_for(|synced| *synced).await.ok();
     }
 
-    /// The route to answer a request by. The CRD is read again first if the request shows that it may have changed.
-    pub async fn resolve(&self, target: &str, route: Route, body: Vec<u8>) -> (Route, Vec<u8>) {
-        let entry = self.registry.get(target);
-        let (is_behind, body) = match (&route, entry.filter(|entry| entry.plan(&route).is_some())) {
-            (Route::Closed, _) => (false, body),
-            (Route::Newest, Some(entry)) if !entry.schemas.is_empty() => {
-                let check = move || (rules::has_undeclared(&entry.schemas, &body), body);
+    /// Settles a call's route. The CRD is read again first if the request shows that it may have changed.
+    pub async fn resolve(&self, call: &mut Call, body: Vec<u8>) -> Vec<u8> {
+        let (is_behind, body) = match &call.entry {
+            Some(entry) if call.route == Route::Newest && !entry.schemas.is_empty() && call.is_loaded() => {
+                let schemas = Arc::clone(&entry.schemas);
+                let check = move || (rules::has_undeclared(&schemas, &body), body);
                 tokio::task::spawn_blocking(check).await.unwrap_or_default()
             }
-            (_, entry) => (entry.is_none(), body),
+            _ => (!call.is_loaded(), body),
         };
-        if is_behind && let Err(error) = Box::pin(self.look_up(target)).await {
-            tracing::warn!(object = target, error = format!("{error:#}"), "cannot look up a target");
-            return (route, body);
+        if is_behind {
+            let looked_up = Box::pin(self.look_up(&call.target)).await;
+            call.reload_entry();
+            if let Err(error) = looked_up {
+                tracing::warn!(object = call.target, error = format!("{error:#}"), "cannot look up a target");
+            } else if !call.is_loaded() {
+                // An apiserver that lags may name a stamp that this replica has never seen.
+                call.route = Route::Newest;
+            }
         }
-        // An apiserver that lags may name a stamp that this replica has never seen.
-        let is_known = route == Route::Closed || self.registry.get(target).is_some_and(|it| it.plan(&route).is_some());
-        (if is_known { route } else { Route::Newest }, body)
+        body
     }
 
     /// Requests that arrive together share one read.

@@ -123,7 +123,8 @@ impl<'c> Faults<'c> {
             // A root that no leaf needs any longer then leaves the CRD.
             Fault::RotateLeaf | Fault::RotateRoot if self.is_standalone => {
                 let key = if matches!(fault, Fault::RotateLeaf) { "tls.key" } else { "root.key" };
-                journal.during(Disturbance::CrdChanged, standalone::reissue(self.cluster, key)).await?;
+                let secret = standalone::secret(self.cluster);
+                journal.during(Disturbance::CrdChanged, standalone::reissue(&secret, key)).await?;
             }
             Fault::RotateLeaf => self.reissue("tls").await?,
             Fault::RotateRoot => journal.during(Disturbance::CrdChanged, self.reissue("ca")).await?,

@@ -9,7 +9,7 @@ mod kind;
 mod model;
 mod report;
 mod rollout;
-mod standalone;
+pub mod standalone;
 pub mod upgrade;
 mod writer;
 

@@ -36,9 +36,12 @@ pub async fn install(cluster: &Cluster, config: &Value, storage: Version) -> Res
     Ok((cluster.object("apps/v1", "Deployment", &format!("{OPERATOR_NAMESPACE}/{SERVER}")), crd))
 }
 
-/// Takes a private key out of the server's Secret, and waits until the pods have another leaf.
-pub async fn reissue(cluster: &Cluster, key: &str) -> Result<()> {
-    let secret = cluster.object("v1", "Secret", &format!("{OPERATOR_NAMESPACE}/{SERVER}"));
+pub fn secret(cluster: &Cluster) -> Object {
+    cluster.object("v1", "Secret", &format!("{OPERATOR_NAMESPACE}/{SERVER}"))
+}
+
+/// Takes a private key out of a standalone server's Secret, and waits until the pods have another leaf.
+pub async fn reissue(secret: &Object, key: &str) -> Result<()> {
     let leaf = secret.get().await?["data"]["tls.crt"].take();
     secret.patch(&json!({"data": {key: null}})).await?;
     secret.wait_for("another leaf", |live| live["data"]["tls.crt"] != leaf).await.map(drop)

@@ -14,6 +14,7 @@ use super::{
     step,
 };
 use crate::{
+    drill::standalone::reissue,
     image::{VERSION, WEBHOOK_SERVER},
     quickstart,
 };
@@ -90,10 +91,7 @@ pub async fn run(cluster: &Cluster, kit: &Kit) -> Result<()> {
     let mut pods = Fleet::find(cluster, NAMESPACE, SERVER, &format!("{WEBHOOK_SERVER}:{VERSION}")).await?;
     vendor.helm("upgrade", &[&format!("--set={STANDALONE_CHART}.image.tag={NEXT_TAG}")]).await?;
     pods.wait_until_replaced(&format!("{WEBHOOK_SERVER}:{NEXT_TAG}")).await?;
-    let secret = cluster.object("v1", "Secret", &format!("{NAMESPACE}/{SERVER}"));
-    let leaf = secret.get().await?["data"]["tls.crt"].take();
-    secret.patch(&json!({"data": {"root.key": null}})).await?;
-    secret.wait_for("a certificate of the new root", |live| live["data"]["tls.crt"] != leaf).await?;
+    reissue(&cluster.object("v1", "Secret", &format!("{NAMESPACE}/{SERVER}")), "root.key").await?;
     // The apiserver meets the new certificate only on a new connection.
     pods.evict_one(&format!("{WEBHOOK_SERVER}:{NEXT_TAG}")).await?;
     vendor.check_held().await?;

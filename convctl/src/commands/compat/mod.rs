@@ -148,18 +148,16 @@ impl Flags {
             }
             let (old, new) = (State::of(old, configs[0], base), State::of(new, configs[1], head));
             changes.extend(schemas::compare(&old, &new));
-            match configs
+            let unreadable = configs
                 .into_iter()
                 .zip([&old, &new])
-                .position(|(config, state)| config.is_some() && state.config.is_none())
-            {
+                .position(|(config, state)| config.is_some() && state.config.is_none());
+            match unreadable {
                 None => changes.extend(rules::compare(&old, &new)),
                 Some(0) => {}
                 Some(_) => changes.extend(configs[1].map(|config| Change::of_invalid(config, &new))),
             }
-            let is_readable =
-                configs.iter().zip([&old, &new]).all(|(config, state)| config.is_none() || state.config.is_some());
-            if is_readable {
+            if unreadable.is_none() {
                 let gained: Vec<&Change> = changes.iter().filter(|it| it.class == Class::CoverageGained).collect();
                 let found = behaviour::Comparison { old: &old, new: &new, gained: &gained, workers }
                     .run(self.fuzz as usize, self.seed)?;

@@ -126,9 +126,7 @@ impl Flags {
 }
 
 fn has_own_server(target: &Target) -> bool {
-    target.annotation(names::RULES_ANNOTATION).is_some()
-        && matches!(target.conversion, Conversion::Foreign(_))
-        && !packaged::is_waiting(target)
+    target.annotation(names::RULES_ANNOTATION).is_some() && packaged::is_served_elsewhere(target)
 }
 
 /// Without what a cluster has added, if the file is from one.
