@@ -69,8 +69,12 @@ impl Review {
         ensure!(objects.len() == self.objects && objects.iter().all(|object| object.get() == objects[0].get()));
         let first: Value = serde_json::from_str(objects[0].get())?;
         let mut visible = first.clone();
-        if let Some(annotations) = visible["metadata"]["annotations"].as_object_mut() {
-            annotations.retain(|key, _| !key.starts_with(PRESERVED));
+        // Each server has its own way to keep what a version cannot hold.
+        if let Some(metadata) = visible["metadata"].as_object_mut() {
+            match (self.expected["metadata"].get("annotations"), metadata.get_mut("annotations")) {
+                (Some(_), Some(Value::Object(annotations))) => annotations.retain(|key, _| !key.starts_with(PRESERVED)),
+                _ => _ = metadata.remove("annotations"),
+            }
         }
         ensure!(visible == self.expected, "wrong answer: {}", json!({"got": visible, "expected": self.expected}));
         Ok(first)

@@ -6,6 +6,7 @@ mod growth;
 mod list;
 mod load;
 mod memory;
+mod own;
 mod reviews;
 mod scale;
 mod server;
@@ -19,7 +20,7 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
-use conversion_testbed::{Authority, Cluster, Product};
+use conversion_testbed::{Authority, Cluster, Product, Size};
 use conversion_workloads::Workload;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
@@ -28,12 +29,14 @@ use server::Server;
 
 /// How many objects are sent to the apiserver at once while a part sets up.
 const SETUP_CONCURRENCY: usize = 8;
+/// With 1,000 CRDs of two versions, an apiserver holds about 2 GiB.
+const CONTROL_PLANE_MIB: u32 = 8 << 10;
 
 /// Measures the webhook server and the operator on loopback, and prints Markdown tables.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 struct Options {
-    /// What to measure. By default, all but `scale`.
+    /// What to measure. By default, all but `scale` and `own`.
     parts: Vec<Part>,
     /// Another webhook server with the same flags, to measure in turn with ours.
     #[arg(long, value_name = "BINARY")]
@@ -47,6 +50,9 @@ struct Options {
     /// How long a turn lasts.
     #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u64).range(100..=60_000))]
     turn_ms: u64,
+    /// For `own`: files with a CRD, its config, and one object at two versions.
+    #[arg(long, value_name = "FILE", num_args = 1..)]
+    files: Vec<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -55,6 +61,8 @@ enum Part {
     Reviews,
     /// What preservation adds.
     Preservation,
+    /// Reviews of an object of your own, by your rules.
+    Own,
     /// Ten times the object size, rules or configs.
     Growth,
     /// An uncached list through the apiserver.
@@ -76,19 +84,26 @@ async fn main() -> Result<()> {
     let mut options = Options::parse();
     conversion_serving::raise_open_file_limit();
     if options.parts.is_empty() {
-        options.parts = Part::value_variants().iter().copied().filter(|part| *part != Part::Scale).collect();
+        options.parts =
+            Part::value_variants().iter().copied().filter(|part| !matches!(part, Part::Scale | Part::Own)).collect();
     }
     options.peer = options.peer.map(std::fs::canonicalize).transpose()?;
     let product = options.binaries.as_deref().map_or_else(|| Product::build(&[]), Product::in_directory)?;
     for part in &options.parts {
         // What one part leaves in a cluster would weigh on the next.
         let bench = async || -> Result<_> {
-            let cluster = Cluster::start("bench", product.clone()).await?;
+            let cluster = Cluster::start_sized(
+                "bench",
+                product.clone(),
+                Size { memory_mib: CONTROL_PLANE_MIB, ..Size::default() },
+            )
+            .await?;
             Ok(Bench { cluster, authority: Authority::new("bench")?, options: &options })
         };
         match part {
             Part::Reviews => reviews::against_peer(&bench().await?).await,
             Part::Preservation => reviews::preservation(&bench().await?).await,
+            Part::Own => own::run(&bench().await?).await,
             Part::Growth => growth::run(&bench().await?).await,
             Part::List => list::run(&bench().await?).await,
             Part::Flood => flood::run(&bench().await?).await,

@@ -52,10 +52,10 @@ pub async fn against_peer(bench: &Bench<'_>) -> Result<()> {
 
 pub async fn preservation(bench: &Bench<'_>) -> Result<()> {
     let workloads = [Workload::new("dropping", Rules::Dropping), Workload::new("preserving", Rules::Preserving)];
-    bench.install("bench", &workloads).await?;
-    let server = bench.ours("bench", workloads.len()).await?;
-
     let [dropping, preserving] = &workloads;
+    bench.install("bench", &workloads[..1]).await?;
+    bench.install("preserving", &workloads[1..]).await?;
+    let (servers, server) = (bench.contenders("bench", 1).await?, bench.ours("preserving", 1).await?);
     let read = Review::of_read(preserving, ITEMS_IN_4_KB, 1);
     let view = read.check(&read.send(&mut server.connect().await?).await?)?;
     let mut truncated = dropping.object(Version::V2, ITEMS_IN_4_KB);
@@ -63,7 +63,7 @@ pub async fn preservation(bench: &Bench<'_>) -> Result<()> {
 
     table::start(
         "Preservation of five fields: server CPU for each 4 KB object, in µs",
-        &["", "Dropped", "Preserved", "Ratio"],
+        &["", "Dropped", "Preserved", "Ratio", "Dropped by the peer", "Times our preserving"],
     );
     for objects in [1, 500] {
         let reads = workloads.each_ref().map(|workload| Review::of_read(workload, ITEMS_IN_4_KB, objects));
@@ -71,12 +71,14 @@ pub async fn preservation(bench: &Bench<'_>) -> Result<()> {
             Review::new(dropping, &dropping.object(Version::V1, ITEMS_IN_4_KB), truncated.clone(), objects),
             Review::new(preserving, &view, preserving.object(Version::V2, ITEMS_IN_4_KB), objects),
         ];
-        for (what, reviews) in [("Hiding", reads), ("Restoring", writes)] {
-            let loads = try_join_all(reviews.map(|review| Load::new(&server, review, 1))).await?;
-            let costs = alternate(bench, loads).await?;
+        for (what, [dropped, preserved]) in [("Hiding", reads), ("Restoring", writes)] {
+            let mut loads = vec![Load::new(&server, preserved, 1).await?];
+            loads.extend(try_join_all(servers.iter().map(|server| Load::new(server, dropped.clone(), 1))).await?);
+            let cpu: Vec<_> = alternate(bench, loads).await?.iter().map(|cost| cost.cpu_per_object).collect();
+            let [_, peer, times] = compared([cpu[0]].into_iter().chain(cpu.get(2).copied()));
             table::row(
                 &format!("{what}, reviews of {objects}"),
-                compared(costs.iter().map(|cost| cost.cpu_per_object)),
+                compared([cpu[1], cpu[0]]).into_iter().chain([peer, times]),
             );
         }
     }

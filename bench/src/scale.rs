@@ -37,6 +37,7 @@ pub async fn run(bench: &Bench<'_>) -> Result<()> {
         "Configs",
         "Seconds until all are Applied",
         "Operator's CPU for that, s",
+        "Its requests for each config",
         "Its peak memory, MiB",
         "A replica's seconds to ready",
         "Its memory, MiB",
@@ -50,11 +51,13 @@ pub async fn run(bench: &Bench<'_>) -> Result<()> {
     for count in CONFIGS {
         let new = std::mem::replace(&mut present, count)..count;
         bench.apply_all(new.clone().map(|number| workload(number).crd())).await?;
+        let (added, requests_before) = (u32::try_from(new.len())?, requests(bench)?);
         let (started, cpu_before) = (Instant::now(), usage.cpu()?);
         let configs = bench.apply_all(new.map(|number| workload(number).config(&server(number))));
         timeout(DEADLINE, async { tokio::try_join!(configs, all_applied(bench, count)) }).await??;
         let mut figures = vec![started.elapsed().as_secs_f64(), usage.cpu()?.saturating_sub(cpu_before).as_secs_f64()];
         settle(&operator).await?;
+        figures.push((requests(bench)? - requests_before) / f64::from(added));
 
         let replica = bench.ours(&server(0), count / SERVERS).await?;
         figures.extend([usage.peak_mib()?, replica.time_to_ready.as_secs_f64(), replica.usage.resident_mib()?]);
@@ -63,6 +66,12 @@ pub async fn run(bench: &Bench<'_>) -> Result<()> {
         table::row(&count.to_string(), figures.into_iter().map(Some));
     }
     Ok(())
+}
+
+/// How many the operator has made so far.
+fn requests(bench: &Bench<'_>) -> Result<f64> {
+    let calls = bench.cluster.api_calls()?;
+    Ok(u32::try_from(calls.iter().filter(|call| call.user == Operator::USER && call.verb != "watch").count())?.into())
 }
 
 /// Follows a watch: polling a list of this size would be a load of its own.
@@ -85,9 +94,7 @@ async fn all_applied(bench: &Bench<'_>, count: usize) -> Result<()> {
 async fn edits(bench: &Bench<'_>, config: &Object, processes: [&Usage; 2]) -> Result<Vec<f64>> {
     let totals = || {
         let [operator, replica] = [processes[0].cpu()?, processes[1].cpu()?].map(|cpu| cpu.as_secs_f64() * 1e3);
-        let calls = bench.cluster.api_calls()?;
-        let requests = calls.iter().filter(|call| call.user == Operator::USER && call.verb != "watch").count();
-        anyhow::Ok([operator, replica, u32::try_from(requests)?.into()])
+        anyhow::Ok([operator, replica, requests(bench)?])
     };
     let (mut beat, mut waited) = (interval(EDIT_INTERVAL), Duration::ZERO);
     beat.tick().await;

@@ -1,6 +1,6 @@
 //! The commands, and the reading of arguments.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use clap::builder::BoolishValueParser;
@@ -134,6 +134,10 @@ pub fn run() -> Result<Verdict> {
     };
     let innermost = std::iter::successors(Some(&matches), |outer| Some(outer.subcommand()?.1)).last();
     for stray in innermost.and_then(|matches| matches.try_get_many::<String>(STRAY).ok()?).into_iter().flatten() {
+        // A shell has expanded `--samples *.yaml`, and a pass would speak for one of them.
+        if matches.subcommand_name() == Some("test") && Path::new(stray).is_file() {
+            bail!("{stray} belongs to no flag, and would not be tested; pass its directory to --samples");
+        }
         output::warn(format_args!("ignoring the argument `{stray}`, which belongs to no flag"));
     }
     warn_of_repeated_flags();

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use conversion_engine::schema::Schema;
-use conversion_engine::{Path, same_value};
+use conversion_engine::{Path, pointer_segment, same_value};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
@@ -34,7 +34,7 @@ impl Field {
     /// As a JSON pointer.
     pub fn pointer(&self) -> String {
         let segment = |step: &Step| match step {
-            Step::Key(key) => format!("/{}", key.replace('~', "~0").replace('/', "~1")),
+            Step::Key(key) => format!("/{}", pointer_segment(key)),
             Step::Index(index) => format!("/{index}"),
         };
         self.0.iter().map(segment).collect()

@@ -40,6 +40,12 @@ impl Views<'_> {
     }
 }
 
+pub fn has_kept_data(object: &Value) -> bool {
+    object["metadata"]["annotations"]
+        .as_object()
+        .is_some_and(|all| all.keys().any(|key| key.starts_with(PRESERVED_PREFIX)))
+}
+
 pub fn without_kept_data(mut object: Value) -> Value {
     if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
         // The mark of an incomplete view may be a label.

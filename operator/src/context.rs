@@ -16,6 +16,8 @@ use crate::servers::{SecretWatches, Usage};
 
 /// A server can have hundreds of configs and targets, so their changes are gathered for this long.
 const SERVER_BATCH: Duration = Duration::from_secs(1);
+/// And this much longer for each config in the cluster, since they then come in greater bursts.
+const SERVER_BATCH_PER_CONFIG: Duration = Duration::from_millis(5);
 
 pub struct Context {
     pub client: Client,
@@ -39,7 +41,7 @@ impl Context {
             crd_queue: Queue::new(metrics.controller("crdconversionconfig")),
             xrd_queue: Queue::new(metrics.controller("xrdconversionconfig")),
             migration_queue: Queue::new(metrics.controller("storagemigration")),
-            revisions: Revisions::new(client.clone()),
+            revisions: Revisions::new(client.clone(), caches.revisions.clone()),
             secret_watches: SecretWatches::new(client.clone(), Arc::clone(&server_queue)),
             usage: Usage::default(),
             analysis_turn: tokio::sync::Mutex::default(),
@@ -81,8 +83,10 @@ impl Context {
     }
 
     pub fn queue_servers(&self, servers: impl IntoIterator<Item = String>) {
+        let configs = self.caches.crd_configs.count() + self.caches.xrd_configs.count();
+        let delay = SERVER_BATCH + SERVER_BATCH_PER_CONFIG * configs.try_into().unwrap_or(u32::MAX);
         for server in servers {
-            self.server_queue.add_after(server, SERVER_BATCH);
+            self.server_queue.add_after(server, delay);
         }
     }
 }
@@ -98,6 +102,8 @@ pub struct Caches {
     pub migrations: Cache<MigrationRef>,
     /// One cache for each kind that servers own, holding only objects with our label.
     pub owned: Vec<Cache<ObjectMeta>>,
+    /// Our MutatingWebhookConfigurations.
+    pub guards: Cache<ObjectMeta>,
     /// Our ValidatingAdmissionPolicies, and their bindings.
     pub policies: [Cache<ObjectMeta>; 2],
 }

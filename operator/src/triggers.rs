@@ -48,7 +48,8 @@ pub fn watch(client: &Client) -> (Caches, BoxStream<'static, Trigger>) {
     let (migrations, changes) = watch::migrations(client);
     streams.push(changes.map(Trigger::Migration).boxed());
     let ours = Selector::from_iter([(names::MANAGED_BY_LABEL, names::FIELD_MANAGER)]);
-    let (_, changes) = watch::metadata(client, vec![ApiResource::erase::<MutatingWebhookConfiguration>(&())], &ours);
+    let (guards, changes) =
+        watch::metadata(client, vec![ApiResource::erase::<MutatingWebhookConfiguration>(&())], &ours);
     streams.push(changes.map(Trigger::Guard).boxed());
     let policies = unwired::resources().map(|resource| {
         let (cache, changes) = watch::metadata(client, vec![resource], &ours);
@@ -64,7 +65,7 @@ pub fn watch(client: &Client) -> (Caches, BoxStream<'static, Trigger>) {
     watch_owned(ApiResource::erase::<EndpointSlice>(&()));
     let owned = OwnedKind::WATCHED.map(|kind| watch_owned(kind.resource())).into();
     (
-        Caches { servers, crd_configs, xrd_configs, crds, xrds, revisions, migrations, owned, policies },
+        Caches { servers, crd_configs, xrd_configs, crds, xrds, revisions, migrations, owned, guards, policies },
         stream::select_all(streams).boxed(),
     )
 }

@@ -11,7 +11,7 @@ use http::{HeaderValue, Method, Request, StatusCode, header::ALLOW};
 use hyper::body::Incoming;
 
 use crate::{
-    job::{Call, GuardJob, Reply, ReviewJob, text},
+    job::{Call, GuardJob, Reply, ReviewJob, text, unanswered},
     metrics::{Direction, Verdict},
     registry::Registry,
     source::Source,
@@ -64,8 +64,13 @@ impl Endpoint {
                 return refusal.reply();
             }
         };
-        let body = self.source.resolve(&mut call, body).await;
-        ReviewJob::new(call, body, reservation).run().await
+        match self.source.resolve(&mut call, body).await {
+            Ok(body) => ReviewJob::new(call, body, reservation).run().await,
+            Err(stop) => {
+                call.record(Direction::UNKNOWN, Verdict::Overloaded);
+                unanswered(stop)
+            }
+        }
     }
 
     async fn guard(&self, target: &str, body: Incoming, started: Instant) -> Reply {

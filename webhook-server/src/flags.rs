@@ -35,7 +35,7 @@ pub struct Flags {
     crds: Vec<String>,
 
     /// Have a standalone server present the certificate in --tls-cert-dir, and write nothing to the cluster.
-    #[arg(long)]
+    #[arg(long, requires = "standalone_service")]
     read_only: bool,
 
     /// Directory with tls.crt and tls.key.

@@ -9,6 +9,7 @@ mod flags;
 mod guard;
 mod job;
 mod loader;
+mod lookup;
 mod metrics;
 mod registry;
 mod review;

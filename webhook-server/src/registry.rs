@@ -116,14 +116,14 @@ pub struct Newest {
 
 #[derive(Clone, Debug)]
 pub struct LoadError {
-    pub reason: Reason,
+    pub reason: LoadFailure,
     pub message: String,
     pub at: Timestamp,
 }
 
 /// The `reason` label of a failed load.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reason {
+pub enum LoadFailure {
     XrdNotFound,
     CrdNotFound,
     InvalidRules,
@@ -132,7 +132,7 @@ pub enum Reason {
     RevisionUnavailable,
 }
 
-impl Reason {
+impl LoadFailure {
     pub const LABELS: [&str; 6] =
         ["XRDNotFound", "CRDNotFound", "InvalidRules", "AnalyzeFailed", "ValidationErrors", "RevisionUnavailable"];
 

@@ -7,6 +7,7 @@ use kube::Client;
 use tokio::task::JoinHandle;
 
 use crate::{
+    effort::Stop,
     job::Call,
     loader::{Loader, Scope},
     registry::Registry,
@@ -64,7 +65,7 @@ impl Source {
     }
 
     /// Gives a call its entry and the route to answer by. Reads the cluster again if this replica may be behind.
-    pub async fn resolve(&self, call: &mut Call, body: Vec<u8>) -> Vec<u8> {
+    pub async fn resolve(&self, call: &mut Call, body: Vec<u8>) -> Result<Vec<u8>, Stop> {
         call.reload_entry();
         match self {
             Self::Standalone(standalone) => return standalone.resolve(call, body).await,
@@ -75,6 +76,6 @@ impl Source {
             }
             Self::Fleet(_) => {}
         }
-        body
+        Ok(body)
     }
 }

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::effort::{Level, Stop};
 
-const LARGE_BYTES: usize = 128 << 10;
+pub const LARGE_BYTES: usize = 128 << 10;
 /// How many of a target's small reviews are set apart untried after a costly one, and how many objects are
 /// taken to need what one of their size did.
 const WARY_REVIEWS: u32 = 100;

@@ -25,7 +25,12 @@ const PAGE_SIZE: u32 = 200;
 
 /// Only commands that use a cluster pay for a runtime.
 pub fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
+    // A migration converts on the blocking threads.
+    tokio::runtime::Builder::new_current_thread()
+        .thread_stack_size(conversion_engine::STACK_BYTES)
+        .enable_all()
+        .build()?
+        .block_on(command)
 }
 
 /// A target in the cluster.

@@ -63,7 +63,9 @@ impl Start {
         let mut found = input::objects_of_kind(path, &[kind.kind()])?;
         let names = found.iter().map(yaml::Document::name).collect::<Vec<_>>().join(", ");
         found.retain(|object| self.target.as_ref().is_none_or(|wanted| object.name() == wanted));
-        ensure!(found.len() == 1, "{} holds {names}; choose one of them with --target", yaml::file_name(path));
+        let lacking = self.target.as_ref().map(|wanted| format!(", and not {wanted}")).filter(|_| found.is_empty());
+        let (file, lacking) = (yaml::file_name(path), lacking.unwrap_or_default());
+        ensure!(found.len() == 1, "{file} holds {names}{lacking}; choose one of them with --target");
         let file = TargetFile::new(found.swap_remove(0))?;
         let (name, schemas) = (&file.target.name, &file.target.schemas);
         ensure!(

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum, ValueHint};
+use conversion_api::names::RULES_ANNOTATION;
 use conversion_api::wiring::Conversion;
-use conversion_engine::closest_match;
+use conversion_engine::{Code, Severity, closest_match};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -111,6 +112,7 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
         if let Some(configs) = configs.get(&(file.target.kind, file.target.name.as_str())) {
             report.check_packaged(file, configs);
         }
+        report.check_packaged_schemas(file, &inventory.targets);
     }
 
     report.print(flags.output)?;
@@ -157,6 +159,10 @@ impl Report {
         for target in copies.iter().copied().map(Some).chain(copies.is_empty().then_some(None)) {
             let mut checked = config.inspect(target.map(|it| &it.target), strict);
             let is_valid = checked.is_valid();
+            // A cluster only warns, because the version and its rules may be applied in any order.
+            for diagnostic in checked.diagnostics.iter_mut().filter(|it| it.code == Code::VersionWithoutRules) {
+                diagnostic.severity = Severity::Error;
+            }
             checked.diagnostics.retain(|it| seen.insert((it.line, it.message.clone())));
             if let Some(target) = target.filter(|_| copies.len() > 1) {
                 for diagnostic in &mut checked.diagnostics {
@@ -187,6 +193,20 @@ impl Report {
                 configs[0].document.location("")
             );
             self.error(file.document.location("/metadata/annotations"), "StalePackagedRules", &message);
+        }
+    }
+
+    fn check_packaged_schemas(&mut self, file: &TargetFile, all: &[TargetFile]) {
+        let is_packaged = |file: &TargetFile| file.target.annotation(RULES_ANNOTATION).is_some();
+        let is_source = |it: &&TargetFile| it.target.name == file.target.name && !is_packaged(it);
+        let mut sources = all.iter().take_while(|_| is_packaged(file)).filter(is_source).peekable();
+        if let Some(source) = sources.peek().copied()
+            && sources.all(|it| it.target.schemas != file.target.schemas)
+        {
+            let (name, source) = (&file.target.name, source.document.location(""));
+            let message =
+                format!("the packaged {name} has other versions or schemas than {source}; run `convctl package` again");
+            self.error(file.document.location("/spec/versions"), "StalePackagedSchemas", &message);
         }
     }
 

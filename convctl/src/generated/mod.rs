@@ -4,7 +4,7 @@ mod forms;
 mod hints;
 mod probes;
 
-use conversion_engine::{Path, Rules};
+use conversion_engine::{Path, Rules, pointer_segment};
 use conversion_sampler::Sampler;
 pub use forms::is_word;
 pub use probes::{Probes, Recipe};
@@ -69,7 +69,7 @@ pub fn repaired(version: &Version, mut object: Value) -> Option<Value> {
         let Some(pointer) = before.last().map(|last| last.pointer.clone()) else { return Some(object) };
         // A field inside the value may be enough. Otherwise the value goes, or the nearest one around it that may.
         let keys = object.pointer(&pointer).and_then(Value::as_object).into_iter().flat_map(|fields| fields.keys());
-        let inside = keys.map(|key| format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1")));
+        let inside = keys.map(|key| format!("{pointer}/{}", pointer_segment(key)));
         let around = std::iter::successors(Some(pointer.as_str()), |outer| Some(outer.rsplit_once('/')?.0));
         let mut candidates = inside.chain(around.map(str::to_owned)).filter_map(|pointer| without(&object, &pointer));
         object = candidates.find(|smaller| broken(smaller).is_some_and(|after| after.len() < before.len()))?;

@@ -253,6 +253,13 @@ impl Checked<'_> {
         anyhow!("the config in {} has {}", source.name, output::count(self.errors().count(), "error"))
     }
 
+    /// For a command whose standard output is not a report.
+    pub fn tell_warnings(&self) {
+        if !self.diagnostics.is_empty() {
+            output::tell(diagnostic::render(&self.diagnostics, &self.file.document.source, &io::stderr()).trim_end());
+        }
+    }
+
     /// Every diagnostic and then their numbers, for standard output.
     pub fn render(&self) -> String {
         if self.diagnostics.is_empty() {

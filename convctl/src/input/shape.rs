@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use conversion_api::TargetKind;
 use conversion_engine::schema::{Kind, Schema};
-use conversion_engine::{Code, Path, Strategy, closest_match};
+use conversion_engine::{Code, Path, Strategy, closest_match, pointer_segment};
 use serde_json::{Map, Value, json};
 
 use crate::diagnostic::{Diagnostic, choose_from};
@@ -72,7 +72,10 @@ impl Checker<'_> {
         let kind = Kind::of(value);
         if !kind.map_or(schema.nullable, |kind| schema.kind.holds(kind)) {
             let found = kind.map_or("empty".to_owned(), |kind| kind.to_string());
+            let choices: Vec<_> = schema.enumeration.iter().filter_map(Value::as_str).collect();
+            let choose = format!("write one of {}", choices.join(", "));
             let remedy = match schema.kind {
+                _ if !choices.is_empty() => &choose,
                 Kind::String if kind.is_some_and(Kind::is_scalar) => "put it in quotes",
                 Kind::Array => "start each item with `- `",
                 Kind::Object => "write its keys below it, indented",
@@ -111,7 +114,7 @@ impl Checker<'_> {
     fn fields(&mut self, schema: &Schema, fields: &Map<String, Value>, pointer: &str) {
         let mut meant = Vec::new();
         for (key, value) in fields {
-            let pointer = format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"));
+            let pointer = format!("{pointer}/{}", pointer_segment(key));
             match schema.field(key) {
                 Some(_) if value.is_null() => {}
                 Some(field) => self.value(field, value, &pointer, &format!("`{key}`")),

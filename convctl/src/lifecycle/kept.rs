@@ -127,10 +127,6 @@ fn kept_annotations(object: &Value) -> impl Iterator<Item = &str> {
     annotations.filter(|(key, _)| key.starts_with(PRESERVED_PREFIX)).filter_map(|(_, text)| text.as_str())
 }
 
-pub fn has_kept_data(object: &Value) -> bool {
-    kept_annotations(object).next().is_some()
-}
-
 pub fn has_entries_of(object: &Value, version: &str) -> bool {
     kept_annotations(object).any(|entry| serde_json::from_str::<Value>(entry).is_ok_and(|it| it["of"] == version))
 }

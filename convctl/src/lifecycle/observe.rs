@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
-use conversion_api::{Config, Target, TargetKind, TargetRef, assignment};
+use conversion_api::{Config, Target, TargetKind, TargetRef, assignment, packaged};
 use conversion_engine::Rules;
 use conversion_migration::{DependentKinds, Dependents, Owners, find_dependents};
 use serde_json::Value;
@@ -45,6 +45,7 @@ impl Observed {
         let configs = cluster.configs(target.kind).await?;
         let config =
             assignment::owner(configs.iter().filter(|it| it.target == *reference), target.managed_by()).cloned();
+        let config = config.or_else(|| packaged::standalone_config(&target));
         Ok(Self::new(target, definition, config).with_crds(cluster).await?)
     }
 
@@ -127,9 +128,7 @@ impl Observed {
     }
 
     pub fn has_rules_for(&self, version: &str) -> bool {
-        let is_named =
-            |rules: &Rules| rules.hub_version == version || rules.spokes.iter().any(|it| it.version == version);
-        self.rules().is_some_and(|(_, rules)| is_named(rules))
+        self.rules().is_some_and(|(_, rules)| rules.has_version(version))
     }
 
     /// The CRDs whose `storedVersions` has this version.

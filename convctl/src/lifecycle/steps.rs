@@ -1,7 +1,7 @@
 //! The commands that clear what holds a version, for a POSIX shell. Each patch first tests the list entry that it changes, so a
 //! command that has grown stale fails instead of changing another version.
 
-use conversion_api::{Config, Target, TargetKind};
+use conversion_api::{Config, Target, TargetKind, packaged};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -129,29 +129,40 @@ impl Commands<'_> {
         self.kubectl(&format!("{verb} {}", self.target_word()))
     }
 
+    /// Whether the config is only the target's annotation, which a standalone server serves.
+    pub fn is_standalone(&self, config: &Config) -> bool {
+        config.is_packaged() && config.metadata.uid.is_none() && packaged::is_served_elsewhere(self.target)
+    }
+
+    /// `command` changes a config in the cluster. A standalone server's rules are changed in their target.
+    fn change(&self, config: &Config, command: String) -> String {
+        if self.is_standalone(config) { self.on_target("edit") } else { command }
+    }
+
     /// `kubectl <verb>` on a config.
     pub fn on_config(&self, verb: &str, config: &Config) -> String {
+        if self.is_standalone(config) {
+            return self.on_target(verb);
+        }
         self.kubectl(&format!("{verb} {}", config_word(config)))
     }
 
     pub fn preserve(&self, config: &Config) -> String {
-        self.patch(&config_word(config), &[json!({"op": "add", "path": "/spec/preservation", "value": "Annotations"})])
+        let add = json!({"op": "add", "path": "/spec/preservation", "value": "Annotations"});
+        self.change(config, self.patch(&config_word(config), &[add]))
     }
 
     pub fn remove_spoke(&self, config: &Config, index: usize, version: &str) -> String {
         let entry = format!("/spec/spokes/{index}");
         let test = json!({"op": "test", "path": format!("{entry}/version"), "value": version});
-        self.patch(&config_word(config), &[test, json!({"op": "remove", "path": entry})])
+        self.change(config, self.patch(&config_word(config), &[test, json!({"op": "remove", "path": entry})]))
     }
 
     pub fn rehub(&self, config: &Config, hub: &str, without: Option<&str>) -> String {
         let without = without.map(|version| format!(" --without {version}")).unwrap_or_default();
         let get = self.kubectl(&format!("get {} {} -o yaml", config_word(config), self.target_word()));
-        format!(
-            "{get} | convctl rehub -c - {} - --to {hub}{without} | {}",
-            self.target_flag(),
-            self.kubectl("apply -f -")
-        )
+        let (flag, apply) = (self.target_flag(), self.kubectl("apply -f -"));
+        self.change(config, format!("{get} | convctl rehub -c - {flag} - --to {hub}{without} | {apply}"))
     }
 
     /// `kubectl <verb>` on Compositions.

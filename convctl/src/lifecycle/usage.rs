@@ -10,9 +10,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::kept::{KeptData, Removal, has_entries_of, has_kept_data};
+use super::kept::{KeptData, Removal, has_entries_of};
 use crate::cluster::{Cluster, Collection};
 use crate::output::object_name;
+use crate::views::has_kept_data;
 
 #[derive(Default)]
 pub struct Usage {

@@ -347,3 +347,29 @@ SUMMARY: converted 1 object in 1 file to v2; 0 files left alone
         assert_eq!(project.read(name), *text);
     }
 }
+
+#[test]
+fn an_item_that_has_only_its_key_takes_its_comment_into_a_map() {
+    let shafts = json!({"hubPath": "spec.shafts", "spokePath": "spec.shafts", "keyField": "name"});
+    let item = |fields: Value| json!({"type": "object", "properties": fields});
+    let map = json!({"type": "object", "additionalProperties": item(json!({"up": {"type": "boolean"}}))});
+    let list = json!({"type": "array", "items": item(json!({"name": {"type": "string"}, "up": {"type": "boolean"}}))});
+    let config = crate::project::preserving(&json!([{"arrayToMapByKey": shafts}]));
+    let project = Project::with(&[json!({"shafts": map}), json!({"shafts": list})], config);
+    let head = "apiVersion: weaving.test/v2\nkind: Loom\nmetadata: {name: floor}\nspec:\n  shafts:\n";
+    project
+        .write("loom.yaml", format!("{head}    # first\n    - name: a\n    # second\n    - name: b\n      up: true\n"));
+    project.run("convert --to v1 --in-place loom.yaml").exits(0);
+    let expected = "    # first\n    a: {}\n    # second\n    b:\n      up: true\n";
+    assert_eq!(project.read("loom.yaml"), head.replace("v2", "v1") + expected);
+}
+
+#[test]
+fn a_valid_manifest_is_not_replaced_by_one_that_would_be_refused() {
+    let fields = [json!({"width": {"type": "integer", "minimum": 5}}), json!({"width": {"type": "integer"}})];
+    let project = Project::with(&fields, crate::project::preserving(&json!([])));
+    let before = project.sample("v2", &json!({"width": 1})).read("samples/loom.yaml");
+    project.run("convert --to v1 --sample samples/loom.yaml").exits(0).tells("v1 will refuse it");
+    project.run("convert --to v1 --in-place samples").exits(1).prints("v1 will refuse it");
+    assert_eq!(project.read("samples/loom.yaml"), before);
+}

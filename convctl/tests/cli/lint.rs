@@ -216,3 +216,21 @@ fn under_the_name_of_a_plugin_the_help_says_kubectl() {
     let mut plugin = std::process::Command::new(project.path("kubectl-conversion"));
     Run::of(plugin.args(["lint", "--help"])).exits(0).prints("Usage: kubectl conversion lint");
 }
+
+#[test]
+fn a_served_version_without_rules_is_an_error() {
+    let project = Project::with(&[json!({}), json!({}), json!({})], crate::project::rules(&json!([])));
+    assert!(found(&project, "", 1).contains(&"VersionWithoutRules config.yaml:1".to_owned()));
+    project.run("test --fuzz 1").exits(0).prints("v3 is served and has no rules");
+    project.run("package").exits(0).tells("v3 is served but is neither the hub nor a spoke");
+    project.run("package --strict").exits(2);
+}
+
+#[test]
+fn a_packaged_target_must_have_the_schemas_of_its_source() {
+    let project = clean();
+    project.write("chart/looms.yaml", &project.run("package").exits(0).stdout);
+    assert_eq!(found(&project, "", 0), [""; 0]);
+    project.edit("crd.yaml", "served: true", "served: false");
+    assert!(found(&project, "", 1)[0].starts_with("StalePackagedSchemas chart/looms.yaml"));
+}

@@ -40,6 +40,7 @@ fn flags_are_read_as_a_go_program_reads_them() {
     assert_eq!([paths("--skip-identity=false"), paths("--skip-identity=true"), paths("--skip-identity")], [2, 1, 1]);
     project.run("test -s samples --concurrency -1").exits(0);
     project.convctl("completion bash --no-descriptions").exits(0);
+    project.run("test --samples samples/loom.yaml crd.yaml").exits(2).tells("crd.yaml belongs to no flag");
     project.run("validate stray").exits(0).tells("ignoring the argument `stray`");
 }
 

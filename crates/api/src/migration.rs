@@ -10,8 +10,9 @@ use crate::{TargetKind, TargetRef};
 
 pub const DEFAULT_CONCURRENCY: u16 = 4;
 pub const DEFAULT_OBJECTS_PER_SECOND: u16 = 50;
-/// An apiserver gives a write 34 s, and may itself be some seconds behind on the CRD.
-pub const DEFAULT_SETTLE_SECONDS: u16 = 45;
+/// An apiserver gives the deletion of a collection 60 s, in which it writes each object that has finalizers. It may also be
+/// some seconds behind on the CRD.
+pub const DEFAULT_SETTLE_SECONDS: u16 = 75;
 
 /// The target to rewrite, and how.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

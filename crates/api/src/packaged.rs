@@ -58,7 +58,8 @@ pub fn needs_operator(config: &Config) -> Option<&'static str> {
 
 /// Not the target's own name, which `convctl init` gives to a user's config.
 fn config_name(target: &str) -> String {
-    format!("packaged.{}", names::label_value(target))
+    // A long name may be cut just after a dot.
+    format!("packaged.{}", names::label_value(target).replace(".-", "-"))
 }
 
 /// What a standalone server's path has in place of a revision. It changes with the rules, so that the apiserver drops its
@@ -85,4 +86,26 @@ pub fn waiting_service() -> ServiceRef {
 pub fn is_served_elsewhere(target: &Target) -> bool {
     let waiting = format!("{}{}", waiting_service().endpoint(), Route::Newest.path(&target.name));
     matches!(&target.conversion, crate::wiring::Conversion::Foreign(webhook) if *webhook != waiting)
+}
+
+/// The config in the annotation of a CRD that is wired to a standalone server, if it can be read.
+pub fn standalone_config(target: &Target) -> Option<Config> {
+    let path = Route::Newest.path(&target.name);
+    let has_our_path =
+        matches!(&target.conversion, crate::wiring::Conversion::Foreign(webhook) if webhook.contains(&path));
+    config(target).filter(|_| has_our_path && is_served_elsewhere(target))?.ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::validation::is_object_name;
+
+    #[test]
+    fn a_config_has_a_valid_name_wherever_a_long_target_has_its_dots() {
+        for length in 40..60 {
+            let name = config_name(&format!("{}.platform.example.pottery.test", "a".repeat(length)));
+            assert!(is_object_name(&name), "{name}");
+        }
+    }
 }

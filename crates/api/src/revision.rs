@@ -12,7 +12,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Target, TargetKind, TargetRef, names};
+use crate::{Target, TargetRef, names};
 
 /// The newest format. This release reads it and every earlier one. A revision is written in the earliest format that
 /// can hold its rules, which is their [`Rules::language_version`], so an upgrade renames and rewires nothing.
@@ -194,9 +194,7 @@ pub fn reads_format(format: i32) -> bool {
 
 /// The target of the stored revision that has this metadata.
 pub fn target_of(metadata: &ObjectMeta) -> Option<TargetRef> {
-    let (kind, name) = metadata.annotations.as_ref()?.get(TARGET_ANNOTATION)?.split_once('/')?;
-    let kind = TargetKind::ALL.into_iter().find(|known| known.to_string() == kind)?;
-    Some(TargetRef { kind, name: name.to_owned() })
+    TargetRef::in_annotation(metadata, TARGET_ANNOTATION)
 }
 
 fn compress(bytes: &[u8]) -> Vec<u8> {

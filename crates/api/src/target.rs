@@ -90,6 +90,15 @@ pub struct TargetRef {
     pub name: String,
 }
 
+impl TargetRef {
+    /// Reads `<kind>/<name>` from an annotation of one of our objects.
+    pub fn in_annotation(metadata: &ObjectMeta, key: &str) -> Option<Self> {
+        let (kind, name) = metadata.annotations.as_ref()?.get(key)?.split_once('/')?;
+        let kind = TargetKind::ALL.into_iter().find(|known| known.to_string() == kind)?;
+        Some(Self { kind, name: name.to_owned() })
+    }
+}
+
 impl fmt::Display for TargetRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.kind, self.name)
@@ -132,7 +141,13 @@ impl Target {
     /// Reads a CRD or an XRD, from a cluster or a file.
     pub fn from_value(object: &Value) -> Result<Self, TargetError> {
         let kind = TargetKind::deserialize(&object["kind"]).map_err(|_| TargetError::Kind(object["kind"].clone()))?;
-        let metadata = ObjectMeta::deserialize(&object["metadata"]).map_err(TargetError::Metadata)?;
+        let mut metadata = ObjectMeta::deserialize(&object["metadata"]).map_err(TargetError::Metadata)?;
+        // Crossplane gives these to an XRD's CRDs, which is where an injector looks.
+        for key in INJECTORS {
+            if let Some(value) = object["spec"]["metadata"]["annotations"][key].as_str() {
+                metadata.annotations.get_or_insert_default().insert(key.to_owned(), value.to_owned());
+            }
+        }
         let name = metadata.name.clone().ok_or(TargetError::NoName)?;
         let mut owners = metadata.owner_references.iter().flatten();
         let generated_by = owners.find(|owner| owner.kind == TargetKind::Xrd.kind()).map(|owner| owner.name.clone());
@@ -159,6 +174,11 @@ impl Target {
 
     pub fn reference(&self) -> TargetRef {
         TargetRef { kind: self.kind, name: self.name.clone() }
+    }
+
+    /// The resource that it was read through, unless it is from a file with another `apiVersion`.
+    pub fn resource(&self) -> Option<ApiResource> {
+        self.kind.resources().into_iter().find(|resource| resource.api_version == self.api_version)
     }
 
     /// The wiring, if the target points at one of our servers.

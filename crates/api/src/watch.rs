@@ -63,6 +63,10 @@ impl<T> Cache<T> {
         self.0.borrow().iter().flat_map(BTreeMap::values).filter(|object| keep(object)).cloned().collect()
     }
 
+    pub fn count(&self) -> usize {
+        self.0.borrow().as_ref().map_or(0, BTreeMap::len)
+    }
+
     /// Whether a complete listing has arrived. It may be empty, and so yield no change.
     pub fn is_synced(&self) -> bool {
         self.0.borrow().is_some()

@@ -258,7 +258,7 @@ impl Place {
 }
 
 /// A key as one segment of a JSON pointer.
-pub(crate) fn pointer_segment(key: &str) -> String {
+pub fn pointer_segment(key: &str) -> String {
     key.replace('~', "~0").replace('/', "~1")
 }
 

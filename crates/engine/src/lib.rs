@@ -77,7 +77,7 @@ pub use convert::{Answer, ConvertError, ConvertErrorKind, Converter, ReplyTooLar
 pub use document::RawJson;
 pub use error::{RuleUse, UnconvertibleValue};
 pub use expression::{BrokenValidation, Validations};
-pub use finding::{Code, Finding, Severity, closest_match};
+pub use finding::{Code, Finding, Severity, closest_match, pointer_segment};
 pub use json::same_value;
 pub use language::{
     Acceptance, Hidden, ListKeys, Preservation, Rule, RuleSet, Rules, Spoke, Strategy, UnmappedFieldPolicy,
@@ -94,7 +94,3 @@ pub use values::quantity::quantity_value;
 /// The stack that the limits on nesting are made for, in a debug build too. It is that of a main thread on Linux. Rust's
 /// other threads, and tokio's, get 2 MiB unless they are asked for more.
 pub const STACK_BYTES: usize = 8 << 20;
-
-/// Another name for [`UnconvertibleValue`].
-#[deprecated = "use UnconvertibleValue"]
-pub type RuleFault = UnconvertibleValue;

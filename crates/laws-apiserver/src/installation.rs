@@ -1,10 +1,13 @@
 //! A world's CRD and config in a cluster.
 
+use std::cell::Cell;
+
 use anyhow::{Result, ensure};
 use conversion_api::{Revision, Target};
 use conversion_engine::PRESERVED_PREFIX;
 use conversion_laws::{Change, Kind, VERSIONS, Version, World};
 use conversion_testbed::{Cluster, Object, eventually};
+use kube::Client;
 use serde_json::{Value, json};
 
 use crate::twin::RealTwin;
@@ -16,6 +19,7 @@ pub struct Installation<'c> {
     pub group: String,
     pub twin: RealTwin<'c>,
     changes: u32,
+    requests: Cell<usize>,
 }
 
 pub fn crd(group: &str, kind: &str, plural: &str, versions: &[Value]) -> Value {
@@ -30,16 +34,24 @@ pub fn crd(group: &str, kind: &str, plural: &str, versions: &[Value]) -> Value {
 impl<'c> Installation<'c> {
     pub async fn start(cluster: &'c Cluster, group: &str, world: &World) -> Result<Self> {
         let twin = RealTwin::install(cluster, group, world).await?;
-        let mut installation = Self { cluster, group: group.to_owned(), twin, changes: 0 };
+        let mut installation = Self { cluster, group: group.to_owned(), twin, changes: 0, requests: Cell::new(0) };
         installation.change_to(world).await?;
-        if world.is_guarded {
+        for _ in cluster.apiservers().iter().filter(|_| world.is_guarded) {
             installation.wait_for_guard(world).await?;
         }
         Ok(installation)
     }
 
+    /// Of each apiserver in turn.
+    pub fn client(&self) -> Client {
+        let apiservers = self.cluster.apiservers();
+        self.requests.update(|count| count + 1);
+        apiservers[self.requests.get() % apiservers.len()].client.clone()
+    }
+
     pub fn thing(&self, version: Version, name: &str) -> Object {
-        self.cluster.object(&format!("{}/{}", self.group, VERSIONS[version]), Kind::NAME, &format!("default/{name}"))
+        let api_version = format!("{}/{}", self.group, VERSIONS[version]);
+        Object::new(self.client(), &api_version, Kind::NAME, &format!("default/{name}"))
     }
 
     fn target(&self) -> String {
@@ -109,13 +121,16 @@ impl<'c> Installation<'c> {
             (version["deprecated"], version["deprecationWarning"]) = (true.into(), mark.as_str().into());
         }
         self.cluster.apply(&crd).await?;
-        let (probe, manifest) = self.probe(world);
-        eventually("the apiserver to take up the CRD", async || {
-            let (_, warnings) = probe.dry_run(&manifest).await?;
-            ensure!(warnings.iter().any(|warning| warning.contains(&mark)), "it warns of {warnings:?}");
-            Ok(())
-        })
-        .await
+        for _ in self.cluster.apiservers() {
+            let (probe, manifest) = self.probe(world);
+            eventually("the apiserver to take up the CRD", async || {
+                let (_, warnings) = probe.dry_run(&manifest).await?;
+                ensure!(warnings.iter().any(|warning| warning.contains(&mark)), "it warns of {warnings:?}");
+                Ok(())
+            })
+            .await?;
+        }
+        Ok(())
     }
 
     /// At the stored version, only the guard would take a forged annotation out.

@@ -134,7 +134,7 @@ async fn send(installation: &Installation<'_>, name: &str, request: &Request) ->
     let force = if request.verb == Verb::Apply { "&force=true" } else { "" };
     let head = http::Request::builder().method(method).uri(format!("{path}?fieldManager={}{force}", request.manager));
     let request = head.header(CONTENT_TYPE, content_type).body(serde_json::to_vec(&request.body)?)?;
-    Ok(installation.cluster.client().request(request).await?)
+    Ok(installation.client().request(request).await?)
 }
 
 /// For each version that differs, the patch that would make the stand-in's object the real one.

@@ -36,6 +36,7 @@ pub enum Error {
 
 impl Error {
     /// A word from a closed set, for conditions and JSON.
+    #[deprecated = "use condition_reason"]
     pub fn reason(&self) -> &'static str {
         self.condition_reason().as_str()
     }

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use conversion_engine::schema::Schema;
-use conversion_engine::{PRESERVED_PREFIX, Plan, VersionSchema, same_value};
+use conversion_engine::{PRESERVED_PREFIX, Plan, VersionSchema, pointer_segment, same_value};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
@@ -136,7 +136,7 @@ impl Write {
 fn changed_parts(before: &Value, after: &Value) -> Vec<String> {
     let keys = [before, after].into_iter().filter_map(Value::as_object).flat_map(|fields| fields.keys());
     let keys: BTreeSet<_> = keys.filter(|key| *key != "metadata").collect();
-    let parts = keys.into_iter().map(|key| format!("/{}", key.replace('~', "~0").replace('/', "~1")));
+    let parts = keys.into_iter().map(|key| format!("/{}", pointer_segment(key)));
     let differs = |part: &String| match (before.pointer(part), after.pointer(part)) {
         (Some(before), Some(after)) => !same_value(before, after),
         // The apiserver stores no empty map in metadata.

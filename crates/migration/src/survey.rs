@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use conversion_api::watch::fetch_target;
 use conversion_api::wiring::Conversion;
-use conversion_api::{ConversionRevision, Revision, RevisionId, Route, TargetKind, TargetRef};
+use conversion_api::{ConversionRevision, Revision, RevisionId, Route, TargetKind, TargetRef, packaged};
 use conversion_engine::schema::ClaimKinds;
 use conversion_engine::{Preservation, Schemas, plan_for_live};
 use kube::{Api, Client};
@@ -97,7 +97,12 @@ async fn schemas_of_rules(client: &Client, crd: &Crd, warnings: &mut Vec<String>
 async fn judge(client: &Client, crd: &Crd, schemas: Schemas) -> Result<(Verdict, Option<Refresher>), Error> {
     let route = match &crd.target.conversion {
         Conversion::None => return Ok((loss::without_webhook(crd)?, None)),
-        Conversion::Foreign(_) => return Ok((loss::with_unknown_rules(crd), None)),
+        Conversion::Foreign(_) => {
+            return match packaged::standalone_config(&crd.target).and_then(|config| config.rules.ok()) {
+                Some(rules) => judge_revision(crd, Revision::new(&crd.target, &rules), schemas).await,
+                None => Ok((loss::with_unknown_rules(crd), None)),
+            };
+        }
         Conversion::Ours(wiring) => &wiring.route,
     };
     match route {
@@ -105,15 +110,21 @@ async fn judge(client: &Client, crd: &Crd, schemas: Schemas) -> Result<(Verdict,
         Route::Closed => {
             Err(Error::ConversionNotReady { crd: crd.name.clone(), problem: "refuses every conversion".to_owned() })
         }
-        Route::Revision(id) => {
-            let (revision, crd) = (revision(client, crd, id).await?, crd.clone());
-            // Analysing large schemas takes long enough to starve the other tasks of a thread.
-            let analysis = tokio::task::spawn_blocking(move || {
-                Ok((loss::with_rules(&crd, &revision.rules, &schemas)?, refresher_of(&crd, &revision, &schemas)))
-            });
-            analysis.await.expect("analysis does not panic")
-        }
+        Route::Revision(id) => judge_revision(crd, revision(client, crd, id).await?, schemas).await,
     }
+}
+
+async fn judge_revision(
+    crd: &Crd,
+    revision: Revision,
+    schemas: Schemas,
+) -> Result<(Verdict, Option<Refresher>), Error> {
+    let crd = crd.clone();
+    // Analysing large schemas takes long enough to starve the other tasks of a thread.
+    let analysis = tokio::task::spawn_blocking(move || {
+        Ok((loss::with_rules(&crd, &revision.rules, &schemas)?, refresher_of(&crd, &revision, &schemas)))
+    });
+    analysis.await.expect("analysis does not panic")
 }
 
 fn refresher_of(crd: &Crd, Revision { rules, schemas: checked, .. }: &Revision, live: &Schemas) -> Option<Refresher> {

@@ -1,5 +1,6 @@
 //! Makes a value that shows a fault as small as it can be while it still does.
 
+use conversion_engine::pointer_segment;
 use conversion_engine::schema::Schema;
 use serde_json::{Value, json};
 
@@ -50,7 +51,7 @@ impl<F: FnMut(&Value) -> bool> Shrinker<'_, F> {
         match self.smallest.pointer(pointer).cloned().unwrap_or_default() {
             Value::Object(fields) => {
                 for key in fields.keys() {
-                    let child = format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"));
+                    let child = format!("{pointer}/{}", pointer_segment(key));
                     let remove = |parent: &mut Value| drop(parent.as_object_mut().map(|fields| fields.remove(key)));
                     let (is_identity, is_metadata) = match child.as_str() {
                         _ if !is_resource(self.schema) => (false, false),

@@ -22,20 +22,19 @@ use kube::{
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::{
-    net::UnixListener,
+    net::{TcpListener, UnixListener},
     process::Command,
     task::{JoinSet, spawn_blocking},
 };
 
 use crate::{
-    ApiCall, Object, Package, Process, Product, Programs, Replica, audit, chart,
+    ApiCall, Apiserver, Object, Package, Process, Product, Programs, Replica, Size, audit, balancer, chart,
     control_plane::{ControlPlane, egress_socket},
     egress::Egress,
     eventually,
     node::{NODE_NAME, Node},
     operator::{OPERATOR_NAME, OPERATOR_NAMESPACE},
     sandbox::Sandbox,
-    setup::client_config,
 };
 
 /// A running cluster with the chart's CRDs and RBAC, and no operator yet. Dropping it ends every process.
@@ -49,14 +48,23 @@ pub struct Cluster {
 impl Cluster {
     /// `name` names the directory under `target/testbed/logs`.
     pub async fn start(name: &str, product: Product) -> Result<Self> {
+        Self::start_sized(name, product, Size::default()).await
+    }
+
+    pub async fn start_sized(name: &str, product: Product, size: Size) -> Result<Self> {
         let programs = spawn_blocking(|| Programs::find_or_install(&[Package::CONTROL_PLANE])).await??;
         let manifests = spawn_blocking(|| chart::render(&Self::chart_values())).await??;
         let sandbox = Arc::new(Sandbox::new(name)?);
         let socket = UnixListener::bind(egress_socket(&sandbox))?;
-        let control_plane = Arc::new(ControlPlane::prepare(sandbox, programs).await?);
-        control_plane.start_apiserver().await?;
+        let control_plane = Arc::new(ControlPlane::prepare(sandbox, programs, size).await?);
+        for apiserver in &control_plane.apiservers {
+            control_plane.start_apiserver(apiserver).await?;
+        }
 
         let (mut tasks, client) = (JoinSet::new(), &control_plane.client);
+        if size.apiservers > 1 {
+            tasks.spawn(balancer::serve(TcpListener::bind(control_plane.address).await?, Arc::clone(&control_plane)));
+        }
         let (pods, secrets) = (mirror(client, &mut tasks), mirror(client, &mut tasks));
         let (services, slices) = (mirror(client, &mut tasks), mirror(client, &mut tasks));
         let node = Arc::new(Node::new(Arc::clone(&control_plane), product.webhook_server.clone(), pods, secrets));
@@ -88,10 +96,14 @@ impl Cluster {
     }
 
     /// An administrator's client that retries nothing.
+    #[expect(clippy::unused_async, reason = "callers await it")]
     pub async fn strict_client(&self) -> Result<Client> {
-        let mut config = client_config(self.kubeconfig()).await?;
-        config.default_retry = false;
-        Ok(Client::try_from(config)?)
+        Ok(self.apiservers()[0].strict_client.clone())
+    }
+
+    /// The first is the one that every other method of the cluster uses.
+    pub fn apiservers(&self) -> &[Apiserver] {
+        &self.control_plane.apiservers
     }
 
     /// An administrator's kubeconfig.
@@ -147,9 +159,9 @@ impl Cluster {
         processes.insert((namespace.to_owned(), name.to_owned()), endpoints);
     }
 
-    /// Every request that a ServiceAccount has made so far, oldest first.
+    /// Every request that a ServiceAccount has made of the first apiserver so far, oldest first.
     pub fn api_calls(&self) -> Result<Vec<ApiCall>> {
-        audit::read(&self.control_plane.audit_log())
+        audit::read(&self.control_plane.audit_log(&self.apiservers()[0]))
     }
 
     /// A custom resource as etcd holds it. `name` is `<namespace>/<name>` for a namespaced kind.
@@ -164,7 +176,12 @@ impl Cluster {
 
     /// Kills the apiserver, starts it again and waits until it is ready.
     pub async fn restart_apiserver(&self) -> Result<()> {
-        self.control_plane.start_apiserver().await
+        self.restart(&self.apiservers()[0]).await
+    }
+
+    /// [`Self::restart_apiserver`] for any of them.
+    pub async fn restart(&self, apiserver: &Apiserver) -> Result<()> {
+        self.control_plane.start_apiserver(apiserver).await
     }
 
     pub async fn restart_controller_manager(&self) -> Result<()> {

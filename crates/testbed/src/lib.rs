@@ -10,6 +10,7 @@ pub mod chart;
 pub mod http;
 
 mod audit;
+mod balancer;
 mod cluster;
 mod control_plane;
 mod egress;
@@ -34,6 +35,7 @@ mod wait;
 
 pub use audit::ApiCall;
 pub use cluster::Cluster;
+pub use control_plane::{Apiserver, Size};
 pub use holding_proxy::HoldingProxy;
 pub use image::write_image;
 pub use node::Replica;

@@ -178,6 +178,10 @@ fn a_standalone_server_serves_through_upgrades_bad_rules_and_a_new_root() -> Res
         crd.apply(&good).await?;
         assert_held(&widgets).await?;
         traffic.check().await?;
+        let report = shell.json(&format!("retire --crd {} --version v3 -o json", widgets.target), 1).await?;
+        assert!(items(&report["checks"]).any(|it| it["detail"] == "v3 is a spoke" && it["holds"] == true), "{report}");
+        let migrated = shell.run(&format!("convctl migrate-storage --crd {} --dry-run", widgets.target)).await?;
+        assert!(!format!("{migrated:?}").contains("rules are not known"), "{migrated:?}");
 
         let bad =
             good["metadata"]["annotations"][RULES].as_str().context("no rules")?.replace("spec.size", "spec.sighs");
@@ -311,6 +315,19 @@ fn with_a_mounted_certificate_a_server_only_reads_and_notices_a_new_field_on_any
             "{reply}"
         );
         assert!(!calls()?.iter().any(conversion_testbed::ApiCall::is_write));
+
+        // One that cannot read either has the apiserver try again.
+        bed.object("rbac.authorization.k8s.io/v1", "ClusterRole", "mounted:mounted")
+            .patch(&json!({"rules": []}))
+            .await?;
+        let mut request = request;
+        request["objects"][0]["spec"]["depth"] = json!(2);
+        eventually("a refusal", async || {
+            let reply = widgets.connect(&pod).await?.post(&path, json!({"request": request}).to_string()).await?;
+            ensure!(reply.status == 429, "it answered {}", reply.status);
+            Ok(())
+        })
+        .await?;
         Ok(())
     })
 }

@@ -2,7 +2,7 @@
 //! and with the roots of the target's wiring, so it does not depend on the operator's admission.
 
 use conversion_api::names::GUARD_PATH_PREFIX;
-use conversion_api::{Config, Target, TargetKind, TargetRef, Wiring};
+use conversion_api::{Target, TargetKind, TargetRef, Wiring};
 use conversion_engine::{PRESERVED_PREFIX, Preservation};
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhook;
 use kube::Client;
@@ -13,17 +13,17 @@ use crate::writes::RequestError;
 
 pub(super) const NAME_PREFIX: &str = "conversion-guard-";
 
-/// Makes the registration match the target's wiring, or removes it. Without readable rules it stays if it is there.
+/// Makes the registration match the target's wiring, or removes it. `served` is what the wired rules say. If that is not
+/// known, the registration stays if it is there.
 pub async fn sync(
     client: &Client,
     reference: &TargetRef,
     wired: Option<(&Target, &Wiring)>,
-    owner: Option<&Config>,
+    served: Option<Preservation>,
 ) -> Result<(), RequestError> {
     let [_, mutating] = registration::resources();
     let registration = Registration::read(client, mutating, &name(reference)).await?;
-    let rules = owner.and_then(|config| config.rules.as_ref().ok());
-    let is_guarded = rules.map_or(registration.exists(), |rules| rules.preservation == Preservation::Guarded);
+    let is_guarded = served.map_or(registration.exists(), |served| served == Preservation::Guarded);
     match wired.filter(|_| is_guarded) {
         Some((target, wiring)) => registration.set(client, webhooks(target, wiring)).await,
         None => registration.remove(client).await,

@@ -2,8 +2,8 @@
 //!
 //! That is a ValidatingAdmissionPolicy and not a webhook, because it is needed most while no pod is ready.
 
+use conversion_api::TargetRef;
 use conversion_api::names::WAITS_FOR_ANNOTATION;
-use conversion_api::{TargetKind, TargetRef};
 use k8s_openapi::api::admissionregistration::v1::{
     MatchResources, NamedRuleWithOperations, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding,
     ValidatingAdmissionPolicyBindingSpec, ValidatingAdmissionPolicySpec, Validation,
@@ -40,9 +40,7 @@ pub fn name(target: &TargetRef) -> String {
 
 /// The target of the policy or binding that has this metadata.
 pub fn target_of(metadata: &ObjectMeta) -> Option<TargetRef> {
-    let (kind, name) = metadata.annotations.as_ref()?.get(WAITS_FOR_ANNOTATION)?.split_once('/')?;
-    let kind = TargetKind::ALL.into_iter().find(|known| known.to_string() == kind)?;
-    Some(TargetRef { kind, name: name.to_owned() })
+    TargetRef::in_annotation(metadata, WAITS_FOR_ANNOTATION)
 }
 
 pub async fn refuse(client: &Client, target: &TargetRef, writes: &[&UnsafeWrites]) -> Result<(), RequestError> {

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use conversion_api::Config;
+use conversion_api::assignment::owner;
 use conversion_api::names::{FIELD_MANAGER, MANAGED_BY_ANNOTATION, RELEASE, TARGET_ANNOTATIONS};
 use kube::ResourceExt;
 use serde_json::json;
@@ -20,9 +21,10 @@ pub fn keep(configs: &[Arc<Config>], request: &Request) -> Verdict {
     let conversion = &old.data["spec"]["conversion"];
     let is_wired = old.annotations().contains_key(MANAGED_BY_ANNOTATION) && conversion["strategy"] == "Webhook";
     // Without a config, unwiring by hand is the only way to do it.
-    let config = configs
+    let claimants = configs
         .iter()
-        .find(|config| config.target.name == request.name && config.target.kind.kind() == request.kind.kind);
+        .filter(|config| config.target.name == request.name && config.target.kind.kind() == request.kind.kind);
+    let config = owner(claimants.map(Arc::as_ref), old.annotations().get(MANAGED_BY_ANNOTATION).map(String::as_str));
     let Some(config) = config.filter(|config| is_wired && !is_ours && !config.releases_target()) else {
         return verdict;
     };

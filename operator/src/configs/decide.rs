@@ -6,11 +6,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use conversion_api::config::DriftPolicy;
 use conversion_api::wiring::Conversion;
 use conversion_api::{
-    Config, ConversionRevision, ConversionWebhookServer, Reason, RevisionId, Route, Target, Wiring, assignment, names,
+    Config, ConversionRevision, ConversionWebhookServer, Reason, RevisionId, Route, ServiceRef, Target, Wiring,
+    assignment, names,
 };
+use conversion_engine::Preservation;
 use conversion_pki::Certificate;
 
-use super::gates::{Gates, Invalidity};
+use super::gates::{Gates, Invalidity, wired_revision};
 use super::unsafe_writes::{self, Differing};
 use super::{Observed, rewire};
 use crate::conditions::Cause;
@@ -30,6 +32,8 @@ pub struct Decision {
     pub change: Option<Change>,
     /// The target's wiring once the change is made.
     pub wiring: Option<Wiring>,
+    /// That of the rules which the wiring serves, if they can be read.
+    pub preservation: Option<Preservation>,
     /// Whether the change puts back wiring that something removed.
     pub restores: bool,
     /// The CRDs whose objects need conversion, if the owner's rules are sound.
@@ -106,6 +110,10 @@ pub fn decide(observed: &Observed, settings: &Settings) -> Decision {
         }
     }
     choose_revisions(&mut decision, observed, owner);
+    decision.preservation = match (&decision.revision, owner) {
+        (Some(_), Some(Config { rules: Ok(rules), .. })) => Some(rules.preservation),
+        _ => wired_revision(observed).map(|wired| wired.rules.preservation),
+    };
     decision
 }
 
@@ -159,7 +167,13 @@ fn wiring(config: &Config, gates: &Gates, earlier: Option<Wiring>, observed: &Ob
     }
     // Any replica can load a stored revision, so a broken config need not keep its old server from being retired.
     // But a kind that is switched off is served only by the server that already has it.
+    let format = observed.wired_revision.as_ref().map(|wired| wired.spec.format);
+    let reads_it = |service: &ServiceRef| {
+        let server = observed.servers().find(|server| server.name() == service.server());
+        server.and_then(|server| server.status.as_ref()?.revision_format) >= format
+    };
     if let Ok(service) = &gates.destination
+        && reads_it(service)
         && wiring.route != Route::Newest
         && !matches!(gates.invalidity, Some((Invalidity::SwitchedOff, _)))
     {

@@ -4,7 +4,7 @@ use conversion_api::assignment::{self, Unassigned};
 use conversion_api::status::is_true;
 use conversion_api::validation::{ConfigVerdict, validate_config, validate_wired_config};
 use conversion_api::{
-    Config, ConversionRevision, ConversionWebhookServer, Reason, Revision, RevisionId, ServiceRef, Target,
+    Config, ConversionRevision, ConversionWebhookServer, Reason, Revision, RevisionId, ServiceRef, Target, TargetKind,
 };
 use conversion_engine::Code;
 
@@ -38,6 +38,8 @@ pub struct Gates {
     pub destination: Result<ServiceRef, Cause>,
     /// Set if another controller would overwrite the `caBundle` of a target that is not yet wired.
     contested: Option<Cause>,
+    /// Set if the rules drop a version that objects may still be stored in.
+    stranding: Option<Cause>,
     /// Set if the config leaves its target to others.
     pub released: Option<Cause>,
 }
@@ -66,13 +68,15 @@ impl Gates {
             destination: destination(config, assigned, observed, settings),
             contested: target.filter(|target| target.wiring().is_none()).and_then(Target::ca_injector).map(
                 |annotation| {
+                    let place = if config.target.kind == TargetKind::Xrd { ", and from its spec.metadata" } else { "" };
                     let message = format!(
-                        "another controller would overwrite the caBundle; remove the annotation {annotation} from {}",
+                        "another controller would overwrite the caBundle; remove the annotation {annotation} from {}{place}",
                         config.target
                     );
                     Cause::new(Reason::CABundleInjected, message)
                 },
             ),
+            stranding: wired.as_ref().and_then(|wired| stranding(config, wired, observed)),
             released: config.releases_target().then(|| {
                 let next = if observed.wiring().is_some() { "point it at the other webhook, and then " } else { "" };
                 let message = format!("the wiring of {} is left as it is; {next}delete this config", config.target);
@@ -92,7 +96,12 @@ impl Gates {
 
     /// The first gate that fails.
     pub fn obstacle(&self) -> Option<Cause> {
-        let later = [self.established.as_ref().err(), self.destination.as_ref().err(), self.contested.as_ref()];
+        let later = [
+            self.established.as_ref().err(),
+            self.destination.as_ref().err(),
+            self.contested.as_ref(),
+            self.stranding.as_ref(),
+        ];
         self.released.clone().or_else(|| self.validated().err()).or_else(|| later.into_iter().flatten().next().cloned())
     }
 
@@ -124,8 +133,23 @@ impl Gates {
     }
 }
 
-fn wired_revision(observed: &Observed) -> Option<Revision> {
+pub fn wired_revision(observed: &Observed) -> Option<Revision> {
     Revision::from_stored(observed.wired_revision.as_ref()?).ok()
+}
+
+/// One object in a version without rules would fail every list.
+fn stranding(config: &Config, wired: &Revision, observed: &Observed) -> Option<Cause> {
+    let (rules, live) = (config.rules.as_ref().ok()?, observed.wiring().and(observed.target.as_ref())?);
+    let is_dropped = |version: &&String| wired.rules.has_version(version) && !rules.has_version(version);
+    [live].into_iter().chain(&observed.generated).find_map(|crd| {
+        let version = crd.stored_versions.iter().find(is_dropped)?;
+        let message = format!(
+            "objects may still be stored as {version}, which these rules drop; migrate them, so that {version} leaves \
+             status.storedVersions of {}, or keep it as a spoke",
+            crd.name
+        );
+        Some(Cause::new(Reason::MultipleStoredVersions, message))
+    })
 }
 
 fn wired_rules_fit(observed: &Observed) -> bool {

@@ -23,7 +23,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use conversion_api::status::ConfigStatus;
-use conversion_api::{Config, Reason, TargetRef};
+use conversion_api::{Config, ConversionRevision, Reason, TargetRef};
+use conversion_engine::Preservation;
 use jiff::Timestamp;
 
 pub use gates::server_readiness;
@@ -34,7 +35,7 @@ use crate::conditions::{self, READY};
 use crate::context::Context;
 use crate::events::Notice;
 use crate::queue::{RESYNC, Revisit};
-use crate::writes::{RequestError, Subject};
+use crate::writes::{RequestError, Subject, has_finalizer};
 use decide::{Change, Decision};
 use observe::Observed;
 use report::Achieved;
@@ -50,11 +51,16 @@ pub async fn reconcile(context: Arc<Context>, target: TargetRef) -> anyhow::Resu
     let decision = context.analysing(|| decide::decide(&observed, &context.settings)).await;
     let kind = observed.reference.kind;
 
-    let mut subjects = Vec::new();
+    let (mut subjects, mut labelled) = (Vec::new(), Ok(()));
     for (config, labels) in observed.claimants.iter().zip(&decision.labels) {
         let mut subject = Subject::new(&context.client, kind.config_resource(), &config.metadata);
         if !config.is_deleting() {
-            subject.hold(kind.finalizer(), labels).await?;
+            let is_needed = decision.is_owner(config) && !has_finalizer(&config.metadata, kind.finalizer());
+            match subject.hold(kind.finalizer(), labels).await {
+                Err(error) if is_needed || error.is_conflict() => return Err(error.into()),
+                // A label must not keep the wiring from being repaired.
+                held => labelled = labelled.and(held),
+            }
         }
         subjects.push(subject);
     }
@@ -86,8 +92,9 @@ pub async fn reconcile(context: Arc<Context>, target: TargetRef) -> anyhow::Resu
         revisit = refused.and_then(|refused| write_policy::revisit(Reason::of(refused)?)).unwrap_or(revisit);
         write_status(&context, config, subject, &status, &decision).await?;
     }
-    if let Some(crds) = generated::crds(&observed, decision.wiring.as_ref()).filter(|_| decision.wiring.is_some()) {
-        context.metrics.propagated(&observed.reference, crds.iter().all(|crd| crd.propagated));
+    match generated::crds(&observed, decision.wiring.as_ref()).filter(|_| decision.wiring.is_some()) {
+        Some(crds) => context.metrics.propagated(&observed.reference, crds.iter().all(|crd| crd.propagated)),
+        None => context.metrics.forget_propagation(&observed.reference),
     }
     if let Some(reason) = decision.owner.as_ref().and_then(|owner| owner.gates.analysis_failure()) {
         context.metrics.analysis_failed(&observed.reference, reason);
@@ -96,8 +103,8 @@ pub async fn reconcile(context: Arc<Context>, target: TargetRef) -> anyhow::Resu
         return Err(error.into());
     }
 
-    context.revisions.tidy(&observed.reference, &decision.pinned, &decision.obsolete).await?;
-    packaged?;
+    context.revisions.tidy(&observed.reference, &decision).await?;
+    packaged.and(labelled)?;
     if observed.claimants.is_empty() {
         context.metrics.forget_target(&observed.reference);
     }
@@ -118,13 +125,24 @@ async fn report_failed_read(context: &Context, target: &TargetRef, error: &anyho
 
 /// Stores the revision, only then changes the target, and has the preservation guard follow the wiring.
 async fn apply(context: &Context, observed: &Observed, decision: &Decision) -> Result<(), RequestError> {
-    if let Some(revision) = &decision.revision {
+    let was_read = |revision: &&ConversionRevision| {
+        observed
+            .wired_revision
+            .as_ref()
+            .is_some_and(|wired| (&wired.metadata.name, &wired.spec) == (&revision.metadata.name, &revision.spec))
+    };
+    if let Some(revision) = decision.revision.as_ref().filter(|revision| !was_read(revision)) {
         context.revisions.store(revision).await?;
     }
     change_target(context, observed, decision).await?;
-    let owner = observed.claimants.iter().find(|config| decision.is_owner(config));
-    preservation::sync(&context.client, &observed.reference, observed.writable().zip(decision.wiring.as_ref()), owner)
-        .await
+    let wired = observed.writable().zip(decision.wiring.as_ref());
+    // A guard that the cache has yet to see brings on another pass.
+    let (guards, name) = (&context.caches.guards, preservation::name(&observed.reference));
+    let is_unguarded = decision.preservation.is_some_and(|served| served != Preservation::Guarded);
+    if is_unguarded && wired.is_some() && guards.is_synced() && guards.get(&name).is_none() {
+        return Ok(());
+    }
+    preservation::sync(&context.client, &observed.reference, wired, decision.preservation).await
 }
 
 async fn change_target(context: &Context, observed: &Observed, decision: &Decision) -> Result<(), RequestError> {

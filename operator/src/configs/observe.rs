@@ -55,6 +55,7 @@ pub async fn observe(context: &Context, reference: TargetRef) -> anyhow::Result<
             watch::fetch_target(&context.client, &TargetRef { kind: TargetKind::Crd, name: name.clone() }).await?;
         generated.extend(crd);
     }
+    target.iter().chain(&generated).for_each(|target| context.usage.note(target));
     let mut stored = context.caches.revisions.filter(|stored| revision::target_of(stored).as_ref() == Some(&reference));
     stored.sort_by(|a, b| b.creation_timestamp.cmp(&a.creation_timestamp));
     let mut observed = Observed {

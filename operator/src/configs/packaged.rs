@@ -65,7 +65,7 @@ pub async fn sync(context: &Context, observed: &Observed) -> Result<(), RequestE
         }
     };
     if let Some(target) = &observed.target
-        && let Some(resource) = kind.resources().into_iter().find(|it| it.api_version == target.api_version)
+        && let Some(resource) = target.resource()
     {
         let notice = Notice { warning: true, reason: Reason::Invalid, note: complaint };
         notice.record(&context.client, &resource, &target.metadata).await;

@@ -2,28 +2,30 @@
 //!
 //! They have no owner reference, because foreground deletion of a config would then take them while they are in use.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::Mutex;
 
 use conversion_api::revision::RevisionError;
+use conversion_api::watch::Cache;
 use conversion_api::{Config, ConversionRevision, Revision, RevisionId, Target, TargetRef};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::api::{DeleteParams, PostParams};
 use kube::{Api, Client, ResourceExt};
 
-use super::decide::last_good_revision;
+use super::decide::{Decision, last_good_revision};
 use crate::context::lock;
 use crate::writes::RequestError;
 
 pub struct Revisions {
     api: Api<ConversionRevision>,
+    cache: Cache<ObjectMeta>,
     /// Copies of the revisions in use. Once a config has changed, nothing else could recreate them.
     copies: Mutex<HashMap<TargetRef, HashMap<RevisionId, ConversionRevision>>>,
 }
 
 impl Revisions {
-    pub fn new(client: Client) -> Self {
-        Self { api: Api::all(client), copies: Mutex::default() }
+    pub fn new(client: Client, cache: Cache<ObjectMeta>) -> Self {
+        Self { api: Api::all(client), cache, copies: Mutex::default() }
     }
 
     /// The revision that a target is wired to or, while it is closed or has lost its wiring, was last wired to.
@@ -44,7 +46,9 @@ impl Revisions {
     /// Makes sure that the revision is stored, and that what has its name is intact.
     pub async fn store(&self, revision: &ConversionRevision) -> Result<(), RequestError> {
         let name = revision.name_any();
-        match self.get(&name).await? {
+        // If the cache is behind, the creation conflicts and the pass is repeated.
+        let stored = if self.cache.get(&name).is_some() { self.get(&name).await? } else { None };
+        match stored {
             Some(stored) if stored.spec == revision.spec || is_intact(&stored) => return Ok(()),
             Some(_) => self.delete(&name).await?,
             None => {}
@@ -54,15 +58,16 @@ impl Revisions {
         created.map(drop).map_err(RequestError::during(format!("create ConversionRevision {name}")))
     }
 
-    /// Recreates those of a target's `pinned` revisions that have gone, and deletes the `obsolete` ones.
-    pub async fn tidy(
-        &self,
-        target: &TargetRef,
-        pinned: &BTreeSet<RevisionId>,
-        obsolete: &[RevisionId],
-    ) -> Result<(), RequestError> {
+    /// Recreates those of a target's pinned revisions that have gone, and deletes the obsolete ones. The decision's own
+    /// revision has just been stored or read.
+    pub async fn tidy(&self, target: &TargetRef, decision: &Decision) -> Result<(), RequestError> {
+        let Decision { revision, pinned, obsolete, .. } = decision;
         let mut copies = HashMap::new();
         for id in pinned {
+            if let Some(stored) = revision.as_ref().filter(|stored| stored.name_any() == id.as_str()) {
+                copies.insert(id.clone(), stored.clone());
+                continue;
+            }
             let copy = lock(&self.copies).get(target).and_then(|copies| copies.get(id)).cloned();
             if let Some(copy) = copy {
                 self.store(&copy).await?;

@@ -107,6 +107,5 @@ pub fn last_edit(target: &Target) -> Option<&ManagedFieldsEntry> {
 }
 
 fn subject(client: &Client, target: &Target) -> Subject {
-    let read_in = target.kind.resources().into_iter().find(|resource| resource.api_version == target.api_version);
-    Subject::new(client, read_in.expect("the target was fetched through one of these"), &target.metadata)
+    Subject::new(client, target.resource().expect("the target is from the cluster"), &target.metadata)
 }

@@ -371,3 +371,52 @@ fn ready_waits_until_the_apiserver_has_dropped_the_policy() {
     assert_eq!(ready_after(PolicyState::Absent, 12), "ResumingWrites");
     assert_eq!(ready_after(PolicyState::Absent, 13), "Applied");
 }
+
+#[test]
+fn rules_that_drop_a_stored_version_wait_for_its_migration() {
+    let mut world = World::new();
+    let mut oldest = world.crd["spec"]["versions"][1].clone();
+    (oldest["name"], oldest["served"], oldest["storage"]) = (json!("v0"), json!(false), json!(false));
+    world.crd["spec"]["versions"].as_array_mut().unwrap().push(oldest);
+    world.crd["status"]["storedVersions"] = json!(["v0", "v2"]);
+    world.config["spec"]["spokes"].as_array_mut().unwrap().push(json!({"version": "v0"}));
+    world.state();
+    let with_rules = world.route();
+
+    world.config["spec"]["spokes"].as_array_mut().unwrap().pop();
+    assert_eq!((world.state(), world.route()), ((Phase::Stale, "MultipleStoredVersions".into()), with_rules.clone()));
+    world.crd["status"]["storedVersions"] = json!(["v2"]);
+    assert_eq!(world.state().0, Phase::Applied);
+    assert_ne!(world.route(), with_rules);
+}
+
+#[test]
+fn the_guard_follows_the_rules_that_are_served() {
+    let mut world = World::new();
+    world.config["spec"]["preservation"] = json!("Guarded");
+    world.state();
+    world.config["spec"]["preservation"] = json!("None");
+    assert_eq!(world.decide().preservation, Some(conversion_engine::Preservation::None));
+    world.break_rules();
+    assert_eq!(world.decide().preservation, Some(conversion_engine::Preservation::Guarded));
+}
+
+#[test]
+fn last_good_rules_move_only_to_a_server_that_reads_their_format() {
+    let mut world = World::wired();
+    world.last_stored.as_mut().unwrap().spec.format = 2;
+    world.break_rules();
+    world.config["spec"]["webhookServerRef"] = json!({"name": "other"});
+    world.servers.push(server("other", true));
+    for (format, expected) in [(1, "main"), (2, "other")] {
+        world.servers[1]["status"]["revisionFormat"] = json!(format);
+        assert_eq!(world.decide().wiring.unwrap().service.server(), expected);
+    }
+}
+
+#[test]
+fn an_injector_is_seen_where_crossplane_takes_annotations_from() {
+    let mut world = World::new();
+    world.crd["spec"]["metadata"] = json!({"annotations": {"cert-manager.io/inject-ca-from": "a/b"}});
+    assert_eq!(world.state(), (Phase::Pending, "CABundleInjected".into()));
+}

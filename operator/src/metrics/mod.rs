@@ -129,6 +129,14 @@ impl Metrics {
         }
     }
 
+    pub fn forget_propagation(&self, target: &TargetRef) {
+        // A CRD that Crossplane made has its XRD's name.
+        if target.kind == conversion_api::TargetKind::Xrd {
+            self.propagated.remove(&vec![("target", target.name.clone())]);
+            lock(&self.behind_since).remove(target);
+        }
+    }
+
     pub fn forget_target(&self, target: &TargetRef) {
         for labels in lock(&self.series_of).remove(target).into_iter().flatten() {
             self.analyze_failures.remove(&labels);

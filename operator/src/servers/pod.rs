@@ -12,7 +12,6 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::json;
 
-use super::owned::quantity;
 use crate::flags::Settings;
 use crate::hardening;
 
@@ -160,6 +159,6 @@ fn args(server: &ConversionWebhookServer, settings: &Settings) -> Vec<String> {
 /// The largest request that the memory limit has room for, if that is below the default. A larger one is then refused,
 /// instead of getting the pod killed.
 fn affordable_request(server: &ConversionWebhookServer) -> Option<f64> {
-    let limit = quantity(&server.spec.resources.as_ref()?.limits.as_ref()?.get("memory")?.0)?;
+    let limit = conversion_engine::quantity_value(&server.spec.resources.as_ref()?.limits.as_ref()?.get("memory")?.0)?;
     Some(limit / MEMORY_PER_REQUEST_BYTE).filter(|bytes| (1.0..LARGEST_REQUEST).contains(bytes))
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use conversion_api::status::CalledService;
 use conversion_api::watch::{self, FetchError};
-use conversion_api::{Config, ConversionWebhookServer, ServiceRef, TargetKind, TargetRef, Wiring, names};
+use conversion_api::{Config, ConversionWebhookServer, ServiceRef, Target, TargetKind, TargetRef, Wiring, names};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 
@@ -84,6 +84,8 @@ fn uid_and_generation(target: &ObjectMeta) -> UidAndGeneration {
 #[derive(Default)]
 pub struct Usage {
     wirings: Mutex<BTreeMap<TargetRef, (UidAndGeneration, Option<Wiring>)>>,
+    /// Every server asks about every target, so they take turns and only the first reads it.
+    turn: tokio::sync::Mutex<()>,
 }
 
 impl Usage {
@@ -94,6 +96,7 @@ impl Usage {
         server: &ConversionWebhookServer,
         now: Timestamp,
     ) -> Result<Callers, FetchError> {
+        let _turn = self.turn.lock().await;
         let candidates = candidates(context);
         lock(&self.wirings).retain(|target, _| candidates.contains_key(target));
         let mut present = Vec::new();
@@ -107,6 +110,16 @@ impl Usage {
         }
 
         Ok(Callers::after(server.status.as_ref().map_or(&[], |status| &status.called_services), present, now))
+    }
+
+    /// Spares a read of a target that its own controller has just read, unless another generation's wiring is known. That one
+    /// says which server the target has left.
+    pub fn note(&self, target: &Target) {
+        let read = (uid_and_generation(&target.metadata), target.wiring().cloned());
+        let mut wirings = lock(&self.wirings);
+        if wirings.get(&target.reference()).is_none_or(|(_, wiring)| wiring.is_none()) {
+            wirings.insert(target.reference(), read);
+        }
     }
 
     /// The one server or none that a target pointed at when it had this metadata, if that has been read.

@@ -64,7 +64,7 @@ impl Call {
     }
 }
 
-fn unanswered(stop: Stop) -> Reply {
+pub fn unanswered(stop: Stop) -> Reply {
     match stop {
         Stop::Busy | Stop::NeedsThread => Refusal::Busy.reply(),
         Stop::TooLarge => text(StatusCode::PAYLOAD_TOO_LARGE, "the objects take too much memory; make them smaller"),

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::observe::Observed;
-use crate::registry::{Analysed, Entry, Held, LoadError, Newest, Reason};
+use crate::registry::{Analysed, Entry, Held, LoadError, LoadFailure, Newest};
 
 /// How long a revision is still answered after nothing names it. Each apiserver takes up new wiring in its own time.
 const LINGER: Duration = Duration::from_mins(1);
@@ -128,18 +128,18 @@ impl Compiler<'_> {
         target: &Target,
         verdict: ConfigVerdict,
     ) -> Result<RevisionId, LoadError> {
-        let rules = config.rules.as_ref().map_err(|error| Reason::InvalidRules.because(error))?;
+        let rules = config.rules.as_ref().map_err(|error| LoadFailure::InvalidRules.because(error))?;
         let errors = verdict.errors();
         let is_fatal = verdict.analysis.as_ref().is_none_or(Analysis::is_fatal);
         let Some(plan) = verdict.analysis.and_then(|analysis| analysis.plan).filter(|_| errors.is_empty()) else {
-            let reason = if is_fatal { Reason::AnalyzeFailed } else { Reason::ValidationErrors };
+            let reason = if is_fatal { LoadFailure::AnalyzeFailed } else { LoadFailure::ValidationErrors };
             let more = if errors.len() > QUOTED_ERRORS { "; and more" } else { "" };
             return Err(reason.because(errors[..errors.len().min(QUOTED_ERRORS)].join("; ") + more));
         };
         let revision = Revision::new(target, rules);
         let id = revision.id();
         if !self.is_fitted(&id) {
-            let stored = revision.to_stored().map_err(|error| Reason::InvalidRules.because(error.to_string()))?;
+            let stored = revision.to_stored().map_err(|error| LoadFailure::InvalidRules.because(error.to_string()))?;
             self.hold(id.clone(), plan, Arc::new(stored));
         }
         Ok(id)
@@ -163,7 +163,7 @@ impl Compiler<'_> {
                 let error = errors.iter().find(|(failed, _)| failed == id).map(|(_, error)| error.as_str());
                 let error = error.unwrap_or("it does not exist; the operator stores it again if the config is valid");
                 return Err(
-                    Reason::RevisionUnavailable.because(format!("cannot load ConversionRevision {id}: {error}"))
+                    LoadFailure::RevisionUnavailable.because(format!("cannot load ConversionRevision {id}: {error}"))
                 );
             }
         }
@@ -211,8 +211,8 @@ fn plan_of(stored: &ConversionRevision, target: &Target) -> Result<Plan, String>
 
 fn not_found(config: &Config) -> LoadError {
     let reason = match config.target.kind {
-        TargetKind::Crd => Reason::CrdNotFound,
-        TargetKind::Xrd => Reason::XrdNotFound,
+        TargetKind::Crd => LoadFailure::CrdNotFound,
+        TargetKind::Xrd => LoadFailure::XrdNotFound,
     };
     reason.because(format!("{} does not exist", config.target))
 }
@@ -277,7 +277,7 @@ mod tests {
         let (stale, _) = entry(good.as_ref(), &observed("spec.typo").0, now);
         let stale = entry(stale.as_ref(), &observed("spec.typo").0, now + LINGER * 2).0.unwrap();
         assert!(stale.plan(&Route::Newest).is_some());
-        assert_eq!(stale.failure.unwrap().reason, Reason::ValidationErrors);
+        assert_eq!(stale.failure.unwrap().reason, LoadFailure::ValidationErrors);
     }
 
     #[test]

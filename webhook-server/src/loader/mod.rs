@@ -17,15 +17,14 @@ use kube::{Client, core::Selector};
 use tokio::{
     sync::{Semaphore, watch},
     task::{JoinError, JoinHandle, spawn_blocking},
-    time::{Instant, sleep_until, timeout},
+    time::{Instant, timeout},
 };
 
 pub use self::observe::Observed;
 use self::observe::{Caches, Inputs};
+use crate::lookup::{LOOKUP_INTERVAL, LastLookup};
 use crate::registry::Registry;
 
-/// Between two look-ups of one target that requests set off.
-pub const LOOKUP_INTERVAL: Duration = Duration::from_millis(250);
 /// Well inside the 30 s that the apiserver gives a conversion.
 pub const READ_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -58,8 +57,7 @@ pub struct Loader {
 struct Progress {
     /// What the entry was last worked out from.
     inputs: Option<Inputs>,
-    /// When the last look-up began, and whether it got an answer.
-    last_lookup: Option<(Instant, bool)>,
+    last_lookup: LastLookup,
     /// When the entry may need a change although no input has changed.
     recheck_at: Option<Instant>,
 }
@@ -88,7 +86,6 @@ impl Loader {
     /// Reads the live target because a request named a plan that is not loaded.
     ///
     /// The watches may be behind the apiserver that calls, so only a read that began after the request can say no.
-    /// Requests that arrive together share one read.
     pub async fn look_up(&self, target: &str, revision: Option<&RevisionId>) {
         let arrived = Instant::now();
         if !self.caches.knows(target) && !self.admit_stranger(arrived) {
@@ -97,15 +94,10 @@ impl Loader {
         let lookup = async {
             let lock = self.lock_of(target);
             let mut progress = lock.lock().await;
-            match progress.last_lookup {
-                Some((began, true)) if began >= arrived => return Ok(()),
-                Some((began, _)) => sleep_until(began + LOOKUP_INTERVAL).await,
-                None => {}
+            if progress.last_lookup.begin(arrived).await {
+                self.load(target, &mut progress, revision).await?;
+                progress.last_lookup.record_answer();
             }
-            let began = Instant::now();
-            progress.last_lookup = Some((began, false));
-            self.load(target, &mut progress, revision).await?;
-            progress.last_lookup = Some((began, true));
             anyhow::Ok(())
         };
         if let Err(error) = timeout(READ_TIMEOUT, lookup).await.unwrap_or_else(|elapsed| Err(elapsed.into())) {

@@ -19,7 +19,7 @@ use prometheus_client::{
 };
 
 use super::{BATCH_BUCKETS, BUCKETS, DirectionMetrics, TargetMetrics, UNKNOWN, Verdict};
-use crate::registry::{Entry, Reason, Registry};
+use crate::registry::{Entry, LoadFailure, Registry};
 
 pub fn exporter(
     registry: Arc<Registry>,
@@ -87,7 +87,7 @@ fn states(out: &mut DescriptorEncoder, entries: &[(&str, &Entry)]) -> fmt::Resul
     let help = "1 while the latest attempt to load the target has failed.";
     let mut family = out.encode_descriptor("dco_webhook_registry_entry_failing", help, None, Gauge)?;
     for (target, failure) in entries.iter().filter_map(|&(target, entry)| Some((target, entry.failure.as_ref()?))) {
-        let labels = [("target", target), ("reason", Reason::LABELS[failure.reason as usize])];
+        let labels = [("target", target), ("reason", LoadFailure::LABELS[failure.reason as usize])];
         family.encode_family(&labels)?.encode_gauge(&1_u32)?;
     }
     let help = "1 for each revision that is loaded.";
@@ -115,7 +115,7 @@ fn loads(out: &mut DescriptorEncoder, targets: &Targets<'_>) -> fmt::Result {
     let help = "Failures to compile a plan.";
     let mut family = out.encode_descriptor("dco_webhook_registry_compile_errors", help, None, Counter)?;
     for &(target, metrics) in targets {
-        for (reason, failures) in Reason::LABELS.into_iter().zip(&metrics.load_failures) {
+        for (reason, failures) in LoadFailure::LABELS.into_iter().zip(&metrics.load_failures) {
             count(&mut family, &[("target", target), ("reason", reason)], read(failures))?;
         }
     }

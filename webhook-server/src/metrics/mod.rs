@@ -15,7 +15,7 @@ use conversion_engine::{DropCause, Dropped, Outcome};
 use jiff::Timestamp;
 
 pub use self::export::exporter;
-use crate::registry::Reason;
+use crate::registry::LoadFailure;
 
 /// Upper bounds, in seconds.
 const BUCKETS: [f64; 11] = [0.0001, 0.0005, 0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1.0, 5.0, f64::INFINITY];
@@ -71,7 +71,7 @@ pub struct TargetMetrics {
     guard_repairs: AtomicU64,
     batches: Histogram,
     loads: AtomicU64,
-    load_failures: [AtomicU64; Reason::LABELS.len()],
+    load_failures: [AtomicU64; LoadFailure::LABELS.len()],
     last_load_second: AtomicI64,
     last_log_second: AtomicI64,
 }
@@ -157,7 +157,7 @@ impl TargetMetrics {
         self.last_load_second.store(Timestamp::now().as_second(), Relaxed);
     }
 
-    pub fn record_load_failure(&self, reason: Reason) {
+    pub fn record_load_failure(&self, reason: LoadFailure) {
         self.load_failures[reason as usize].fetch_add(1, Relaxed);
     }
 

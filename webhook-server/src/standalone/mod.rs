@@ -15,6 +15,7 @@ use conversion_api::{
     events::{self, Event},
     watch::watch_by_name,
 };
+use conversion_pki::Serving;
 use conversion_serving::ServingCertificate;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
@@ -22,14 +23,12 @@ use kube::{Client, api::ApiResource};
 use tokio::{
     sync::{Mutex, Notify, watch},
     task::JoinHandle,
-    time::{Instant, sleep, sleep_until, timeout},
+    time::{Instant, sleep, timeout},
 };
 
 use self::{rules::Crd, store::Store};
 use crate::{
-    job::Call,
-    loader::{LOOKUP_INTERVAL, READ_TIMEOUT},
-    registry::Registry,
+    effort::Stop, job::Call, loader::READ_TIMEOUT, lookup::LastLookup, registry::Registry, thread_share::LARGE_BYTES,
 };
 
 const RESYNC: Duration = Duration::from_mins(5);
@@ -49,8 +48,8 @@ pub struct Standalone {
     settings: Settings,
     registry: Arc<Registry>,
     certificate: ServingCertificate,
-    /// For each CRD, when the last read of it began. The lock gives its entry one writer at a time.
-    reads: BTreeMap<String, Mutex<Option<Instant>>>,
+    /// By CRD. The lock gives its entry one writer at a time.
+    reads: BTreeMap<String, Mutex<LastLookup>>,
     changed: Notify,
     synced: watch::Sender<bool>,
 }
@@ -86,52 +85,52 @@ impl Standalone {
     }
 
     /// Settles a call's route. The CRD is read again first if the request shows that it may have changed.
-    pub async fn resolve(&self, call: &mut Call, body: Vec<u8>) -> Vec<u8> {
-        let (is_behind, body) = match &call.entry {
+    pub async fn resolve(&self, call: &mut Call, body: Vec<u8>) -> Result<Vec<u8>, Stop> {
+        let (has_undeclared, body) = match &call.entry {
             Some(entry) if call.route == Route::Newest && !entry.schemas.is_empty() && call.is_loaded() => {
-                let schemas = Arc::clone(&entry.schemas);
+                let (schemas, bytes) = (Arc::clone(&entry.schemas), body.len());
                 let check = move || (rules::has_undeclared(&schemas, &body), body);
-                tokio::task::spawn_blocking(check).await.unwrap_or_default()
+                if bytes <= LARGE_BYTES {
+                    check()
+                } else {
+                    Box::pin(entry.share.set_apart(bytes, call.started, |_| check())).await?
+                }
             }
-            _ => (!call.is_loaded(), body),
+            _ => (false, body),
         };
-        if is_behind {
-            let looked_up = Box::pin(self.look_up(&call.target)).await;
+        if has_undeclared || !call.is_loaded() {
+            let looked_up = timeout(READ_TIMEOUT, Box::pin(self.look_up(&call.target))).await;
             call.reload_entry();
-            if let Err(error) = looked_up {
+            if let Err(error) = looked_up.unwrap_or_else(|late| Err(late.into())) {
                 tracing::warn!(object = call.target, error = format!("{error:#}"), "cannot look up a target");
+                // The old rules would pass a new field through, and the apiserver would prune it.
+                if has_undeclared {
+                    return Err(Stop::Busy);
+                }
             } else if !call.is_loaded() {
                 // An apiserver that lags may name a stamp that this replica has never seen.
                 call.route = Route::Newest;
             }
         }
-        body
+        Ok(body)
     }
 
-    /// Requests that arrive together share one read.
     async fn look_up(&self, target: &str) -> Result<()> {
         let (Some(lock), arrived) = (self.reads.get(target), Instant::now()) else { return Ok(()) };
-        let mut began = lock.lock().await;
-        match *began {
-            Some(began) if began >= arrived => return Ok(()),
-            Some(began) => sleep_until(began + LOOKUP_INTERVAL).await,
-            None => {}
+        let mut last = lock.lock().await;
+        if last.begin(arrived).await {
+            self.load(target, None).await?;
+            last.record_answer();
         }
-        self.load(target, &mut began, None).await.map(drop)
+        Ok(())
     }
 
-    async fn load(
-        &self,
-        name: &str,
-        began: &mut Option<Instant>,
-        last_good: Option<ConversionRevision>,
-    ) -> Result<Crd> {
-        let now = Instant::now();
+    /// The caller holds the CRD's lock.
+    async fn load(&self, name: &str, last_good: Option<ConversionRevision>) -> Result<Crd> {
         let crd =
             timeout(READ_TIMEOUT, Crd::fetch(&self.client, name)).await.context("the apiserver did not answer")??;
         let (crd, entry) = crd.compile(self.registry.get(name), last_good, &self.settings.service).await?;
         self.registry.set(name, entry);
-        *began = Some(now);
         Ok(crd)
     }
 
@@ -174,33 +173,43 @@ impl Standalone {
         if memory.store.is_none() && !is_read_only {
             memory.store = Some(Store::read(&self.client, service, None).await?);
         }
-        let mut crds = Vec::new();
+        // One CRD that cannot be read must not keep the certificate from being renewed, or the others from being wired.
+        let (mut crds, mut outcome) = (Vec::new(), Ok(()));
         for (name, lock) in &self.reads {
             let last_good = memory.store.as_ref().and_then(|store| store.last_good(name));
-            crds.push(self.load(name, &mut *lock.lock().await, last_good).await?);
+            let _writing = lock.lock().await;
+            match self.load(name, last_good).await {
+                Ok(crd) => crds.push(crd),
+                Err(error) => outcome = outcome.and(Err(error.context(format!("cannot read {name}")))),
+            }
         }
+        let has_read_all = outcome.is_ok();
         let lingers = crds.iter().filter_map(|crd| crd.recheck_at).min();
         let revisit = lingers.map_or(RESYNC, |at| at.saturating_duration_since(Instant::now()));
         if *is_read_only {
             // It has nowhere to keep the last good rules, so a new pod must not replace those that still have them.
             let has_plan = |crd: &Crd| self.registry.get(&crd.name).is_some_and(|it| it.plan(&Route::Newest).is_some());
-            if crds.iter().all(|crd| crd.target.is_none() || has_plan(crd)) {
+            if has_read_all && crds.iter().all(|crd| crd.target.is_none() || has_plan(crd)) {
                 self.synced.send_replace(true);
             }
-            return Ok(revisit);
+            return outcome.map(|()| revisit);
         }
 
         // After the CRDs: a bundle that another replica has put into one of them is then in the Secret too.
         let mut store = Store::read(&self.client, service, memory.store.as_ref()).await?;
-        let (serving, renew_at) =
-            store.renew(&service.host(), |serving| wiring::claimed(&crds, service, serving), Timestamp::now())?;
+        // One that is unread may be ours, and is not known to trust a new root.
+        let unread = || (!has_read_all).then(Vec::new);
+        let claimed =
+            |serving: &Serving| wiring::claimed(&crds, service, serving).into_iter().chain(unread()).collect();
+        let (serving, renew_at) = store.renew(&service.host(), claimed, Timestamp::now())?;
         store.remember(&crds);
         store.save(&self.client).await?;
         memory.store = Some(store);
         serving.presented.present(&self.certificate)?;
-        self.synced.send_replace(true);
+        if has_read_all {
+            self.synced.send_replace(true);
+        }
 
-        let mut outcome = Ok(());
         for crd in &crds {
             let wired = wiring::sync(&self.client, crd, service, &serving).await;
             self.complain(crd, wired.as_ref().ok().cloned().flatten(), &mut memory.complaints).await;

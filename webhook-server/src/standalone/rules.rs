@@ -13,6 +13,7 @@ use conversion_api::{
 use conversion_engine::{RawJson, Review, schema::Schema};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::{Api, Client, api::DynamicObject};
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -132,15 +133,16 @@ impl Crd {
 pub fn has_undeclared(schemas: &[(String, Schema)], body: &[u8]) -> bool {
     let Ok(review) = Review::parse(body) else { return false };
     let schema_of = |api_version: &str| schemas.iter().find(|(name, _)| api_version.rsplit('/').next() == Some(name));
-    let is_declared = |object: Value| {
-        schema_of(object["apiVersion"].as_str().unwrap_or_default()).is_some_and(|(_, schema)| {
-            let mut pruned = object.clone();
-            schema.prune(&mut pruned);
-            pruned["metadata"] = object["metadata"].clone();
-            pruned == object
-        })
+    let is_declared = |object: &RawJson<&str>| {
+        let Ok(Head { api_version, metadata: Some(_) }) = serde_json::from_str(object.get()) else { return true };
+        schema_of(&api_version).is_some_and(|(_, schema)| schema.declares_all_of(*object))
     };
-    let mut objects =
-        review.objects().iter().filter_map(RawJson::to_value).filter(|object| object["metadata"].is_object());
-    schema_of(review.desired_api_version()).is_none() || !objects.all(is_declared)
+    schema_of(review.desired_api_version()).is_none() || !review.objects().iter().all(is_declared)
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Head {
+    api_version: String,
+    metadata: Option<IgnoredAny>,
 }

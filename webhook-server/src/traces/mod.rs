@@ -25,7 +25,7 @@ use crate::metrics::{Direction, Verdict};
 const SCOPE: &str = "declarative-conversion-operator/webhook-server";
 /// Later objects get a span only by failing. A list of thousands would otherwise fill the queue on its own.
 const MAX_OBJECT_SPANS: usize = 32;
-/// What is left of a pod's 30 s after draining and finishing requests.
+/// How long the last spans may delay the exit.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]

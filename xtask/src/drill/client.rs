@@ -1,9 +1,9 @@
 //! Requests that are repeated until their outcome is known, with every failed attempt in the journal.
 
-use std::{fs, path::PathBuf, time::Duration};
+use std::{cell::Cell, fs, time::Duration};
 
 use anyhow::{Result, bail, ensure};
-use conversion_testbed::Cluster;
+use conversion_testbed::{Apiserver, Cluster};
 use http::Method;
 use kube::core::Request;
 use serde_json::Value;
@@ -18,17 +18,17 @@ const RETRY_PAUSE: Duration = Duration::from_millis(500);
 const PATIENCE: Duration = Duration::from_mins(4);
 
 pub struct Client<'j> {
-    strict: kube::Client,
+    cluster: &'j Cluster,
     pub namespace: String,
-    apiserver_log: PathBuf,
+    /// The index of the apiserver that got the last request. They take turns.
+    apiserver: Cell<usize>,
     journal: &'j Journal,
 }
 
 impl<'j> Client<'j> {
-    pub async fn new(cluster: &Cluster, namespace: &str, journal: &'j Journal) -> Result<Self> {
+    pub async fn new(cluster: &'j Cluster, namespace: &str, journal: &'j Journal) -> Result<Self> {
         cluster.create_namespace(namespace).await?;
-        let apiserver_log = cluster.log_dir().join("kube-apiserver.log");
-        Ok(Self { strict: cluster.strict_client().await?, namespace: namespace.to_owned(), apiserver_log, journal })
+        Ok(Self { cluster, namespace: namespace.to_owned(), apiserver: Cell::new(0), journal })
     }
 
     pub fn parcels(&self, version: Version) -> Request {
@@ -52,7 +52,10 @@ impl<'j> Client<'j> {
         loop {
             let started = self.journal.now();
             self.journal.entries().requests += 1;
-            let (code, message) = match self.strict.request(request.clone()).await {
+            let apiservers = self.cluster.apiservers();
+            let apiserver = (self.apiserver.get() + 1) % apiservers.len();
+            self.apiserver.set(apiserver);
+            let (code, message) = match apiservers[apiserver].strict_client.request(request.clone()).await {
                 Ok(reply) => return Ok(Some(reply)),
                 Err(kube::Error::Api(status)) => (Some(status.code), status.message),
                 Err(error) => (None, format!("{:#}", anyhow::Error::new(error))),
@@ -65,6 +68,7 @@ impl<'j> Client<'j> {
             self.journal.entries().failures.push(Failure {
                 span,
                 request: what.clone(),
+                apiserver,
                 code,
                 message: message.clone(),
             });
@@ -83,11 +87,18 @@ impl<'j> Client<'j> {
 
     /// Notes that a write since `started` cost an object its managers. Only the apiserver's log says why.
     pub fn note_erasure(&self, name: &str, started: Duration) -> Result<()> {
-        let log = fs::read_to_string(&self.apiserver_log)?;
-        let logged = log.lines().rfind(|line| line.contains("failed to update managedFields"));
+        let log_of =
+            |apiserver: &Apiserver| fs::read_to_string(self.cluster.log_dir().join(format!("{}.log", apiserver.name)));
+        let logs = self.cluster.apiservers().iter().map(log_of).collect::<Result<Vec<_>, _>>()?;
+        // Each line starts with its time.
+        let logged = logs
+            .iter()
+            .filter_map(|log| log.lines().rfind(|line| line.contains("failed to update managedFields")))
+            .max();
         self.journal.entries().erasures.push(Failure {
             span: started..self.journal.now(),
             request: format!("a write of {name} erased managedFields"),
+            apiserver: self.apiserver.get(),
             code: Some(500),
             message: logged.unwrap_or("the apiserver logged no reason").to_owned(),
         });

@@ -26,12 +26,15 @@ pub async fn wait_until_converting(cluster: &Cluster, storage: Version) -> Resul
     let spec = &[json!({"size": "1"}), json!({"capacity": "1"}), json!({"resources": {"capacity": "1"}})][version];
     let metadata = json!({"name": "probe", "namespace": "default"});
     let probe = json!({"apiVersion": kind::api_version(version), "kind": "Parcel", "metadata": metadata, "spec": spec});
-    eventually("the apiserver to convert", async || {
-        let stored = Object::of(cluster.client(), &probe)?.apply(&probe).await?;
-        ensure!(stored["spec"] == probe["spec"], "it came back as {stored}");
-        Ok(())
-    })
-    .await
+    for apiserver in cluster.apiservers() {
+        eventually("the apiserver to convert", async || {
+            let stored = Object::of(apiserver.client.clone(), &probe)?.apply(&probe).await?;
+            ensure!(stored["spec"] == probe["spec"], "it came back as {stored}");
+            Ok(())
+        })
+        .await?;
+    }
+    Ok(())
 }
 
 pub async fn wait_for_fleet(cluster: &Cluster, count: usize) -> Result<()> {

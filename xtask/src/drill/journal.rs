@@ -6,14 +6,16 @@ use std::{
     time::{Duration, Instant},
 };
 
+use conversion_laws::Counts;
+
 /// Times are counted from the start of the drill.
 pub type Span = Range<Duration>;
 
 /// A state of the cluster in which certain errors are expected.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Disturbance {
-    /// From its SIGKILL until it is ready.
-    ApiserverDown,
+    /// From the SIGKILL of the one with this index until it is ready.
+    ApiserverDown(usize),
     /// From its SIGKILL until it has left the endpoints.
     ReplicaDead,
     CrdChanged,
@@ -23,6 +25,8 @@ pub enum Disturbance {
 pub struct Failure {
     pub span: Span,
     pub request: String,
+    /// The index of the apiserver that it was sent to.
+    pub apiserver: usize,
     /// `None` if no answer came.
     pub code: Option<u16>,
     pub message: String,
@@ -31,6 +35,8 @@ pub struct Failure {
 #[derive(Default)]
 pub struct Entries {
     pub faults: Vec<String>,
+    /// Faults that came together with another.
+    pub overlapping: usize,
     pub disturbances: Vec<(Disturbance, Span)>,
     pub requests: u64,
     pub writes: u64,
@@ -41,6 +47,8 @@ pub struct Entries {
     pub erasures: Vec<Failure>,
     pub comparisons: u64,
     pub losses: Vec<String>,
+    /// What the clients of the laws have done.
+    pub histories: Counts,
 }
 
 pub struct Journal {

@@ -4,19 +4,21 @@ mod client;
 mod edit;
 mod faults;
 mod fleet;
+mod histories;
 mod journal;
 mod kind;
 mod model;
 mod report;
 mod rollout;
+mod schedule;
 pub mod standalone;
 pub mod upgrade;
 mod writer;
 
-use std::{cell::Cell, process::ExitCode, time::Duration};
+use std::{cell::Cell, path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result};
-use conversion_testbed::{Cluster, Product};
+use conversion_testbed::{Cluster, Product, Size};
 use fastrand::Rng;
 use futures::future::try_join_all;
 
@@ -29,6 +31,7 @@ use self::{
     writer::Writer,
 };
 
+const APISERVERS: usize = 2;
 const WRITERS: usize = 3;
 const FIELDS_LOST: u8 = 3;
 
@@ -46,6 +49,9 @@ pub struct Options {
     /// Serve the kind from a standalone server, with no operator.
     #[arg(long)]
     standalone: bool,
+    /// Take the operator, the server and convctl from this directory, and build nothing.
+    #[arg(long, value_name = "DIRECTORY")]
+    binaries: Option<PathBuf>,
 }
 
 pub fn minutes(text: &str) -> Result<Duration> {
@@ -55,13 +61,14 @@ pub fn minutes(text: &str) -> Result<Duration> {
 pub async fn run(options: Options) -> Result<ExitCode> {
     let seed = options.seed.unwrap_or_else(|| fastrand::u64(..1_000_000));
     println!("seed {seed}, preservation {:?}", options.preservation);
-    let cluster = Cluster::start("drill", Product::build(&[])?).await?;
+    let product = options.binaries.as_deref().map_or_else(|| Product::build(&[]), Product::in_directory)?;
+    let cluster = Cluster::start_sized("drill", product, Size { apiservers: APISERVERS, ..Size::default() }).await?;
     println!("logs are in {}", cluster.log_dir().display());
     let mut rng = Rng::with_seed(seed);
     let faults = Faults::install(&cluster, &options, rng.fork()).await?;
 
     let journal = Journal::start();
-    let ended = exercise(&cluster, faults, &journal, rng, options.minutes).await;
+    let ended = exercise(&cluster, &faults, &journal, rng, &options).await;
     verdict(&journal, ended)
 }
 
@@ -80,10 +87,10 @@ fn verdict(journal: &Journal, ended: Result<()>) -> Result<ExitCode> {
 
 async fn exercise(
     cluster: &Cluster,
-    mut faults: Faults<'_>,
+    faults: &Faults<'_>,
     journal: &Journal,
     mut rng: Rng,
-    length: Duration,
+    options: &Options,
 ) -> Result<()> {
     // Installing has just wired the CRD.
     journal.entries().disturbances.push((Disturbance::CrdChanged, Duration::ZERO..Duration::ZERO));
@@ -94,10 +101,17 @@ async fn exercise(
     }
     let is_over = Cell::new(false);
     let injecting = async {
-        faults.inject_until(length, journal).await?;
+        faults.inject_until(options.minutes, journal).await?;
         is_over.set(true);
         Ok(())
     };
-    tokio::try_join!(injecting, try_join_all(writers.iter_mut().map(|writer| writer.work_until(&is_over))))?;
+    let playing = async {
+        // Their kinds come and go, which takes an operator.
+        if !options.standalone {
+            histories::play_until(&is_over, cluster, rng.u64(..1_000_000), &faults.outage, journal).await;
+        }
+        Ok(())
+    };
+    tokio::try_join!(injecting, playing, try_join_all(writers.iter_mut().map(|writer| writer.work_until(&is_over))))?;
     try_join_all(writers.iter_mut().map(Writer::audit)).await.map(drop)
 }

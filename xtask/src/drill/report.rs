@@ -32,7 +32,9 @@ fn cause(failure: &Failure, disturbances: &[(Disturbance, Span)]) -> Cause {
         match (disturbance, failure.code) {
             (_, Some(429)) if says("storage is (re)initializing") && within(REFILL) => Some(Cause::CacheRefill),
             _ if !within(Duration::ZERO) => None,
-            (Disturbance::ApiserverDown, None | Some(503)) => Some(Cause::ApiserverRestart),
+            (Disturbance::ApiserverDown(down), None | Some(503)) if *down == failure.apiserver => {
+                Some(Cause::ApiserverRestart)
+            }
             (Disturbance::ReplicaDead, Some(500)) if says("Post ") && DEAD_PEER.into_iter().any(says) => {
                 Some(Cause::KilledReplica)
             }
@@ -70,8 +72,12 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Entries { faults, failures, erasures, losses, .. } = &self.0;
         for failure in self.with_cause(failures.iter().chain(erasures), Cause::Unexplained).take(MOST_LISTED) {
-            let Failure { span, request, code, message } = failure;
-            writeln!(f, "unexplained: {span:.1?} {request}: {} {message}", code.unwrap_or_default())?;
+            let Failure { span, request, apiserver, code, message } = failure;
+            writeln!(
+                f,
+                "unexplained: {span:.1?} {request} at apiserver {apiserver}: {} {message}",
+                code.unwrap_or_default()
+            )?;
         }
         for loss in losses.iter().take(MOST_LISTED) {
             writeln!(f, "lost: {loss}")?;
@@ -86,10 +92,11 @@ impl fmt::Display for Report {
         for (kind, count) in kinds {
             row(&format!("  {kind}"), &count)?;
         }
+        row("  together with another", &self.0.overlapping)?;
         let failed = |cause| self.with_cause(failures, cause).count();
         row("requests", &self.0.requests)?;
         row("  answered 429 while a watch cache filled", &failed(Cause::CacheRefill))?;
-        row("  failed while the apiserver restarted", &failed(Cause::ApiserverRestart))?;
+        row("  failed while their apiserver restarted", &failed(Cause::ApiserverRestart))?;
         row("  failed on a killed replica", &failed(Cause::KilledReplica))?;
         row("  failed otherwise", &failed(Cause::Unexplained))?;
         row("writes", &self.0.writes)?;
@@ -98,6 +105,10 @@ impl fmt::Display for Report {
         row("  erased managedFields on a killed replica", &(erasures.len() - unexplained))?;
         row("  erased managedFields otherwise", &unexplained)?;
         row("comparisons with the model", &self.0.comparisons)?;
+        let histories = &self.0.histories;
+        row("histories of the laws", &histories.histories)?;
+        row("  their writes", &histories.writes.values().sum::<u64>())?;
+        row("  changes of schema, rules or storage that they met", &histories.changes.values().sum::<u64>())?;
         row("fields lost", &losses.len())
     }
 }
@@ -110,7 +121,8 @@ mod tests {
     fn a_failure_is_excused_by_its_time_and_its_error_together() {
         let span = |start, end| Duration::from_secs(start)..Duration::from_secs(end);
         let disturbances = [
-            (Disturbance::ApiserverDown, span(100, 110)),
+            (Disturbance::ApiserverDown(0), span(100, 110)),
+            (Disturbance::ApiserverDown(1), span(150, 160)),
             (Disturbance::ReplicaDead, span(200, 202)),
             (Disturbance::CrdChanged, span(300, 302)),
         ];
@@ -120,6 +132,7 @@ mod tests {
         for (at, code, message, expected) in [
             (105, None, "connection refused", Cause::ApiserverRestart),
             (111, None, "connection refused", Cause::Unexplained),
+            (155, None, "connection refused", Cause::Unexplained),
             (105, Some(500), hung_up, Cause::Unexplained),
             (199, Some(500), hung_up, Cause::KilledReplica),
             (200, Some(500), r#"Post "https://hook": use of closed network connection"#, Cause::KilledReplica),
@@ -132,7 +145,8 @@ mod tests {
             (305, Some(429), "too many requests", Cause::Unexplained),
             (400, Some(429), filling, Cause::Unexplained),
         ] {
-            let failure = Failure { span: span(at, at + 1), request: String::new(), code, message: message.into() };
+            let failure =
+                Failure { span: span(at, at + 1), request: String::new(), apiserver: 0, code, message: message.into() };
             assert_eq!(cause(&failure, &disturbances), expected, "{failure:?}");
         }
     }

@@ -102,7 +102,7 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
     let report = Report { base: &flags.base, head: flags.head.as_deref(), targets: names.len(), breaking, changes };
     report.print(flags.output)?;
     if let Some(broken) = report.changes.iter().find(|it| it.class == Class::InvalidConfig && !it.allowed)
-        && report.changes.iter().all(|it| it.gravity != Gravity::Breaking)
+        && breaking == 0
     {
         bail!("{}: {}", broken.location, broken.message);
     }

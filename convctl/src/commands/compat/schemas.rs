@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use conversion_engine::{Path, same_value};
+use conversion_engine::{Path, pointer_segment, same_value};
 use serde_json::{Value, json};
 
 use super::change::{Change, Class};
@@ -55,7 +55,13 @@ pub(super) fn compare(old: &State<'_>, new: &State<'_>) -> Vec<Change> {
     }
     for now in new.versions.iter().filter(|it| it.served && !old.versions.get(&it.name).is_ok_and(|was| was.served)) {
         walk.version = &now.name;
-        walk.add(Class::NewVersion, &root, &new.file.pointer_to(&now.name), "it is newly served".to_owned());
+        let (class, message) = match &new.config {
+            Some((_, operand)) if !operand.rules.has_version(&now.name) => {
+                (Class::InvalidConfig, "it is newly served and has no rules; add it to the config as a spoke")
+            }
+            _ => (Class::NewVersion, "it is newly served"),
+        };
+        walk.add(class, &root, &new.file.pointer_to(&now.name), message.to_owned());
     }
     let [was, now] = [old, new].map(|state| &state.file.target.schemas.storage_version);
     if was != now {
@@ -150,7 +156,7 @@ impl Walk<'_> {
         let [before, after] = [old, new].map(|node| &node["properties"]);
         let is_standard = |key: &str| path.is_empty() && ["apiVersion", "kind", "metadata"].contains(&key);
         for key in keys(before).chain(keys(after)).collect::<BTreeSet<_>>() {
-            let (path, at) = (path.child(key), format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1")));
+            let (path, at) = (path.child(key), format!("{pointer}/{}", pointer_segment(key)));
             match (before.get(key), after.get(key)) {
                 (Some(before), Some(after)) => self.node(before, after, &path, &at),
                 _ if is_standard(key) => {}

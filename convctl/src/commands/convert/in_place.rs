@@ -245,7 +245,8 @@ fn report(flags: &Flags, to: &str, files: &[PathBuf], outcomes: &[Outcome]) -> R
         if !outcome.obstacles.is_empty() {
             left += 1;
             text.extend(["left alone ", &name, "\n"]);
-            text.extend(outcome.obstacles.iter().map(|why| format!("  {}\n", line(why))));
+            // A warning may have the cause.
+            text.extend(outcome.obstacles.iter().chain(&outcome.warnings).map(|why| format!("  {}\n", line(why))));
         } else if outcome.objects > 0 {
             (converted, objects) = (converted + 1, objects + outcome.objects);
             text.extend([verb, " ", &name, "\n"]);

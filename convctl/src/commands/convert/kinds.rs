@@ -4,18 +4,17 @@ use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Result, bail, ensure};
-use conversion_engine::PRESERVED_PREFIX;
 use serde_json::{Value, json};
 
 use super::explain::Explainer;
-use super::{Converter, Flags};
+use super::{Converter, Flags, refusals};
 use crate::agreement::spelling::{MismatchKind, mismatches};
 use crate::compare::{Field, Step, leaves_of, quote};
 use crate::input::tree::Inventory;
 use crate::input::{Checked, ConfigFile, TargetFile};
 use crate::output;
 use crate::versions::{Version, Versions, version_of};
-use crate::views::without_kept_data;
+use crate::views::{has_kept_data, without_kept_data};
 use crate::yaml::Document;
 use crate::yaml::edit::Change;
 
@@ -178,18 +177,16 @@ impl Kind<'_> {
         let moves = Explainer { plan, rules, analysis, versions }.moves(source.clone(), from, to)?;
         let back = plan.convert_value(&value, &from.api_version).map(without_kept_data)?;
         lost.extend(losses(&without_kept_data(source.clone()), &back, &moves, [from, to]));
-        if from.schema.validate(&with_defaults(from, source)).is_empty() {
-            for fault in to.schema.validate(&with_defaults(to, value.clone())) {
-                warn(format!("{} will refuse it: {fault}", to.name));
-            }
-        }
+        let refused = refusals([from, to], source, value.clone()).into_iter();
+        lost.extend(refused.map(|why| (Field::default(), why)));
 
         let describe = |(field, why): (Field, String)| {
             let (place, name) = (
                 document.location(&field.pointer()),
                 if field.0.is_empty() { "the object".to_owned() } else { field.to_string() },
             );
-            let remedy = if flags.tree.accept_loss { "it is dropped" } else { "change it, or pass --accept-loss" };
+            let remedy =
+                if flags.tree.accept_loss { "--accept-loss allows that" } else { "change it, or pass --accept-loss" };
             format!("{place}: {name}: {why}; {remedy}")
         };
         let (mut obstacles, mut warnings) = (lost.into_iter().map(describe).collect(), warnings.into_inner());
@@ -198,11 +195,6 @@ impl Kind<'_> {
         }
         Ok(Moved { change: Change { value, moves }, obstacles, warnings })
     }
-}
-
-fn with_defaults(version: &Version, mut object: Value) -> Value {
-    version.schema.apply_defaults(&mut object);
-    object
 }
 
 /// The apiserver prunes a null, but to `kubectl apply` it means "remove". Returns those that have no place left.
@@ -219,14 +211,6 @@ fn restore_nulls(source: &Value, result: &mut Value, to: &Version) -> Vec<Field>
         place.map(|fields| fields.entry(key).or_insert(Value::Null)).is_none()
     });
     nulls
-}
-
-fn has_kept_data(object: &Value) -> bool {
-    object["metadata"]["annotations"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .any(|(key, _)| key.starts_with(PRESERVED_PREFIX))
 }
 
 /// The values that do not come back without annotations. Another spelling of a value that has arrived is no loss.

@@ -204,6 +204,9 @@ impl Converter<'_> {
                 key.rule, key.path
             )));
         }
+        if !self.flags.tree.in_place {
+            refusals([from, self.to], object.clone(), trace.object.clone()).into_iter().for_each(warn);
+        }
         self.changed_meanings(from, object, trace.object.clone()).into_iter().for_each(warn);
         Ok(trace.object)
     }
@@ -235,4 +238,15 @@ impl Converter<'_> {
         });
         changes.collect()
     }
+}
+
+/// Why the apiserver would refuse `converted`, unless it would refuse the `original` too.
+fn refusals([from, to]: [&Version; 2], original: Value, converted: Value) -> Vec<String> {
+    let faults = |version: &Version, mut object: Value| {
+        version.schema.prune(&mut object);
+        version.schema.apply_defaults(&mut object);
+        version.schema.validate(&object)
+    };
+    let faults = if faults(from, original).is_empty() { faults(to, converted) } else { Vec::new() };
+    faults.iter().map(|fault| format!("{} will refuse it: {fault}", to.name)).collect()
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::{Args, ValueHint};
 use conversion_api::TargetKind;
+use conversion_engine::pointer_segment;
 use serde_json::{Value, json};
 
 use crate::Verdict;
@@ -93,8 +94,7 @@ object.spec.compositeTypeRef.apiVersion.startsWith({group})
     fn migrator(&self, xrd: &TargetFile, plural: &str) -> Value {
         const SELECTOR: &str = "/spec/crossplane/compositionSelector";
         let (key, to) = (literal(self.label_key()), literal(&self.to));
-        let label =
-            literal(&format!("{SELECTOR}/matchLabels/{}", self.label_key().replace('~', "~0").replace('/', "~1")));
+        let label = literal(&format!("{SELECTOR}/matchLabels/{}", pointer_segment(self.label_key())));
         let (old_is_due, new_is_due) = (self.is_due("oldObject"), self.is_due("object"));
         let expression = format!(
             "has(object.spec) && has(object.spec.crossplane) && (oldObject != null && has(oldObject.spec)

@@ -45,7 +45,7 @@ pub struct Flags {
     #[arg(long, value_name = "N", default_value_t = DEFAULT_OBJECTS_PER_SECOND.into())]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=100_000))]
     objects_per_second: u32,
-    /// How long to wait first, so that no apiserver still stores the earlier version [default: 45s]
+    /// How long to wait first, so that no apiserver still stores the earlier version [default: 75s]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     settle: Option<Duration>,
     /// The name to write under

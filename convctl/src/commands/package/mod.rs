@@ -34,6 +34,9 @@ pub struct Flags {
     xrd: Vec<PathBuf>,
     #[command(flatten)]
     standalone: standalone::Flags,
+    /// Make errors of the warnings about data that would be lost or rejected
+    #[arg(long)]
+    strict: bool,
     /// How to print the objects
     #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
     output: ObjectFormat,
@@ -52,8 +55,9 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
             objects.push(file.document.value);
             continue;
         };
-        let checked = config.check(Some(&file.target), false)?;
+        let checked = config.check(Some(&file.target), flags.strict)?;
         checked.plan()?;
+        checked.tell_warnings();
         ensure!(
             server.is_some() || !has_own_server(&file.target),
             "{} is packaged for a standalone server; pass --standalone with its --name and --namespace, or remove \

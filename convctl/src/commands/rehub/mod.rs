@@ -129,7 +129,7 @@ fn mirror(rules: &[Rule], rename_set: &dyn Fn(&str) -> String) -> Result<Vec<Rul
             format!(
                 "rule {index} ({}) would convert differently under the new hub. If it keeps a field in an annotation \
                  or a label, set `restoreOnReverse` or `stashOnReverse` first. If it is malformed, `convctl validate` \
-                 says how",
+                 says how. Otherwise write it anew for that hub",
                 rule.strategy.as_str()
             )
         })

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
+use conversion_engine::pointer_segment;
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
@@ -24,7 +25,7 @@ pub fn replacement(pointer: &str, old: &str, new: &str) -> [Value; 2] {
 
 /// The JSON pointer to the version in a selector.
 pub fn version_label(selector: &str, flags: &Flags) -> String {
-    format!("{selector}/matchLabels/{}", flags.label_key.replace('~', "~0").replace('/', "~1"))
+    format!("{selector}/matchLabels/{}", pointer_segment(&flags.label_key))
 }
 
 /// Only what an object has is replaced, so that it gains no field that its manifest lacks.

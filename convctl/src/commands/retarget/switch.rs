@@ -1,7 +1,6 @@
 //! The one write to the XRD, and the wait until Crossplane has taken it up.
 
 use anyhow::{Context, Result};
-use conversion_api::TargetKind;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
@@ -45,8 +44,7 @@ pub async fn switch(
         // The checks were of this generation. Crossplane's writes to the status do not change it.
         operations
             .insert(0, json!({"op": "test", "path": "/metadata/generation", "value": xrd.target.metadata.generation}));
-        let read_in = TargetKind::Xrd.resources().into_iter().find(|it| it.api_version == xrd.target.api_version);
-        let xrds = Collection::of(read_in.context("the XRD has an unknown apiVersion")?);
+        let xrds = Collection::of(xrd.target.resource().context("the XRD has an unknown apiVersion")?);
         let patched = cluster.patch(&xrds, &xrd.target.name, &flags.field_manager, &operations).await;
         patched.context("nothing was changed, and it is safe to run this again")?;
         flags.tell(format_args!("{} is referenceable", flags.to));

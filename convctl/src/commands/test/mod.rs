@@ -182,6 +182,12 @@ pub fn run(flags: &Flags) -> Result<Verdict> {
     let pairs = Pairs::select(&flags.version_pair, flags.skip_identity, &versions, tester.plan)?;
     let workers = Workers::new(flags.concurrency.try_into().unwrap_or_default(), flags.quiet);
     let mut notices = HiddenFields::undeclared(tester.rules, checked.analysed()?.1);
+    for version in versions.iter().filter(|version| version.served && !tester.rules.has_version(&version.name)) {
+        notices.push(format!(
+            "{} is served and has no rules, so converting it will fail; add it as a spoke",
+            version.name
+        ));
+    }
     for version in pairs.tested.iter().filter(|version| !version.validations().unusable().is_empty()) {
         let (name, paths) = (&version.name, output::examples(version.validations().unusable()));
         notices

@@ -18,8 +18,9 @@ impl Retirement<'_> {
 
     /// What is left once the version is removed.
     pub fn tidying(&self) -> Option<Step> {
-        let (config, _) =
-            self.observed.rules().filter(|(config, rules)| self.is_last_pair(rules) && !config.is_deleting())?;
+        let (config, _) = self.observed.rules().filter(|(config, rules)| {
+            self.is_last_pair(rules) && !config.is_deleting() && !self.commands.is_standalone(config)
+        })?;
         Some(Step::new(
             "delete the config, which has nothing left to convert",
             self.commands.on_config("delete", config),

@@ -29,7 +29,8 @@ impl Retirement<'_> {
             });
         };
         let (name, status) = (config.kind_and_name(), &config.status);
-        if observed.crds.is_none() {
+        // No operator gives these a status.
+        if observed.crds.is_none() || commands.is_standalone(config) {
             let analysis = observed.rules().map(|(_, rules)| analyze(rules, &observed.target.schemas));
             return match analysis.as_ref().map(|analysis| analysis.errors().next()) {
                 Some(None) => check.clear(format!("{name} fits the schemas")),

@@ -34,7 +34,10 @@ impl<'o> Origins<'o> {
         let mut open = Vec::new();
         add_fields_inside(&root, new, &mut open);
         // What keeps its name has the first claim to its entry, and a mere namesake the last.
-        for choose in [Self::kept as fn(&Self, &Field) -> Option<Field>, Self::kept_or_moved, Self::namesake] {
+        let item_named = |origins: &Self, field: &Field| origins.item_named(field, old);
+        for choose in
+            [&Self::kept as &dyn Fn(&Self, &Field) -> Option<Field>, &Self::kept_or_moved, &Self::namesake, &item_named]
+        {
             open.retain(|field| {
                 let Some(old) = choose(&origins, field) else { return true };
                 origins.taken.insert(old.clone());
@@ -57,6 +60,15 @@ impl<'o> Origins<'o> {
     fn namesake(&self, field: &Field) -> Option<Field> {
         let (step, parent) = field.0.split_last()?;
         Some(self.continued.get(&Field(parent.to_vec()))?.then(step.clone())).filter(|old| self.is_free(old))
+    }
+
+    /// Where a list has become a map, an item that has only its key gives no value to tell it by.
+    fn item_named(&self, field: &Field, old: &Value) -> Option<Field> {
+        let (Step::Key(key), parent) = field.0.split_last()? else { return None };
+        let list = self.continued.get(&Field(parent.to_vec()))?;
+        let is_named = |item: &Value| item.as_object().is_some_and(|fields| fields.values().eq([key]));
+        let position = list.find(old)?.as_array()?.iter().position(is_named)?;
+        Some(list.then(Step::Index(position))).filter(|item| self.is_free(item))
     }
 
     fn kept(&self, field: &Field) -> Option<Field> {

@@ -91,8 +91,6 @@ fn erased_managers() -> Problem {
 }
 
 fn stored_without_rules(rules: &Rules, target: &Target) -> Vec<Problem> {
-    let has_rules =
-        |version: &String| *version == rules.hub_version || rules.spokes.iter().any(|spoke| spoke.version == *version);
     let caution = |version| {
         let message = format!(
             "objects may still be stored as {version}, and cannot be read without rules; keep {version} as a spoke \
@@ -100,7 +98,7 @@ fn stored_without_rules(rules: &Rules, target: &Target) -> Vec<Problem> {
         );
         Problem::new("spec.spokes", message)
     };
-    target.stored_versions.iter().filter(|version| !has_rules(version)).map(caution).collect()
+    target.stored_versions.iter().filter(|version| !rules.has_version(version)).map(caution).collect()
 }
 
 #[cfg(test)]

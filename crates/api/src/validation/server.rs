@@ -15,7 +15,7 @@ use crate::{ConversionWebhookServer, names};
 /// The webhook server's default for `--shutdown-timeout`.
 const SHUTDOWN_SECONDS: i64 = 30;
 
-/// The flags that the operator sets on every pod.
+/// The flags that `extraArgs` may not override.
 const MANAGED_FLAGS: [&str; 7] = [
     "webhook-server-name",
     "tls-cert-dir",
@@ -108,11 +108,15 @@ fn check_extra_args(spec: &ServerSpec) -> impl Iterator<Item = Problem> {
 
 fn check_rollout(spec: &ServerSpec) -> Option<Problem> {
     let (rollout, args) = (spec.rollout.as_ref()?, spec.extra_args.as_deref().unwrap_or_default());
-    let given = args.iter().enumerate().rev().find_map(|(index, arg)| {
-        let rest = arg.strip_prefix('-')?.trim_start_matches('-').strip_prefix("shutdown-timeout")?;
-        rest.strip_prefix('=').or(args.get(index + 1).map(String::as_str))?.parse::<SignedDuration>().ok()
-    });
-    let needed = i64::from(rollout.drain_seconds()).saturating_add(given.map_or(SHUTDOWN_SECONDS, |it| it.as_secs()));
+    let given = |flag: &str| {
+        args.iter().enumerate().rev().find_map(|(index, arg)| {
+            let rest = arg.strip_prefix('-')?.trim_start_matches('-').strip_prefix(flag)?;
+            let text = rest.strip_prefix('=').or(args.get(index + 1).map(String::as_str))?;
+            Some(text.parse::<SignedDuration>().ok()?.as_secs())
+        })
+    };
+    let draining = given("drain-period").unwrap_or(rollout.drain_seconds().into());
+    let needed = draining.saturating_add(given("shutdown-timeout").unwrap_or(SHUTDOWN_SECONDS));
     if rollout.grace_seconds() <= needed {
         let message =
             format!("a pod needs {needed} s for preStopSleepSeconds and --shutdown-timeout; make it more than that");
@@ -163,6 +167,16 @@ fn check_selector(selector: &LabelSelector) -> Option<Problem> {
 fn check_certificate(server: &ConversionWebhookServer) -> Vec<Problem> {
     let Some(certificate) = &server.spec.certificate else { return Vec::new() };
     let mut problems: Vec<_> = Lifetime::of(certificate).err().into_iter().collect();
+    if let (Ok(lifetime), CertificateSource::CertManager(_)) = (Lifetime::of(certificate), server.certificate_source())
+    {
+        for (field, given, minutes) in [("duration", lifetime.duration, 60), ("renewBefore", lifetime.renew_before, 5)]
+        {
+            if given.is_some_and(|given| given < SignedDuration::from_mins(minutes)) {
+                let message = format!("cert-manager refuses less than {minutes}m; make it longer");
+                problems.push(Problem::new(format!("spec.certificate.{field}"), message));
+            }
+        }
+    }
     for (index, name) in certificate.dns_names.iter().flatten().enumerate() {
         if !is_object_name(&name.strip_prefix("*.").unwrap_or(name).to_ascii_lowercase()) {
             let field = format!("spec.certificate.dnsNames[{index}]");
@@ -270,6 +284,9 @@ mod tests {
             (json!({"cacheSelector": expression("Near")}), "spec.cacheSelector"),
             (json!({"certificate": {"duration": "90d"}}), "spec.certificate.duration"),
             (json!({"certificate": {"duration": "1h", "renewBefore": "60m"}}), "spec.certificate.renewBefore"),
+            (json!({"certificate": {"issuerRef": {"name": "a"}, "duration": "59m"}}), "spec.certificate.duration"),
+            (json!({"certificate": {"issuerRef": {"name": "a"}, "renewBefore": "4m"}}), "spec.certificate.renewBefore"),
+            (json!({"rollout": {}, "extraArgs": ["--drain-period=40s"]}), "spec.rollout.terminationGracePeriodSeconds"),
             (json!({"certificate": {"dnsNames": ["a b"]}}), "spec.certificate.dnsNames[0]"),
             (json!({"certificate": {"secretName": "../a"}}), "spec.certificate.secretName"),
         ] {

@@ -80,7 +80,7 @@ impl Draft {
             steps.sort_by_key(|step| !step.action.prepares_source());
             let_last_readers_take(&mut steps, &self.claims[from]);
             let expects = if source.kind == Kind::Object { Kind::Object } else { Kind::Any };
-            Scope { choices: std::mem::take(&mut self.choices[from]), steps, rest, expects }
+            Scope::new(std::mem::take(&mut self.choices[from]), steps, rest, expects)
         })
     }
 }

@@ -19,7 +19,7 @@ use crate::path::Path;
 use crate::plan::carry::Carry;
 use crate::plan::scope::Scope;
 use crate::plan::step::{Action, Codec, Move, Null, Placement, Read, Source, Step};
-use crate::plan::{Checksum, Direction, EmbeddedResources, Version};
+use crate::plan::{Checksum, Direction, EmbeddedResources, ReversibleList, Version};
 use crate::schema::Schema;
 use crate::side::{Pair, Side};
 
@@ -132,7 +132,7 @@ impl<'r> Lowering<'r> {
         };
         let (from_hub, from_spoke) = scopes.into_iter().flatten().map(|scope| (scope.hub, scope.spoke)).unzip();
         let resources = Pair::from_fn(|side| EmbeddedResources::of(&ends[side].schema, rules.preservation.is_on()));
-        let directions = Pair::new(
+        let mut directions = Pair::new(
             Direction::new(
                 from_hub,
                 resources.spoke,
@@ -148,6 +148,9 @@ impl<'r> Lowering<'r> {
                 facts.reliance.spoke,
             ),
         );
+        for from in Side::BOTH.into_iter().filter(|_| rules.preservation.is_on()) {
+            directions[from].reversible_lists = ReversibleList::all(&directions[from], &directions[from.other()]);
+        }
         (report, facts.findings, directions)
     }
 

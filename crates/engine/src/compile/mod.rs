@@ -237,7 +237,7 @@ fn check_schemas(rules: &Rules, schemas: &Schemas) -> Vec<Finding> {
                 ),
             );
         }
-        let has_rules = *name == rules.hub_version || rules.spokes.iter().any(|spoke| spoke.version == *name);
+        let has_rules = rules.has_version(name);
         let role = if *name == schemas.storage_version { "the storage version" } else { "served" };
         if !has_rules && (version.served || *name == schemas.storage_version) {
             let message = format!("{name} is {role} but is neither the hub nor a spoke, so converting it will fail");

@@ -56,7 +56,7 @@ impl Request<'_> {
             }
         }
         let start = out.len();
-        object.write(out);
+        object.write_from(self.text.get(), out);
         reply::check(&mut object, &out[start..]).map_err(AttemptError::TooLarge)
     }
 }

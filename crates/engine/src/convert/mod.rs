@@ -8,6 +8,8 @@ mod object;
 mod ownership;
 mod review;
 mod run;
+#[cfg(test)]
+mod tests;
 
 pub use converter::{Answer, Converter, ReviewError, SetupError};
 pub use error::{ConvertError, ConvertErrorKind};

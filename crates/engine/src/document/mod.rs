@@ -9,6 +9,7 @@ mod raw;
 mod shape;
 mod tag;
 mod text;
+mod write;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -71,7 +72,7 @@ pub(crate) enum Identity {
 }
 
 /// Past this many fields, a search by halves is tried first.
-const FEW_FIELDS: usize = 24;
+pub(crate) const FEW_FIELDS: usize = 24;
 const FIELDS_SCANNED_PER_UNIT: usize = 50;
 /// What a parsed object takes beyond its fields.
 const PARSED_OBJECT_BYTES: usize = 256;
@@ -127,7 +128,16 @@ impl<'a> Object<'a> {
     /// The field's value, which is null if the field is new.
     pub fn slot(&mut self, key: impl Into<Cow<'a, str>>) -> &mut Node<'a> {
         let key = key.into();
-        let position = self.position(&key).unwrap_or_else(|| {
+        self.slot_at(self.position(&key), key)
+    }
+
+    /// [`Self::slot`] for a key that can only be among the first fields, which are sorted.
+    pub fn slot_among(&mut self, sorted: usize, key: &'a str) -> &mut Node<'a> {
+        self.slot_at(self.fields[..sorted].binary_search_by(|(name, _)| (**name).cmp(key)).ok(), key.into())
+    }
+
+    fn slot_at(&mut self, position: Option<usize>, key: Cow<'a, str>) -> &mut Node<'a> {
+        let position = position.unwrap_or_else(|| {
             budget::occupy(budget::VALUE_BYTES + key.len()).ok();
             self.fields.push((key, Node::NULL));
             self.fields.len() - 1
@@ -362,37 +372,6 @@ impl<'a> Node<'a> {
         match (self.as_str(), value) {
             (Some(text), other) => other.as_str() == Some(&text),
             (None, _) => self.to_value().is_ok_and(|own| same_value(&own, value)),
-        }
-    }
-
-    pub fn write(&self, out: &mut Vec<u8>) {
-        match self {
-            Self::Json(text) => out.extend_from_slice(text.as_bytes()),
-            Self::Object(object) => {
-                out.push(b'{');
-                for (position, (key, node)) in object.fields.iter().enumerate() {
-                    if position > 0 {
-                        out.push(b',');
-                    }
-                    quote(key, out);
-                    out.push(b':');
-                    match node {
-                        Self::Json(text) => out.extend_from_slice(text.as_bytes()),
-                        container => container.write(out),
-                    }
-                }
-                out.push(b'}');
-            }
-            Self::List(list) => {
-                out.push(b'[');
-                for (position, node) in list.items.iter().enumerate() {
-                    if position > 0 {
-                        out.push(b',');
-                    }
-                    node.write(out);
-                }
-                out.push(b']');
-            }
         }
     }
 }

@@ -2,10 +2,12 @@
 //!
 //! Knowing that, passing over a value is a matter of counting brackets, at a fraction of the cost of checking it
 //! again. Text that is not JSON gives some node or none, and never a panic.
+#![expect(clippy::inline_always, reason = "a call costs as much as passing a short string")]
 
 use std::borrow::Cow;
 use std::collections::HashSet;
 
+use super::keyed::key_bit;
 use super::{List, Node, Object, RawJson, Shape, unquote};
 use crate::budget;
 
@@ -86,12 +88,11 @@ impl<'a> Scanner<'a> {
     fn object(&mut self, mut value: impl FnMut(&mut Self, &str) -> Option<Node<'a>>) -> Option<Node<'a>> {
         self.at += 1;
         let mut fields = Vec::with_capacity(8);
-        // A bit for each key. Keys whose bits differ cannot be the same.
         let mut bits = 0_u64;
         while self.peek()? != b'}' {
             let key = self.key()?;
             let node = value(self, &key)?;
-            bits |= 1 << ((key.len() + usize::from(key.bytes().next_back().unwrap_or_default())) % 64);
+            bits |= key_bit(&key);
             fields.push((key, node));
         }
         if (bits.count_ones() as usize) < fields.len() {
@@ -118,7 +119,7 @@ impl<'a> Scanner<'a> {
         Some(Node::List(List { items, ..List::default() }))
     }
 
-    #[inline]
+    #[inline(always)]
     fn key(&mut self) -> Option<Cow<'a, str>> {
         let start = self.at;
         if self.pass_string()? {
@@ -139,7 +140,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Returns whether the string has an escape.
-    #[inline]
+    #[inline(always)]
     fn pass_string(&mut self) -> Option<bool> {
         let (bytes, mut has_escape) = (self.text.as_bytes(), false);
         let mut at = next_quote_or_backslash(bytes, self.at + 1)?;
@@ -185,7 +186,8 @@ fn drop_repeated_keys(fields: &mut Vec<(Cow<'_, str>, Node<'_>)>) {
     }
 }
 
-/// Looks at eight bytes at a time, which is most of a typical string.
+/// Looks at eight bytes at a time, which is most of a typical string. `memchr` is slower on text this short.
+#[inline(always)]
 fn next_quote_or_backslash(bytes: &[u8], mut at: usize) -> Option<usize> {
     const ONES: u64 = u64::from_le_bytes([1; 8]);
     // The lowest bit that this sets is the top bit of the first byte that equals `byte`.
@@ -234,6 +236,9 @@ mod tests {
                 let expected: Value = serde_json::from_str(&text).unwrap();
                 let (node, mut written) = (Scanner::new(&text).value(|| Some(&shape)).unwrap(), Vec::new());
                 node.write(&mut written);
+                let mut copied = Vec::new();
+                node.write_from(&text, &mut copied);
+                assert_eq!(copied, written, "{text}");
                 assert_eq!(node.to_value().ok().as_ref(), Some(&expected), "{text}");
                 assert_eq!(serde_json::from_slice::<Value>(&written).unwrap(), expected, "{text}");
             }

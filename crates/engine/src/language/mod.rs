@@ -142,6 +142,11 @@ impl Preservation {
 }
 
 impl Rules {
+    /// Whether the version is the hub or a spoke.
+    pub fn has_version(&self, version: &str) -> bool {
+        self.hub_version == version || self.spokes.iter().any(|spoke| spoke.version == version)
+    }
+
     /// The version that a spoke's rules call the hub.
     pub fn counterpart<'r>(&'r self, spoke: &'r Spoke) -> &'r str {
         spoke.against.as_deref().unwrap_or(&self.hub_version)

@@ -108,6 +108,17 @@ impl Carry {
         }
     }
 
+    /// Whether it can give an error for an object that is not being stored.
+    pub(super) fn may_fail(&self) -> bool {
+        match self {
+            Self::Copy | Self::Drop | Self::Moved | Self::DropUnlessStoring => false,
+            Self::IfKind(_, inner) | Self::NotNull(inner) | Self::Items(inner) => inner.may_fail(),
+            Self::Fields(fields) => fields.others.may_fail() || fields.named.iter().any(|(_, carry)| carry.may_fail()),
+            Self::FieldsOrItems(either) => either.iter().any(Self::may_fail),
+            Self::Hollow | Self::Filtered(_) | Self::Scope(_) => true,
+        }
+    }
+
     /// Converts `node` in place. A value that is not of the expected kind is left as it is.
     pub(super) fn apply<'a>(&'a self, node: &mut Node<'a>, run: &mut Run<'a, '_>) -> Result<Fate, Box<RuleError>> {
         Ok(match self {

@@ -4,7 +4,7 @@ use super::carry::Carry;
 use super::references::References;
 use super::scope::{Run, Scope, ScopeId, Tally};
 use super::step::{Action, Move};
-use super::{EmbeddedResources, Reliance};
+use super::{EmbeddedResources, Reliance, ReversibleList};
 use crate::budget;
 use crate::document::{Node, Shape};
 use crate::error::RuleError;
@@ -14,14 +14,16 @@ use crate::path::{EACH, Path};
 #[derive(Debug)]
 pub(crate) struct Direction {
     /// The first is the whole object's.
-    scopes: Vec<Scope>,
-    resources: EmbeddedResources,
+    pub(super) scopes: Vec<Scope>,
+    pub(super) resources: EmbeddedResources,
     pub shape: Shape,
     pub lossy: bool,
     /// The source's fields that rules have opted out of preservation.
     pub unpreserved: Vec<Path>,
     /// Empty without preservation.
     pub reliance: Reliance,
+    /// Likewise.
+    pub reversible_lists: Vec<ReversibleList>,
     pub(super) references: Option<References>,
 }
 
@@ -48,7 +50,7 @@ impl Direction {
         let mut shape = Shape::default();
         shape.open_field("metadata");
         Opener { scopes: &scopes, entered: vec![false; scopes.len()] }.scope(0, &mut shape);
-        Self { scopes, resources, shape, lossy, unpreserved, reliance, references: None }
+        Self { scopes, resources, shape, lossy, unpreserved, reliance, reversible_lists: Vec::new(), references: None }
     }
 
     pub fn run<'a>(

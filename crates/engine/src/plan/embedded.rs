@@ -20,6 +20,10 @@ impl EmbeddedResources {
         Self { paths, is_preserved }
     }
 
+    pub(super) fn paths(&self) -> &[Path] {
+        &self.paths
+    }
+
     /// Returns how many had a value that the apiserver cannot read, which preservation then keeps.
     pub(super) fn coerce(&self, object: &mut Node<'_>) -> Result<u32, Box<RuleError>> {
         self.paths.iter().try_fold(0, |before, path| match coerce_at(object, path)? {

@@ -8,9 +8,12 @@ mod direction;
 mod dropped;
 mod embedded;
 mod outcome;
+mod place;
 mod references;
 mod reliance;
+mod renaming;
 pub(crate) mod reply;
+mod reversible;
 pub(crate) mod scope;
 pub(crate) mod step;
 
@@ -24,6 +27,7 @@ pub(crate) use embedded::EmbeddedResources;
 pub(crate) use outcome::Log;
 pub use outcome::{Outcome, Trace};
 pub(crate) use reliance::Reliance;
+pub(crate) use reversible::ReversibleList;
 
 use crate::path::Path;
 use crate::schema::{ClaimKinds, KnownDefaults, Schema};

@@ -11,10 +11,11 @@ use serde_json::{Map, Value};
 use super::Pass;
 use super::carry::{Carry, Fate, NEWLY_DECLARED};
 use super::condition::{Branch, Choice};
-use super::reply::{check_room, check_slots};
+use super::place::{Effect, Siblings, place, place_in_metadata};
+use super::renaming::Renaming;
 use super::step::{Action, Edited, Editor, Move, Null, Placement, Read, Source, Step};
 use crate::budget;
-use crate::document::{Identity, Node};
+use crate::document::{FEW_FIELDS, Node};
 use crate::error::{RuleError, UnconvertibleValue, ValueError};
 use crate::kind::Kind;
 use crate::path::Path;
@@ -31,6 +32,19 @@ pub(crate) struct Scope {
     pub rest: Carry,
     /// What the value must be for these rules to make sense.
     pub expects: Kind,
+    /// It writes many fields, and none twice, so a write need not search those that the others have added.
+    has_many_distinct_writes: bool,
+    renaming: Option<Renaming>,
+}
+
+impl Scope {
+    pub fn new(choices: Vec<Choice>, steps: Vec<Step>, rest: Carry, expects: Kind) -> Self {
+        let writes = || steps.iter().flat_map(|step| step.action.writes());
+        let count = writes().count();
+        let has_many_distinct_writes = count > FEW_FIELDS && writes().collect::<BTreeSet<_>>().len() == count;
+        let renaming = Renaming::of(&steps, &rest).filter(|_| choices.is_empty());
+        Self { choices, steps, rest, expects, has_many_distinct_writes, renaming }
+    }
 }
 
 /// What a conversion counts as it goes.
@@ -59,11 +73,6 @@ pub(super) struct Run<'a, 't> {
     pub pass: Pass<'a, 't>,
     pub depth: usize,
     pub tally: &'t mut Tally,
-}
-
-enum Effect<'a> {
-    Put(Node<'a>, Placement),
-    Omit(&'a Value),
 }
 
 /// An editor that waits for the writes, with what it has read.
@@ -106,6 +115,13 @@ impl<'a> Run<'a, '_> {
         // The whole object's rules run even when no work is left, so that an incomplete view has what is cheap.
         budget::spend(1 + 2 * scope.steps.len() + cases)
             .or_else(|error| if self.depth == 0 { Ok(()) } else { Err(error) })?;
+        // A trace says which rules acted, and the whole object has fields that no rule may write.
+        if let (Some(renaming), Node::Object(object), None, 1..) =
+            (&scope.renaming, &mut *node, &self.tally.details, self.depth)
+            && renaming.apply(object)
+        {
+            return Ok(Fate::Kept);
+        }
         self.depth += 1;
         let fate = self.steps(scope, node);
         self.depth -= 1;
@@ -145,6 +161,7 @@ impl<'a> Run<'a, '_> {
         }
         writes.sort_by_key(Write::order);
         let is_root = self.depth == 1;
+        let mut siblings = Siblings::default();
         for write in writes.into_iter().filter(|write| !(is_root && write.path.is_fixed())) {
             if !edits.is_empty() && write.order().0 == 2 {
                 self.edit(edits.extract_if(.., |(_, _, is_last, _)| !*is_last), node)?;
@@ -152,6 +169,8 @@ impl<'a> Run<'a, '_> {
             let Write { path, effect, source } = write;
             let placed = if is_root && path.is_in_envelope() {
                 place_in_metadata(node, path, effect)
+            } else if scope.has_many_distinct_writes {
+                siblings.place(node, path, effect)
             } else {
                 place(node, path, effect)
             };
@@ -330,52 +349,4 @@ fn fetch<'a>(action: &Move, source: &mut Node<'a>) -> Option<Node<'a>> {
 
 fn has_fields(item: &mut Node<'_>, wanted: &Map<String, Value>) -> bool {
     wanted.iter().all(|(key, value)| item.find(&[key]).is_some_and(|found| found.equals(value)))
-}
-
-/// [`place`] for labels and annotations. A whole map is merged, since its other keys are not the rule's.
-fn place_in_metadata<'a>(output: &mut Node<'a>, path: &'a Path, effect: Effect<'a>) -> Result<bool, ValueError> {
-    let Effect::Put(value, placement) = effect else { return place(output, path, effect) };
-    let added = match path.get(2) {
-        Some(key) => vec![(key.into(), value.clone())],
-        None => value.clone().into_object()?.fields,
-    };
-    check_slots(&path[1], &added)?;
-    let Some(present) = output.find(&path[..2]).and_then(Node::as_object) else {
-        check_room(&path[1], &[], &added)?;
-        return place(output, path, Effect::Put(value, placement));
-    };
-    check_room(&path[1], &present.fields, &added)?;
-    if path.len() > 2 || placement != Placement::Set {
-        return place(output, path, Effect::Put(value, placement));
-    }
-    for (key, value) in added {
-        *present.slot(key) = value;
-    }
-    Ok(true)
-}
-
-/// Returns whether the output changed.
-fn place<'a>(output: &mut Node<'a>, path: &'a Path, effect: Effect<'a>) -> Result<bool, ValueError> {
-    match effect {
-        Effect::Put(value, Placement::Set) => *output.slot(path)? = value,
-        Effect::Put(value, Placement::Append) => {
-            let slot = output.slot(path)?;
-            match slot.as_list() {
-                Some(list) => list.items.push(value),
-                None => *slot = Node::implied_list(value, Identity::Unknown),
-            }
-        }
-        Effect::Put(value, Placement::Fill { create_parents }) => {
-            let parent = &path[..path.len().saturating_sub(1)];
-            let has_parent = output.find(parent).is_some_and(|parent| parent.as_object().is_some());
-            if output.find(path).is_some() || !(has_parent || create_parents) {
-                return Ok(false);
-            }
-            *output.slot(path)? = value;
-        }
-        Effect::Omit(value) => {
-            return Ok(output.find(path).is_some_and(|found| found.equals(value)) && output.remove(path).is_some());
-        }
-    }
-    Ok(true)
 }

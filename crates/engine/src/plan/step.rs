@@ -53,6 +53,16 @@ pub(crate) struct Step {
     pub action: Action,
 }
 
+impl Step {
+    /// Its move, if that always sets one path to what another holds.
+    pub(super) fn plain_move(&self) -> Option<&Move> {
+        let Action::Move(action @ Move { read: Read::Copy | Read::Take, codec: None, .. }) = &self.action else {
+            return None;
+        };
+        (self.within.is_none() && action.placement == Placement::Set).then_some(action)
+    }
+}
+
 impl fmt::Debug for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.source.label)

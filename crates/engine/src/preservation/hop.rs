@@ -3,6 +3,7 @@
 use std::cell::{Cell, OnceCell};
 
 use super::address::Addresser;
+use super::aside::{self, Aside};
 use super::basis::made_up_sum;
 use super::choose::{EntryChooser, Restored};
 use super::delta::Delta;
@@ -82,8 +83,13 @@ impl<'a> PreservingHop<'a, '_> {
         kept_data: &mut KeptData,
         tally: &mut Tally,
     ) -> Result<(), Box<RuleError>> {
+        let lists = if self.unheld.is_empty() { &self.there.reversible_lists[..] } else { &[] };
+        let lists = aside::usable(lists, object, groups);
+        let aside = Aside::take(object, lists.iter().map(|list| &list.from))?;
         let view = object.clone();
+        aside.put_back(object)?;
         self.there.run(object, self.pass, tally)?;
+        let aside = Aside::take(object, lists.iter().map(|list| &list.to))?;
         let defaulted = (!groups.is_empty()).then(|| with_defaults(&view, &self.from.schema)).flatten();
         let defaulted = defaulted.map(|defaulted| self.rehearse(self.there, defaulted));
         let mut start = Start { view, converted: object.take(), defaulted };
@@ -110,6 +116,7 @@ impl<'a> PreservingHop<'a, '_> {
         if let Some((lost, returned)) = lost.take_if(|_| is_due) {
             self.record_loss(object, &lost, [returned], kept_data)?;
         }
+        aside.put_back(object)?;
         for entries in unjudged {
             self.restore_unjudged(object, &mut start.view, entries);
         }

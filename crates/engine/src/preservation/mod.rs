@@ -10,6 +10,7 @@
 //! [`update`] serves admission.
 
 mod address;
+mod aside;
 mod basis;
 mod choose;
 mod claim;

@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use super::{HOLLOW, Kind, Malformed, Schema, coerce_metadata};
-use crate::document::Node;
+use crate::budget::{self, Allowance};
+use crate::document::{Node, RawJson};
 
 impl Schema {
     /// Removes undeclared fields, and nulls that are neither nullable nor defaulted.
@@ -29,6 +30,29 @@ impl Schema {
             }
             _ => {}
         }
+    }
+
+    /// Whether [`Self::prune`] would leave every key of an object. Without enough memory for one level of it, it is not known to.
+    pub fn declares_all_of(&self, object: RawJson<&str>) -> bool {
+        let (declares, shortage) =
+            budget::within(&mut { Allowance::OBJECT }, || self.declares(Node::Json(object.get().into())));
+        declares && shortage.is_none()
+    }
+
+    fn declares(&self, mut node: Node<'_>) -> bool {
+        if self.is_object_meta || self.is_schemaless() || self.is_closed {
+            return true;
+        }
+        budget::borrowing(|| {
+            if let Some(object) = node.as_object() {
+                object
+                    .fields
+                    .drain(..)
+                    .all(|(key, field)| self.field(&key).is_some_and(|schema| schema.declares(field)))
+            } else {
+                node.as_list().is_none_or(|list| list.items.drain(..).all(|item| self.item().declares(item)))
+            }
+        })
     }
 
     /// Fills in defaults, where the parent exists. Returns whether anything changed.

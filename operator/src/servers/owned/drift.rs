@@ -1,5 +1,6 @@
 //! Tells an edit of an object from what the apiserver itself does to a manifest.
 
+use conversion_engine::quantity_value;
 use serde_json::{Value, json};
 
 /// Whether `live` has everything in `wanted`, allowing for what the apiserver does to what it is sent: it adds
@@ -14,17 +15,10 @@ pub fn covers(live: &Value, wanted: &Value, quantities: bool) -> bool {
         }
         (Value::Null, _) => [json!(""), json!(0), json!(false), json!([])].contains(wanted),
         (Value::String(live), Value::String(wanted)) if quantities && live != wanted => {
-            quantity(live).zip(quantity(wanted)).is_some_and(|(a, b)| (a - b).abs() <= b.abs() * 1e-12)
+            quantity_value(live).zip(quantity_value(wanted)).is_some_and(|(a, b)| (a - b).abs() <= b.abs() * 1e-12)
         }
         _ => live == wanted,
     }
-}
-
-pub fn quantity(text: &str) -> Option<f64> {
-    let decimal =
-        (-3..).zip(["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]).map(|(n, unit)| (unit, 1000f64.powi(n)));
-    let binary = (1..).zip(["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]).map(|(n, unit)| (unit, 1024f64.powi(n)));
-    decimal.chain(binary).find_map(|(unit, scale)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * scale))
 }
 
 #[cfg(test)]

@@ -16,7 +16,6 @@ use kube::api::DynamicObject;
 use kube::core::{ApiResource, GroupVersionKind};
 use kube::{Api, Client, Resource};
 
-pub use drift::quantity;
 pub use write::{Manifest, Write};
 
 use crate::writes::RequestError;

@@ -233,7 +233,7 @@ spec:
                 maxLength: 253
                 type: string
               settleSeconds:
-                default: 45
+                default: 75
                 description: |-
                   How long to wait before the first write, so that no apiserver still stores or serves an earlier version.
                   Lower it only if the target's versions last changed minutes ago.

@@ -82,14 +82,23 @@ impl EnumRemap {
             );
         }
         let unlisted = self.unlisted(field).unwrap_or_default();
-        if !unlisted.is_empty() && self.policy(side) == Unmapped::Error && !cx.is_preserved() {
-            let message = format!(
-                "{} allows {}, which the mapping does not list, so reading such an object will fail",
-                cx.version(side),
-                quote_values(&unlisted)
-            );
-            cx.report("mapping", Note::strict(Code::RejectedValue, message, "add a row for each").about(&field.full));
+        if unlisted.is_empty() || self.policy(side) != Unmapped::Error {
+            return;
         }
+        let lacking =
+            format!("{} allows {}, which the mapping does not list", cx.version(side), quote_values(&unlisted));
+        let note = if cx.is_preserved() {
+            let message = format!("{lacking}, so {} will not show the field", cx.version(side.other()));
+            let key = Pair::new("onUnmappedHubValue", "onUnmappedSpokeValue")[side];
+            Note::warning(Code::RejectedValue, message, format!("add a row for each, or say `{key}: Drop`"))
+        } else {
+            Note::strict(
+                Code::RejectedValue,
+                format!("{lacking}, so reading such an object will fail"),
+                "add a row for each",
+            )
+        };
+        cx.report("mapping", note.about(&field.full));
     }
 
     /// The values that the schema allows and the table lacks, if they can be counted.
