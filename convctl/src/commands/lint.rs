@@ -198,7 +198,7 @@ impl Report {
 
     fn check_packaged_schemas(&mut self, file: &TargetFile, all: &[TargetFile]) {
         let is_packaged = |file: &TargetFile| file.target.annotation(RULES_ANNOTATION).is_some();
-        let is_source = |it: &&TargetFile| it.target.name == file.target.name && !is_packaged(it);
+        let is_source = |it: &&TargetFile| it.target.reference() == file.target.reference() && !is_packaged(it);
         let mut sources = all.iter().take_while(|_| is_packaged(file)).filter(is_source).peekable();
         if let Some(source) = sources.peek().copied()
             && sources.all(|it| it.target.schemas != file.target.schemas)

@@ -200,6 +200,16 @@ pub struct RuleResult {
     pub warnings: Vec<String>,
 }
 
+impl ConfigStatus {
+    /// Whether only a migration keeps the config's rules from being wired. Until then the earlier ones serve.
+    pub fn waits_for_migration(&self) -> bool {
+        let is_held = |it: &Condition| {
+            it.type_ == "Stale" && crate::Reason::of(it) == Some(crate::Reason::MultipleStoredVersions)
+        };
+        self.phase == Some(Phase::Stale) && self.conditions.iter().any(is_held)
+    }
+}
+
 /// Whether the condition of this type is present and true.
 pub fn is_true(conditions: &[Condition], type_: &str) -> bool {
     conditions.iter().any(|condition| condition.type_ == type_ && condition.status == "True")

@@ -139,7 +139,7 @@ pub fn wired_revision(observed: &Observed) -> Option<Revision> {
 
 /// One object in a version without rules would fail every list.
 fn stranding(config: &Config, wired: &Revision, observed: &Observed) -> Option<Cause> {
-    let (rules, live) = (config.rules.as_ref().ok()?, observed.wiring().and(observed.target.as_ref())?);
+    let (rules, live) = (config.rules.as_ref().ok()?, observed.target.as_ref()?);
     let is_dropped = |version: &&String| wired.rules.has_version(version) && !rules.has_version(version);
     [live].into_iter().chain(&observed.generated).find_map(|crd| {
         let version = crd.stored_versions.iter().find(is_dropped)?;

@@ -385,6 +385,9 @@ fn rules_that_drop_a_stored_version_wait_for_its_migration() {
 
     world.config["spec"]["spokes"].as_array_mut().unwrap().pop();
     assert_eq!((world.state(), world.route()), ((Phase::Stale, "MultipleStoredVersions".into()), with_rules.clone()));
+    assert!(world.pass().waits_for_migration());
+    world.crd["spec"]["conversion"] = Value::Null;
+    assert_eq!((world.state().0, world.route()), (Phase::Stale, with_rules.clone()));
     world.crd["status"]["storedVersions"] = json!(["v2"]);
     assert_eq!(world.state().0, Phase::Applied);
     assert_ne!(world.route(), with_rules);

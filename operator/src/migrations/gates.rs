@@ -9,8 +9,8 @@ use conversion_migration::Error;
 use crate::conditions::{Cause, enumerate};
 use crate::context::Context;
 
-/// Whether a config's present rules convert the present target. A config whose deletion is held counts, though it is
-/// not `Ready`, because migrating is what frees it.
+/// Whether a config's present rules convert the present target. A config whose deletion or new rules are held counts,
+/// though it is not `Ready`, because migrating is what frees it.
 pub fn conversion_ready(context: &Context, target: &TargetRef) -> Result<(), Cause> {
     let Some(cached) = context.caches.targets(target.kind).get(&target.name) else {
         return Err(cause_of(&Error::TargetNotFound(target.clone())));
@@ -18,7 +18,7 @@ pub fn conversion_ready(context: &Context, target: &TargetRef) -> Result<(), Cau
     let configs = context.caches.claimants(target);
     let is_ready = configs.iter().any(|config| {
         let status = &config.status;
-        status.phase == Some(Phase::Applied)
+        (status.phase == Some(Phase::Applied) || status.waits_for_migration())
             && status.observed_generation == config.metadata.generation
             && status.observed_crd_generation.or(status.observed_xrd_generation) == cached.generation
     });

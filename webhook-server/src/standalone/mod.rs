@@ -210,7 +210,9 @@ impl Standalone {
             self.synced.send_replace(true);
         }
 
-        for crd in &crds {
+        // A replica that is not ready must not lead the apiserver here.
+        let is_ready = *self.synced.borrow();
+        for crd in crds.iter().filter(|_| is_ready) {
             let wired = wiring::sync(&self.client, crd, service, &serving).await;
             self.complain(crd, wired.as_ref().ok().cloned().flatten(), &mut memory.complaints).await;
             outcome = outcome.and(wired.map(drop));

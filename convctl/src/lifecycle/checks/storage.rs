@@ -47,6 +47,9 @@ impl Retirement<'_> {
         }
         match status.phase {
             Some(Phase::Applied) => check.clear(format!("{name} is applied")),
+            _ if status.waits_for_migration() => {
+                check.clear(format!("the earlier rules of {name} serve until a migration"))
+            }
             phase => {
                 let (phase, why) = (phase.map_or("not applied", Phase::as_str), status.message.as_deref());
                 check.holds(format!("{name} is {phase}: {}", why.unwrap_or_default()))

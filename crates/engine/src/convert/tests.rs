@@ -3,6 +3,7 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
+use crate::budget::Allowance;
 use crate::compile::analyze;
 use crate::document::{RawJson, parse_resource};
 use crate::plan::Plan;
@@ -72,6 +73,17 @@ fn plan(rng: &mut Rng) -> Plan {
     analysis.plan.unwrap_or_else(|| panic!("{:#?}", analysis.findings))
 }
 
+/// One plan, with and without the short cut.
+fn plans(seed: u64) -> [Plan; 2] {
+    let (quick, mut general) = (plan(&mut Rng::with_seed(seed)), plan(&mut Rng::with_seed(seed)));
+    for (_, directions) in general.versions.iter_mut().filter_map(|version| version.link.as_mut()) {
+        for side in Side::BOTH {
+            directions[side].reversible_lists.clear();
+        }
+    }
+    [quick, general]
+}
+
 fn any_value(rng: &mut Rng) -> Value {
     json!([null, 80, 90, "90s", "a", {}, []])[rng.usize(..7)].clone()
 }
@@ -103,12 +115,7 @@ fn edit(object: &mut Value, rng: &mut Rng) {
 fn any_history_converts_to_the_same_bytes_as_it_does_the_general_way() {
     let mut set_aside = 0;
     for seed in 0..300 {
-        let (quick, mut general) = (plan(&mut Rng::with_seed(seed)), plan(&mut Rng::with_seed(seed)));
-        for (_, directions) in general.versions.iter_mut().filter_map(|version| version.link.as_mut()) {
-            for side in Side::BOTH {
-                directions[side].reversible_lists.clear();
-            }
-        }
+        let [quick, general] = plans(seed);
         let (mut rng, metadata) = (Rng::with_seed(!seed), json!({"name": "n", "uid": "u"}));
         let mut object = json!({"apiVersion": "test/v2", "kind": "Gate", "metadata": metadata, "spec": {}});
         for _ in 0..30 {
@@ -134,4 +141,20 @@ fn any_history_converts_to_the_same_bytes_as_it_does_the_general_way() {
         }
     }
     assert!(set_aside > 200, "only {set_aside} lists were set aside");
+}
+
+#[test]
+fn an_object_whose_way_back_is_over_the_budget_is_refused_all_the_same() {
+    let spec = json!({"ports": vec![json!({"target": 80}); 500]});
+    let object = RawJson::of_value(&json!({"apiVersion": "test/v2", "metadata": {"name": "n"}, "spec": spec}));
+    for seed in 0..20 {
+        let least = plans(seed).map(|plan| {
+            let fails = |bytes: &usize| {
+                let mut allowance = Allowance { bytes: *bytes, ..Allowance::OBJECT };
+                plan.convert_within(object.borrowed(), "test/v1", &mut Vec::new(), &mut allowance).is_none()
+            };
+            Vec::from_iter((0..1 << 20).step_by(256)).partition_point(fails)
+        });
+        assert_eq!(least[0], least[1], "seed {seed}");
+    }
 }

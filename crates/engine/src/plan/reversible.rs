@@ -10,6 +10,7 @@ use super::carry::{Carry, WhenEmpty};
 use super::condition::Test;
 use super::scope::Scope;
 use super::step::{Action, Move, Step};
+use crate::budget::{Allowance, VALUE_BYTES};
 use crate::document::{Keyed, Node};
 use crate::path::{EACH, Path};
 
@@ -19,6 +20,8 @@ pub(crate) struct ReversibleList {
     pub to: Path,
     /// The keys of an item that a rule or a schema has something to say about, and whether each is only renamed.
     is_renamed: Keyed<bool>,
+    /// What the way back spends on each item.
+    work: usize,
 }
 
 impl ReversibleList {
@@ -32,7 +35,7 @@ impl ReversibleList {
             let paths = [&action.from, &action.to];
             let is_alone = is_alone(there, action, paths) && is_alone(back, way_back, paths);
             let is_renamed = keys(scopes).filter(|_| is_alone && !paths.iter().any(|path| path.is_in_envelope()))?;
-            Some(Self { from: action.from.clone(), to: action.to.clone(), is_renamed })
+            Some(Self { from: action.from.clone(), to: action.to.clone(), is_renamed, work: scopes[1].work() })
         };
         there.scopes[0].steps.iter().filter_map(list).collect()
     }
@@ -46,6 +49,13 @@ impl ReversibleList {
         !(1..self.to.len()).any(|length| object.find(&self.to[..length]).is_some_and(blocks))
             && matches!(object.find(&self.from), Some(Node::List(list)) if list.items.len() > 1
                 && list.items.iter().all(|item| matches!(item, Node::Object(item) if item.fields.iter().all(is_safe))))
+    }
+
+    /// What converting these items of the source back would take of the budget.
+    pub fn cost_of_way_back(&self, items: &[Node<'_>]) -> Allowance {
+        let fields = items.iter().flat_map(|item| if let Node::Object(item) = item { &item.fields[..] } else { &[] });
+        let renamed = fields.filter(|(key, _)| self.is_renamed.get(key).is_some());
+        Allowance { work: self.work * items.len(), bytes: renamed.map(|(key, _)| VALUE_BYTES + key.len()).sum() }
     }
 }
 

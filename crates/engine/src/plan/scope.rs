@@ -45,6 +45,11 @@ impl Scope {
         let renaming = Renaming::of(&steps, &rest).filter(|_| choices.is_empty());
         Self { choices, steps, rest, expects, has_many_distinct_writes, renaming }
     }
+
+    /// What one run of it is charged.
+    pub fn work(&self) -> usize {
+        1 + 2 * self.steps.len() + self.choices.iter().map(|choice| choice.cases.len()).sum::<usize>()
+    }
 }
 
 /// What a conversion counts as it goes.
@@ -111,10 +116,8 @@ impl<'a> Run<'a, '_> {
         if !node.kind().is_some_and(|kind| scope.expects.holds(kind)) {
             return Err(node.is_not(scope.expects).into());
         }
-        let cases: usize = scope.choices.iter().map(|choice| choice.cases.len()).sum();
         // The whole object's rules run even when no work is left, so that an incomplete view has what is cheap.
-        budget::spend(1 + 2 * scope.steps.len() + cases)
-            .or_else(|error| if self.depth == 0 { Ok(()) } else { Err(error) })?;
+        budget::spend(scope.work()).or_else(|error| if self.depth == 0 { Ok(()) } else { Err(error) })?;
         // A trace says which rules acted, and the whole object has fields that no rule may write.
         if let (Some(renaming), Node::Object(object), None, 1..) =
             (&scope.renaming, &mut *node, &self.tally.details, self.depth)

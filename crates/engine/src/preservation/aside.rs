@@ -1,6 +1,7 @@
 //! Sets aside the list items that are known to come back as they are, so that nothing copies, converts or compares them.
 
 use super::stamp::Group;
+use crate::budget::Allowance;
 use crate::document::Node;
 use crate::error::ValueError;
 use crate::path::Path;
@@ -8,6 +9,7 @@ use crate::plan::ReversibleList;
 
 /// One item stays, because an empty list is not treated like any other.
 const STAYING: usize = 1;
+pub(super) const NOTHING: Allowance = Allowance { work: 0, bytes: 0 };
 
 /// Those of the lists that the object has only safe items in, and that no entry is about.
 pub(super) fn usable<'l>(
@@ -31,6 +33,12 @@ impl<'l, 'a> Aside<'l, 'a> {
     pub fn take(object: &mut Node<'a>, paths: impl Iterator<Item = &'l Path>) -> Result<Self, ValueError> {
         let take = |path| Ok((path, items(object, path)?.split_off(STAYING)));
         paths.map(take).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// `lists` are those whose items these are, as the source has them.
+    pub fn cost_of_way_back(&self, lists: &[&ReversibleList]) -> Allowance {
+        let costs = lists.iter().zip(&self.0).map(|(list, (_, items))| list.cost_of_way_back(items));
+        costs.fold(NOTHING, |sum, cost| Allowance { work: sum.work + cost.work, bytes: sum.bytes + cost.bytes })
     }
 
     pub fn put_back(self, object: &mut Node<'a>) -> Result<(), ValueError> {

@@ -14,6 +14,7 @@ use super::kept_data::{KeptData, drop_empty_maps};
 use super::owners::Owners;
 use super::restore::Resolver;
 use super::stamp::{Group, Stamp};
+use crate::budget::{self, Allowance};
 use crate::document::Node;
 use crate::error::{RuleError, ValueError};
 use crate::path::Path;
@@ -50,6 +51,9 @@ pub(super) struct PreservingHop<'a, 't> {
     pub source_view: Option<&'t Node<'a>>,
     /// How many more times the chooser may convert the object.
     pub trials: &'t Cell<usize>,
+    /// What the way back would cost for the items that are set aside. It is charged all the same, or an object could be
+    /// stored that is too large to be read.
+    pub spared: Cell<Allowance>,
 }
 
 /// An object as it came to this hop (`view`), and as conversion gives it so far.
@@ -86,6 +90,7 @@ impl<'a> PreservingHop<'a, '_> {
         let lists = if self.unheld.is_empty() { &self.there.reversible_lists[..] } else { &[] };
         let lists = aside::usable(lists, object, groups);
         let aside = Aside::take(object, lists.iter().map(|list| &list.from))?;
+        self.spared.set(aside.cost_of_way_back(&lists));
         let view = object.clone();
         aside.put_back(object)?;
         self.there.run(object, self.pass, tally)?;
@@ -117,6 +122,7 @@ impl<'a> PreservingHop<'a, '_> {
             self.record_loss(object, &lost, [returned], kept_data)?;
         }
         aside.put_back(object)?;
+        self.spared.set(aside::NOTHING);
         for entries in unjudged {
             self.restore_unjudged(object, &mut start.view, entries);
         }
@@ -305,6 +311,10 @@ impl<'a> PreservingHop<'a, '_> {
         let pass = Pass { rehearsal: true, storing: false, ..self.pass };
         // A rehearsal lets every error of a rule pass, and the root is known to be an object.
         let _ = direction.run(&mut object, pass, &mut Tally::default());
+        if std::ptr::eq(direction, self.back) {
+            let Allowance { work, bytes } = self.spared.get();
+            budget::spend(work).and_then(|()| budget::occupy(bytes)).ok();
+        }
         object
     }
 

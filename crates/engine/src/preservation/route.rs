@@ -14,7 +14,7 @@ use super::likeness::Fate;
 use super::outline::Outline;
 use super::owners::Owners;
 use super::stamp::Group;
-use super::{choose, emptied};
+use super::{aside, choose, emptied};
 use crate::budget;
 use crate::document::{Node, Tags};
 use crate::error::{RuleError, ValueError};
@@ -282,6 +282,7 @@ impl<'j, 'a, 't> PreservingRoute<'j, 'a, 't> {
             way_from_source: &way_from_source,
             source_view: departures.first().map(|(_, object)| object),
             trials: &self.trials,
+            spared: Cell::new(aside::NOTHING),
         };
         let fresh = self.kept_data.take_fresh(&to.name, &from.name);
         let stored_from = usize::from(fresh.is_some());
