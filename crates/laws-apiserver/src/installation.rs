@@ -36,6 +36,8 @@ impl<'c> Installation<'c> {
         let twin = RealTwin::install(cluster, group, world).await?;
         let mut installation = Self { cluster, group: group.to_owned(), twin, changes: 0, requests: Cell::new(0) };
         installation.change_to(world).await?;
+        // An apiserver may refuse writes for a moment after the first wiring.
+        installation.config().wait_for_condition("Ready", "True").await?;
         for _ in cluster.apiservers().iter().filter(|_| world.is_guarded) {
             installation.wait_for_guard(world).await?;
         }
@@ -60,6 +62,10 @@ impl<'c> Installation<'c> {
 
     fn live_crd(&self) -> Object {
         self.cluster.object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &self.target())
+    }
+
+    fn config(&self) -> Object {
+        self.cluster.object("terasky.com/v1alpha1", "CRDConversionConfig", &self.group)
     }
 
     fn crd(&self, world: &World) -> Value {
@@ -161,6 +167,6 @@ impl<'c> Installation<'c> {
         self.live_crd().delete().await?;
         self.twin.remove().await?;
         self.live_crd().wait_until_gone().await?;
-        self.cluster.object("terasky.com/v1alpha1", "CRDConversionConfig", &self.group).delete().await
+        self.config().delete().await
     }
 }
