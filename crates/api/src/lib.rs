@@ -6,7 +6,6 @@ pub mod config;
 mod crds;
 pub mod events;
 pub mod migration;
-mod named_watch;
 pub mod names;
 pub mod packaged;
 mod reason;

@@ -18,7 +18,7 @@ use kube::api::ObjectMeta;
 
 use super::AdmissionFlags;
 use super::registration::Registration;
-use crate::pki;
+use crate::secrets;
 use crate::writes::{RequestError, has_our_label};
 
 pub struct Kept {
@@ -64,7 +64,7 @@ pub async fn keep(
     let mut revisit_at = Timestamp::MAX;
     let issued = match (&flags.cert_secret, &flags.cert_dir) {
         (Some(name), _) => {
-            let issued = Credential::from_secret(pki::load(client, namespace, name).await?.as_ref());
+            let issued = Credential::from_secret(secrets::load(client, namespace, name).await?.as_ref());
             let checked = issued.and_then(|issued| issued.checked(&host, now));
             checked.map_err(|error| anyhow::anyhow!("Secret {namespace}/{name} {error}"))
         }
@@ -110,7 +110,7 @@ struct Secrets<'a> {
 impl Secrets<'_> {
     /// The live Secret, or an empty one to create.
     async fn get_own(&self, name: &str) -> Result<Secret> {
-        let Some(live) = pki::load(self.client, self.namespace, name).await? else {
+        let Some(live) = secrets::load(self.client, self.namespace, name).await? else {
             let label = (MANAGED_BY_LABEL.to_owned(), FIELD_MANAGER.to_owned());
             let (name, namespace) = (Some(name.to_owned()), Some(self.namespace.to_owned()));
             let metadata = ObjectMeta { name, namespace, labels: Some([label].into()), ..ObjectMeta::default() };
@@ -128,6 +128,6 @@ impl Secrets<'_> {
         if secret.data.as_ref() == Some(&data) {
             return Ok(());
         }
-        pki::save(self.client, &Secret { data: Some(data), ..secret }).await
+        secrets::save(self.client, &Secret { data: Some(data), ..secret }).await
     }
 }

@@ -13,7 +13,7 @@ use conversion_pki::Serving;
 
 use super::server_readiness;
 use crate::context::Context;
-use crate::pki;
+use crate::secrets;
 use crate::writes::{RequestError, has_finalizer};
 
 pub struct Observed {
@@ -102,7 +102,8 @@ async fn bundles(context: &Context, observed: &Observed) -> Result<BTreeMap<Stri
 
     let mut bundles = BTreeMap::new();
     for (host, service) in services {
-        let secret = pki::load(&context.client, &service.namespace, &names::serving_secret(service.server())).await?;
+        let secret =
+            secrets::load(&context.client, &service.namespace, &names::serving_secret(service.server())).await?;
         bundles.extend(secret.as_ref().and_then(Serving::from_secret).map(|serving| (host, serving.bundle())));
     }
     Ok(bundles)

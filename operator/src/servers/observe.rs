@@ -16,7 +16,7 @@ use super::owned::{OwnedKind, Slot, is_owned_by};
 use super::usage::Callers;
 use crate::context::Context;
 use crate::endpoints::ready_slices;
-use crate::pki;
+use crate::secrets;
 use crate::writes::RequestError;
 
 pub struct Observed {
@@ -151,7 +151,7 @@ async fn secrets(context: &Context, observed: &Observed) -> Result<BTreeMap<Slot
     }
     let mut secrets = BTreeMap::new();
     for slot in slots {
-        let secret = pki::load(&context.client, slot.namespace.as_deref().unwrap_or_default(), &slot.name).await?;
+        let secret = secrets::load(&context.client, slot.namespace.as_deref().unwrap_or_default(), &slot.name).await?;
         secrets.insert(slot, secret);
     }
     Ok(secrets)

@@ -153,7 +153,7 @@ fn an_object_whose_way_back_is_over_the_budget_is_refused_all_the_same() {
                 let mut allowance = Allowance { bytes: *bytes, ..Allowance::OBJECT };
                 plan.convert_within(object.borrowed(), "test/v1", &mut Vec::new(), &mut allowance).is_none()
             };
-            Vec::from_iter((0..1 << 20).step_by(256)).partition_point(fails)
+            (0..1 << 20).step_by(256).collect::<Vec<_>>().partition_point(fails)
         });
         assert_eq!(least[0], least[1], "seed {seed}");
     }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::drift::covers;
 use super::{Slot, adopts, is_orphan};
-use crate::pki;
+use crate::secrets;
 use crate::writes::{RequestError, patch_params};
 
 /// Lets a pass see that a field was taken out of a manifest, which comparing with the live object cannot show.
@@ -99,7 +99,7 @@ impl Write {
     pub async fn send(&self, client: &Client) -> Result<(), RequestError> {
         match self {
             Self::Apply(Manifest { slot, object, .. }) => apply(client, slot, &patch_params().force(), object).await,
-            Self::Save(secret) => pki::save(client, secret).await,
+            Self::Save(secret) => secrets::save(client, secret).await,
             // Not forced: a conflict means that the count has changed since it was read.
             Self::HandOverReplicas { deployment, replicas } => {
                 let object = json!({"apiVersion": "apps/v1", "kind": "Deployment", "spec": {"replicas": replicas}});
