@@ -69,8 +69,10 @@ impl Review {
         ensure!(objects.len() == self.objects && objects.iter().all(|object| object.get() == objects[0].get()));
         let first: Value = serde_json::from_str(objects[0].get())?;
         let mut visible = first.clone();
-        // Each server has its own way to keep what a version cannot hold.
         if let Some(metadata) = visible["metadata"].as_object_mut() {
+            // Go's types write `creationTimestamp: null`, which the apiserver ignores.
+            metadata.retain(|_, value| !value.is_null());
+            // Each server has its own way to keep what a version cannot hold.
             match (self.expected["metadata"].get("annotations"), metadata.get_mut("annotations")) {
                 (Some(_), Some(Value::Object(annotations))) => annotations.retain(|key, _| !key.starts_with(PRESERVED)),
                 _ => _ = metadata.remove("annotations"),
