@@ -115,3 +115,30 @@ fn a_server_that_joins_the_pool_takes_only_the_targets_that_it_wins() -> Result<
         .await
     })
 }
+
+#[test]
+fn a_new_target_is_read_only_by_the_pods_of_its_server() -> Result<()> {
+    fresh("own-targets", async |bed| {
+        bed.start_operator(&[]).await?;
+        let servers = ["a", "b"];
+        for server in servers {
+            bed.ready_server(server, &json!({"replicas": 1})).await?;
+        }
+        // The last one converts only after its server has seen the others being wired.
+        let kinds = [("first", "a"), ("second", "a"), ("last", "b")].map(|(name, on)| Widgets::new(bed, name).on(on));
+        for widgets in &kinds {
+            widgets.install().await?;
+        }
+
+        let calls = bed.api_calls()?;
+        let readers = kinds.each_ref().map(|widgets| {
+            let has_read = |server: &&str| {
+                let account = format!(":{server}-webhook-server");
+                calls.iter().any(|call| call.name == widgets.target && call.user.ends_with(&account))
+            };
+            servers.into_iter().filter(has_read).collect::<Vec<_>>()
+        });
+        assert_eq!(readers, [["a"], ["a"], ["b"]]);
+        Ok(())
+    })
+}

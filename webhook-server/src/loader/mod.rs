@@ -120,7 +120,8 @@ impl Loader {
         let mut progress = lock.lock().await;
         let inputs = self.caches.inputs(target, &self.scope.server);
         let is_current = progress.inputs.as_ref() == Some(&inputs) && !progress.is_due();
-        if is_current || (!inputs.may_be_served(&self.scope.server) && self.registry.get(target).is_none()) {
+        let may_be_served = inputs.may_be_served(&self.scope.server, !*self.synced.borrow());
+        if is_current || (!may_be_served && self.registry.get(target).is_none()) {
             progress.recheck_at.take_if(|_| !is_current);
             return Ok(());
         }

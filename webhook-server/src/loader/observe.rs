@@ -38,15 +38,20 @@ pub(super) struct Inputs {
     target: Option<(TargetKind, Arc<ObjectMeta>)>,
     config: Option<Arc<Config>>,
     is_assigned: bool,
+    is_assigned_elsewhere: bool,
 }
 
 impl Inputs {
     /// Metadata does not say which server a target points at, only that it is wired to one of ours. A config's status
     /// does say, and spares reading every other server's targets. Where it is wrong, a request brings on a look-up.
-    pub fn may_be_served(&self, server: &str) -> bool {
+    ///
+    /// The status follows a moment after the first wiring. A running replica goes by the assignment meanwhile, or every
+    /// pod of every server would read each new target.
+    pub fn may_be_served(&self, server: &str, is_starting: bool) -> bool {
         let is_managed = self.target.as_ref().is_some_and(|(_, metadata)| managed_by(metadata).is_some());
+        let may_point_here = is_managed && (is_starting || !self.is_assigned_elsewhere);
         let reported = self.config.as_ref().and_then(|config| config.status.wiring.as_ref());
-        self.is_assigned || reported.map_or(is_managed, |wiring| wiring.service.server() == server)
+        self.is_assigned || reported.map_or(may_point_here, |wiring| wiring.service.server() == server)
     }
 }
 
@@ -126,7 +131,8 @@ impl Caches {
             claimants.iter().find(|config| owner.is_some_and(|owner| std::ptr::eq(owner, config.as_ref()))).cloned();
         let servers = self.servers.all();
         let assigned = config.as_ref().and_then(|config| assign(config, servers.iter().map(Arc::as_ref)).ok());
-        Inputs { is_assigned: assigned.is_some_and(|assigned| assigned.name() == server), target, config }
+        let is_here = assigned.map(|assigned| assigned.name() == server);
+        Inputs { is_assigned: is_here == Some(true), is_assigned_elsewhere: is_here == Some(false), target, config }
     }
 }
 
