@@ -3,12 +3,15 @@
 use std::fmt;
 use std::io::IsTerminal;
 
-use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Element, Level, Origin, Renderer, Snippet};
 use conversion_engine::{Code, Finding, Severity};
 use serde::Serialize;
 
 use crate::findings::{self, FileFinding};
 use crate::yaml::{Document, Source, Span};
+
+/// A config in JSON may be all on one line, and the renderer would go through that line for each finding.
+const MAX_QUOTED_LINE_BYTES: usize = 2000;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Diagnostic {
@@ -55,20 +58,27 @@ impl Diagnostic {
     }
 
     fn render(&self, source: &Source, renderer: &Renderer) -> String {
-        // Given the whole file, the renderer would index all of its lines for each finding.
-        let start = source.text[..self.span.start].rfind('\n').map_or(0, |newline| newline + 1);
-        let line = source.text[start..].lines().next().unwrap_or_default();
-        let marked = self.span.start - start..(self.span.end - start).min(line.len());
-        let snippet = Snippet::source(line).line_start(self.line).path(&source.name);
         let level = if self.is_error() { Level::ERROR } else { Level::WARNING };
         // Only titles are cleared of control characters by the renderer, and a remedy may quote the user's text.
         let remedy = crate::output::line(&self.remedy);
         let group = level
             .primary_title(&self.message)
             .id(self.code.as_str())
-            .element(snippet.annotation(AnnotationKind::Primary.span(marked)))
+            .element(self.place(source))
             .elements((!remedy.is_empty()).then(|| Level::HELP.message(remedy)));
         renderer.render(&[group]) + "\n\n"
+    }
+
+    /// Only the finding's own line: given the whole file, the renderer would index all of it for each finding.
+    fn place<'s>(&self, source: &'s Source) -> Element<'s> {
+        let start = source.text[..self.span.start].rfind('\n').map_or(0, |newline| newline + 1);
+        let line = source.text[start..].lines().next().unwrap_or_default();
+        if line.len() > MAX_QUOTED_LINE_BYTES {
+            return Origin::path(&source.name).line(self.line).char_column(self.column).into();
+        }
+        let marked = self.span.start - start..(self.span.end - start).min(line.len());
+        let snippet = Snippet::source(line).line_start(self.line).path(&source.name);
+        snippet.annotation(AnnotationKind::Primary.span(marked)).into()
     }
 }
 

@@ -44,6 +44,15 @@ fn a_finding_shows_its_line_code_and_remedy_without_colour_in_a_pipe() {
 }
 
 #[test]
+fn a_finding_on_a_very_long_line_gives_its_place_without_the_line() {
+    let project = Project::looms();
+    project.edit("config.yaml", "spec.widthCm", &format!("spec.widhtCm # {}", "long ".repeat(500)));
+    let run = project.run("validate");
+    run.exits(1).prints("--> config.yaml:14:13").prints("did you mean `");
+    assert!(!run.stdout.contains("long"), "{}", run.stdout);
+}
+
+#[test]
 fn a_finding_about_an_absent_key_points_at_its_nearest_ancestor() {
     let project = Project::looms();
     project.edit("config.yaml", "          acknowledgeLossy: true\n", "");
