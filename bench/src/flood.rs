@@ -58,7 +58,7 @@ pub async fn run(bench: &Bench<'_>) -> Result<()> {
     };
     observe(&server, &small, "Nothing", rest).await?;
     observe(&server, &small, "Costly configs arrive", Box::pin(costly_configs(bench, &server))).await?;
-    for (clients, objects) in [(1, 5000), (8, 5000), (1, 3000), (8, 3000), (64, 150)] {
+    for (clients, objects) in [(1, 5000), (8, 5000), (1, 3000), (8, 3000), (8, 1200), (64, 150)] {
         let large = Review::of_read(&workload, ITEMS_IN_20_KB, objects);
         let label = format!("{clients} × 3 reviews of {objects} objects, {} MB", large.body.len() / 1_000_000);
         observe(&server, &small, &label, flood(&server, &large, clients)).await?;

@@ -11,6 +11,21 @@ const MIN_RESIDENT_BYTES: u64 = 64 << 20;
 
 static KEPT: AtomicUsize = AtomicUsize::new(0);
 
+/// `malloc_trim` does not reach the end of a thread's heap. glibc lets that grow to twice the largest block that it has
+/// seen freed, up to 64 MiB for each thread, unless these two are set.
+pub(crate) fn limit_what_threads_keep() {
+    #[cfg(target_env = "gnu")]
+    for threshold in [libc::M_MMAP_THRESHOLD, libc::M_TRIM_THRESHOLD] {
+        /// Enough for a review of 500 typical objects, which would otherwise pay for new pages each time.
+        const BYTES: i32 = 4 << 20;
+        #[expect(unsafe_code, reason = "no crate wraps it")]
+        // SAFETY: it takes no pointer, and only sets a number that glibc itself changes while threads run.
+        unsafe {
+            libc::mallopt(threshold, BYTES);
+        }
+    }
+}
+
 pub(crate) fn note_freed(bytes: usize) {
     if KEPT.fetch_add(bytes, Relaxed) + bytes > MAX_KEPT_BYTES {
         KEPT.store(0, Relaxed);

@@ -31,10 +31,31 @@ impl Connections {
         Self { open: Vec::new(), limit, closing: CancellationToken::new() }
     }
 
-    /// Registers a connection. At the limit another one has to go: refusing the newcomer would let whoever came
-    /// first lock the apiserver out. `None` while the one to go is new, or every one is busy with a request whose body has arrived.
+    /// Registers a connection. `None` while there is no room.
     pub fn admit(&mut self) -> Option<Arc<Activity>> {
         let now = Instant::now();
+        self.make_room(now)?;
+        let state =
+            State { opened: now, last_used: now, last_sent: now, working: 0, sending: Vec::new(), is_cut_off: false };
+        let activity = Arc::new(Activity { state: Mutex::new(state), closing: self.closing.child_token() });
+        self.open.push(Arc::downgrade(&activity));
+        Some(activity)
+    }
+
+    /// Holds an open connection to this limit too. Returns whether there was room. It cannot wait, and is closed if not.
+    pub fn include(&mut self, activity: &Arc<Activity>) -> bool {
+        let has_room = self.make_room(Instant::now()).is_some();
+        if has_room {
+            self.open.push(Arc::downgrade(activity));
+        } else {
+            activity.cut_off();
+        }
+        has_room
+    }
+
+    /// At the limit another connection has to go: refusing the newcomer would let whoever came first lock the apiserver
+    /// out. `None` while the one to go is new, or every one is busy with a request whose body has arrived.
+    fn make_room(&mut self, now: Instant) -> Option<()> {
         if self.open.len() >= self.limit {
             self.open.retain(|activity| activity.upgrade().is_some_and(|open| !open.closing.is_cancelled()));
         }
@@ -45,14 +66,9 @@ impl Connections {
             // One that is spared passes its turn to no other that waits: those have all been used since.
             let [waiting, sending] = [waiting, sending].map(|open| open.into_iter().min_by_key(|(rank, _)| *rank));
             let (_, evicted) = waiting.filter(|(_, open)| now >= open.state().opened + NEWCOMER_GRACE).or(sending)?;
-            evicted.state().is_cut_off = true;
-            evicted.closing.cancel();
+            evicted.cut_off();
         }
-        let state =
-            State { opened: now, last_used: now, last_sent: now, working: 0, sending: Vec::new(), is_cut_off: false };
-        let activity = Arc::new(Activity { state: Mutex::new(state), closing: self.closing.child_token() });
-        self.open.push(Arc::downgrade(&activity));
-        Some(activity)
+        Some(())
     }
 
     pub fn close_all(&self) {
@@ -88,6 +104,11 @@ enum Rank {
 impl Activity {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().expect("no panic under this lock")
+    }
+
+    fn cut_off(&self) {
+        self.state().is_cut_off = true;
+        self.closing.cancel();
     }
 
     fn rank(&self, now: Instant) -> Option<Rank> {

@@ -1,6 +1,14 @@
 //! The accept loop: HTTP or HTTPS, bounded in connections and time, ending without a dropped request.
 
-use std::{error::Error, fmt, io, net::SocketAddr, pin::pin, str::FromStr, sync::Arc, time::Duration};
+use std::{
+    error::Error,
+    fmt, io,
+    net::SocketAddr,
+    pin::pin,
+    str::FromStr,
+    sync::{Arc, Mutex, OnceLock},
+    time::Duration,
+};
 
 use axum::Router;
 use http::{HeaderValue, Request, Response, Version, header::CONNECTION};
@@ -34,6 +42,8 @@ use crate::{
 const MAX_TLS_CONNECTIONS: usize = 384;
 /// For probes and scrapes.
 const MAX_PLAIN_CONNECTIONS: usize = 64;
+/// Among those. One that has had many requests at once keeps about 220 KiB.
+const MAX_HTTP2_CONNECTIONS: usize = 64;
 const MAX_STREAMS_PER_CONNECTION: u32 = 100;
 /// Over all connections. The apiserver speaks HTTP/1.1, where the connections bound the requests.
 const MAX_HTTP2_REQUESTS: usize = 256;
@@ -126,7 +136,7 @@ impl Listener {
         let Some(socket) = self.socket else { return shutdown.stopping().await };
         let acceptor = self.certificate.as_ref().map(ServingCertificate::acceptor);
         let mut connections = Connections::new(self.max_connections);
-        let (tasks, http2_requests) = (TaskTracker::new(), Arc::new(Semaphore::new(MAX_HTTP2_REQUESTS)));
+        let (tasks, http2) = (TaskTracker::new(), Arc::new(Http2Limits::default()));
         loop {
             let stream = tokio::select! {
                 () = shutdown.stopping() => break,
@@ -149,7 +159,7 @@ impl Listener {
             let connection = Connection {
                 handler: handler.clone(),
                 activity,
-                http2_requests: Arc::clone(&http2_requests),
+                http2: Arc::clone(&http2),
                 shutdown: shutdown.clone(),
             };
             let acceptor = acceptor.clone();
@@ -201,21 +211,42 @@ where
     type Future = F;
 }
 
+/// What a listener's HTTP/2 connections share.
+struct Http2Limits {
+    connections: Mutex<Connections>,
+    requests: Arc<Semaphore>,
+}
+
+impl Default for Http2Limits {
+    fn default() -> Self {
+        Self {
+            connections: Mutex::new(Connections::new(MAX_HTTP2_CONNECTIONS)),
+            requests: Arc::new(Semaphore::new(MAX_HTTP2_REQUESTS)),
+        }
+    }
+}
+
 struct Connection<H> {
     handler: H,
     activity: Arc<Activity>,
-    http2_requests: Arc<Semaphore>,
+    http2: Arc<Http2Limits>,
     shutdown: Shutdown,
 }
 
 impl<H: Handler> Connection<H> {
     async fn serve(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
-        let Self { handler, activity, http2_requests, shutdown } = self;
+        let Self { handler, activity, http2, shutdown } = self;
+        let has_http2_room = OnceLock::new();
         let service = service_fn(|request: Request<Incoming>| {
             // Telling the client to hang up moves it to another pod. Closing on it would race with its next request.
             let is_last = request.version() == Version::HTTP_11 && shutdown.is_draining();
-            let permit =
-                (request.version() == Version::HTTP_2).then(|| Arc::clone(&http2_requests).try_acquire_owned());
+            let permit = (request.version() == Version::HTTP_2).then(|| {
+                let connections = || http2.connections.lock().expect("no panic under this lock");
+                if !has_http2_room.get_or_init(|| connections().include(&activity)) {
+                    return Err(TryAcquireError::NoPermits);
+                }
+                Arc::clone(&http2.requests).try_acquire_owned()
+            });
             let response = permit
                 .transpose()
                 .map(|permit| exchange::follow(Arc::clone(&activity), permit.map(Arc::new), handler(request)));
@@ -256,6 +287,7 @@ pub fn raise_open_file_limit() {
 
 #[cfg(test)]
 mod tests {
+    use futures::future::BoxFuture;
     use hyper::client::conn::http2;
     use tokio::{
         io::{AsyncReadExt, AsyncWriteExt},
@@ -272,12 +304,55 @@ mod tests {
         (Listener { max_connections, ..listener }, address)
     }
 
+    /// Sends each request on the next of a few HTTP/2 connections, none of which reaches its own limit.
+    async fn http2_client(
+        address: SocketAddr,
+        builder: &http2::Builder<TokioExecutor>,
+    ) -> impl FnMut() -> BoxFuture<'static, hyper::Result<Response<Incoming>>> {
+        let mut senders = Vec::new();
+        for _ in 0..4 {
+            let stream = TokioIo::new(TcpStream::connect(address).await.unwrap());
+            let (sender, connection) = builder.handshake(stream).await.unwrap();
+            tokio::spawn(connection);
+            senders.push(sender);
+        }
+        move || {
+            senders.rotate_left(1);
+            Box::pin(senders[0].send_request(Request::get("http://test/").body(String::new()).unwrap()))
+        }
+    }
+
     #[test]
     fn an_address_is_written_as_in_go() {
         for text in [":9443", "127.0.0.1:80", "[::1]:80", "localhost:80", "0"] {
             assert_eq!(text.parse::<BindAddress>().unwrap().to_string(), text);
         }
         assert!("9443".parse::<BindAddress>().is_err() && ":https".parse::<BindAddress>().is_err());
+    }
+
+    #[tokio::test]
+    async fn http2_connections_past_the_limit_replace_the_longest_idle() {
+        let (listener, address) = bind(MAX_TLS_CONNECTIONS).await;
+        tokio::spawn(listener.serve(async |_| Response::new(String::new()), Shutdown::default()));
+        let use_connection = async || {
+            let stream = TokioIo::new(TcpStream::connect(address).await.unwrap());
+            let (mut sender, connection) = http2::handshake(TokioExecutor::new(), stream).await?;
+            let closed = tokio::spawn(connection);
+            sender.send_request(Request::get("http://test/").body(String::new()).unwrap()).await?;
+            hyper::Result::Ok((sender, closed))
+        };
+        let mut open = Vec::new();
+        for _ in 0..MAX_HTTP2_CONNECTIONS {
+            open.push(use_connection().await.unwrap());
+        }
+        let replaced = async {
+            // Refused while all the others are new.
+            while use_connection().await.is_err() {}
+            (&mut open[0].1).await.unwrap().ok();
+        };
+        // Far sooner than the idle timeout.
+        assert!(timeout(Duration::from_secs(30), replaced).await.is_ok());
+        assert!(open[1..].iter().all(|(_, closed)| !closed.is_finished()));
     }
 
     #[tokio::test]
@@ -292,12 +367,8 @@ mod tests {
             }
         };
         tokio::spawn(listener.serve(stall, Shutdown::default()));
-        let send = || async move {
-            let stream = TokioIo::new(TcpStream::connect(address).await.unwrap());
-            let (mut sender, connection) = http2::handshake(TokioExecutor::new(), stream).await.unwrap();
-            tokio::spawn(connection);
-            sender.send_request(Request::get("http://test/").body(String::new()).unwrap()).await
-        };
+        let builder = http2::Builder::new(TokioExecutor::new());
+        let mut send = http2_client(address, &builder).await;
         for _ in 0..MAX_HTTP2_REQUESTS {
             tokio::spawn(send());
             arrivals.recv().await;
@@ -312,14 +383,9 @@ mod tests {
     async fn an_http2_request_counts_until_its_reply_is_read() {
         let (listener, address) = bind(MAX_TLS_CONNECTIONS).await;
         tokio::spawn(listener.serve(async |_| Response::new("two".to_owned()), Shutdown::default()));
-        let send = async || {
-            let stream = TokioIo::new(TcpStream::connect(address).await.unwrap());
-            // With room for one byte, hyper queues the whole reply and drops its body.
-            let mut builder = http2::Builder::new(TokioExecutor::new());
-            let (mut sender, connection) = builder.initial_stream_window_size(1).handshake(stream).await.unwrap();
-            tokio::spawn(connection);
-            sender.send_request(Request::get("http://test/").body(String::new()).unwrap()).await
-        };
+        // With room for one byte, hyper queues the whole reply and drops its body.
+        let mut builder = http2::Builder::new(TokioExecutor::new());
+        let mut send = http2_client(address, builder.initial_stream_window_size(1)).await;
         let mut unread = futures::future::try_join_all((0..MAX_HTTP2_REQUESTS).map(|_| send())).await.unwrap();
         assert!(send().await.is_err());
 

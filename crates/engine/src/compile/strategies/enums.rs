@@ -25,16 +25,16 @@ impl Lower for EnumRemap {
         for from in Side::BOTH {
             self.check_column(cx, &fields[from]);
             self.report_losses(cx, &fields, from);
-            let (rows, policy, fallback) = (self.mapping.clone(), self.policy(from), self.fallback.clone());
-            let index = ValueIndex::of(&self.column(from));
-            let (to, kind) = (from.other(), fields[from.other()].schema.kind);
+            let (to, policy) = (from.other(), self.policy(from));
+            let (index, results, kind) = (ValueIndex::of(&self.column(from)), self.column(to), fields[to].schema.kind);
+            let fallback = self.fallback.as_ref().map(|row| row.on(to).clone());
             cx.transform(
                 &fields,
                 from,
                 Box::new(move |node| {
-                    let listed = node.to_value().ok().and_then(|value| rows.get(index.last_position(&value)?));
+                    let listed = node.to_value().ok().and_then(|value| results.get(index.last_position(&value)?));
                     match (listed.or(fallback.as_ref().filter(|_| policy == Unmapped::Fallback)), policy) {
-                        (Some(row), _) => Ok(Some(Node::from_value(row.on(to)))),
+                        (Some(result), _) => Ok(Some(Node::from_value(result))),
                         (None, Unmapped::Drop) => Ok(None),
                         (None, Unmapped::Keep) if node.kind().is_some_and(|own| kind.holds(own)) => Ok(Some(node)),
                         (None, _) => {
