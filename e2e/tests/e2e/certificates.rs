@@ -224,6 +224,11 @@ fn the_source_changes_from_built_in_to_cert_manager_to_openshift_and_back_under_
         let wanted = json!({"issuerRef": {"name": "vault"}, "dnsNames": ["hook.example.test"], "duration": "48h", "renewBefore": "90m"});
         server.patch(&json!({"spec": {"certificate": wanted}})).await?;
         assert!(wait_for_reason(&server, "Reconciled", "ApplyFailed").await?.contains("its API is not installed"));
+        server.patch(&json!({"spec": {"service": {"annotations": {"example.test/edited": "meanwhile"}}}})).await?;
+        let is_edited = |live: &Value| live["metadata"]["annotations"]["example.test/edited"] == "meanwhile";
+        bed.object("v1", "Service", &format!("{OPERATOR_NAMESPACE}/main-webhook-server"))
+            .wait_for("an edit that does not need the Certificate", is_edited)
+            .await?;
         let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
         bed.apply(&json!({
             "apiVersion": "apiextensions.k8s.io/v1",

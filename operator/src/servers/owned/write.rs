@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::drift::covers;
-use super::{Slot, adopts, is_orphan};
+use super::{OwnedKind, Slot, adopts, is_orphan};
 use crate::secrets;
 use crate::writes::{RequestError, patch_params};
 
@@ -94,6 +94,10 @@ pub enum Write {
 impl Write {
     pub fn delete(slot: &Slot, object: &ObjectMeta) -> Self {
         Self::Delete { slot: slot.clone(), uid: object.uid.clone() }
+    }
+
+    pub fn asks_cert_manager(&self) -> bool {
+        matches!(self, Self::Apply(manifest) if manifest.slot.kind == OwnedKind::Certificate)
     }
 
     pub async fn send(&self, client: &Client) -> Result<(), RequestError> {
