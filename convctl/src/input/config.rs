@@ -243,7 +243,12 @@ impl Checked<'_> {
 
     pub fn if_analysed(&self) -> Option<(&Rules, &Analysis)> {
         let analysis = self.analysis.as_ref().filter(|analysis| !analysis.is_fatal());
-        self.file.config.as_ref().ok()?.rules.as_ref().ok().zip(analysis)
+        self.rules().zip(analysis)
+    }
+
+    /// If they can be read.
+    pub fn rules(&self) -> Option<&Rules> {
+        self.file.config.as_ref().ok()?.rules.as_ref().ok()
     }
 
     /// Shows the errors on standard error, and returns the error that ends the command.
