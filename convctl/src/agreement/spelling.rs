@@ -65,7 +65,8 @@ fn collect(schema: Option<&Schema>, values: [Option<&Value>; 2], at: &mut Field,
                 collect(schema.map(|it| &**it.item()), [Some(ours), Some(theirs)], at, found);
                 at.0.pop();
             }
-            if found[before..].iter().all(|it| it.kind == MismatchKind::Spelling) || !have_same_items(ours, theirs) {
+            if found[before..].iter().all(|it| it.kind == MismatchKind::Spelling) || in_order_of(ours, theirs).is_none()
+            {
                 return;
             }
             found.truncate(before);
@@ -85,11 +86,32 @@ fn collect(schema: Option<&Schema>, values: [Option<&Value>; 2], at: &mut Field,
     found.push(Mismatch { field: at.clone(), kind, ours: ours.cloned(), theirs: theirs.cloned() });
 }
 
-fn have_same_items(one: &[Value], other: &[Value]) -> bool {
+/// The items of `other`, if each means the same as one of `model`'s.
+fn in_order_of<'v>(model: &[Value], other: &'v [Value]) -> Option<Vec<&'v Value>> {
     let mut left: Vec<&Value> = other.iter().collect();
-    one.iter().all(|item| {
-        left.iter().position(|it| mean_the_same(Some(item), Some(it))).map(|at| left.swap_remove(at)).is_some()
-    })
+    let take = |item| {
+        let alike = || left.iter().position(|it| mean_the_same(Some(item), Some(it)));
+        left.iter().position(|it| *it == item).or_else(alike).map(|at| left.remove(at))
+    };
+    model.iter().map(take).collect::<Option<_>>().filter(|_| model.len() == other.len())
+}
+
+/// Puts lists in the order that they have in `model`, so that [`mismatches`] shows what differs inside their items.
+pub fn reorder_like(model: &Value, value: &mut Value) {
+    match (model, value) {
+        (Value::Object(model), Value::Object(fields)) => {
+            for (key, field) in fields {
+                model.get(key).inspect(|model| reorder_like(model, field));
+            }
+        }
+        (Value::Array(model), Value::Array(items)) if model != items => {
+            if let Some(ordered) = in_order_of(model, items) {
+                *items = ordered.into_iter().cloned().collect();
+            }
+            model.iter().zip(items).for_each(|(model, item)| reorder_like(model, item));
+        }
+        _ => {}
+    }
 }
 
 /// Whether it is what Go writes for a field that was not set.

@@ -278,6 +278,44 @@ fn a_file_is_left_alone_if_a_value_would_be_lost_unless_that_is_accepted() {
 }
 
 #[test]
+fn a_lost_order_can_be_accepted_without_accepting_lost_values() {
+    let project = crate::sketch::project(
+        &["{yarns: [{name: string, ply: integer}], note: string}", "{yarns: {$values: {ply: integer}}}"],
+        "{preservation: Annotations, spokes: [{version: v1, rules: [
+            mapToArrayByKey: {hubPath: spec.yarns, spokePath: spec.yarns, keyField: name}]}]}",
+    );
+    let text = format!("{HEAD}spec:\n  yarns:\n    - {{name: wool, ply: 2}}\n    - {{name: flax, ply: 1}}\n");
+    let noted = format!("{text}  note: worn\n");
+    project.write("a.yaml", &text).write("b.yaml", &noted);
+    project
+        .convctl("convert --to v2 --in-place .")
+        .exits(1)
+        .prints("its items; change it, or pass --accept-loss=order");
+    assert_eq!(project.read("a.yaml"), text);
+
+    project.convctl("convert --to v2 --in-place --accept-loss=order .").exits(1).prints("spec.note: v2 cannot hold it");
+    assert!(project.read("a.yaml").contains("wool:"));
+    assert_eq!(project.read("b.yaml"), noted);
+    project.convctl("convert --to v2 --in-place --accept-loss .").exits(0).tells("the order of its items");
+}
+
+#[test]
+fn a_false_or_empty_value_is_seen_to_be_lost_from_a_list_that_changes_its_order() {
+    for keywords in ["", ", $x-kubernetes-list-type: map, $x-kubernetes-list-map-keys: [name]"] {
+        let list = format!("{{yarns: {{$items: {{name: string, ply: integer, dyed: boolean}}{keywords}}}}}");
+        let project = crate::sketch::project(
+            &[&list, "{yarns: {$values: {ply: integer}}}"],
+            "{preservation: Annotations, spokes: [{version: v1, rules: [
+                mapToArrayByKey: {hubPath: spec.yarns, spokePath: spec.yarns, keyField: name}]}]}",
+        );
+        let text = format!("{HEAD}spec:\n  yarns:\n    - {{name: wool, dyed: false}}\n    - {{name: flax, ply: 1}}\n");
+        project.write("a.yaml", &text);
+        project.convctl("convert --to v2 --in-place --accept-loss=order .").exits(1).prints("dyed: v2 cannot hold it");
+        assert_eq!(project.read("a.yaml"), text);
+    }
+}
+
+#[test]
 fn a_file_that_cannot_be_kept_is_named_and_the_others_are_converted() {
     let utf16: Vec<u8> = "\u{feff}".encode_utf16().chain(LOOM.encode_utf16()).flat_map(u16::to_le_bytes).collect();
     for (content, said) in [

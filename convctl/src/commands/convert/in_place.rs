@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::{Args, ValueHint};
+use clap::{Args, ValueEnum, ValueHint};
 use similar::TextDiff;
 
 use super::kinds::Kinds;
@@ -21,7 +21,6 @@ use crate::yaml::{self, Document, Source};
 
 #[derive(Debug, Args)]
 #[group(id = "tree")]
-#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub struct Flags {
     /// Rewrite the manifests in these files and directories, changing only the lines that must change
     #[arg(long)]
@@ -36,10 +35,19 @@ pub struct Flags {
     #[arg(long)]
     diff: bool,
     /// With --in-place, also convert an object that has values which the new version cannot hold
-    #[arg(long)]
-    pub accept_loss: bool,
+    #[arg(long, value_name = "WHICH", num_args = 0..=1, require_equals = true, default_missing_value = "any")]
+    pub accept_loss: Option<Loss>,
     #[command(flatten)]
     exclusions: Exclusions,
+}
+
+/// Each accepts those before it too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub enum Loss {
+    /// Only the order of a list's items, as when the list becomes a map
+    Order,
+    /// Any value
+    Any,
 }
 
 /// What was found in one file.
@@ -55,7 +63,10 @@ struct Outcome {
 
 impl Flags {
     pub fn ensure_unused(&self) -> Result<()> {
-        ensure!(!(self.check || self.diff || self.accept_loss), "--check, --diff and --accept-loss need --in-place");
+        ensure!(
+            !(self.check || self.diff || self.accept_loss.is_some()),
+            "--check, --diff and --accept-loss need --in-place"
+        );
         for stray in &self.paths {
             output::warn(format_args!("ignoring the argument `{}`, which belongs to no flag", stray.display()));
         }

@@ -7,8 +7,9 @@ use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::explain::Explainer;
+use super::in_place::Loss;
 use super::{Converter, Flags, refusals};
-use crate::agreement::spelling::{MismatchKind, mismatches};
+use crate::agreement::spelling::{MismatchKind, mismatches, reorder_like};
 use crate::compare::{Field, Step, leaves_of, quote};
 use crate::input::tree::Inventory;
 use crate::input::{Checked, ConfigFile, TargetFile};
@@ -148,8 +149,9 @@ impl Kind<'_> {
         let from = versions.get(version_of(&document.value).unwrap_or_default())?;
         let mut source = document.value.clone();
         let undeclared = from.prune(&mut source).into_iter();
-        let mut lost: Vec<_> =
-            undeclared.map(|field| (field, format!("its own version, {}, does not declare it", from.name))).collect();
+        let mut lost: Vec<_> = undeclared
+            .map(|field| (field, Loss::Any, format!("its own version, {}, does not declare it", from.name)))
+            .collect();
 
         let warnings = RefCell::new(Vec::new());
         let warn = |message: String| warnings.borrow_mut().push(format!("{}: {message}", document.place()));
@@ -172,26 +174,28 @@ impl Kind<'_> {
             warn(format!("dropped {field}, which is null and has no such place in {}", to.name));
         }
         if has_kept_data(&source) && has_kept_data(&whole) {
-            lost.push((Field::default(), "its preserved annotations hold fields of other versions".to_owned()));
+            lost.push((
+                Field::default(),
+                Loss::Any,
+                "its preserved annotations hold fields of other versions".to_owned(),
+            ));
         }
         let moves = Explainer { plan, rules, analysis, versions }.moves(source.clone(), from, to)?;
         let back = plan.convert_value(&value, &from.api_version).map(without_kept_data)?;
         lost.extend(losses(&without_kept_data(source.clone()), &back, &moves, [from, to]));
         let refused = refusals([from, to], source, value.clone()).into_iter();
-        lost.extend(refused.map(|why| (Field::default(), why)));
+        lost.extend(refused.map(|why| (Field::default(), Loss::Any, why)));
 
-        let describe = |(field, why): (Field, String)| {
-            let (place, name) = (
-                document.location(&field.pointer()),
-                if field.0.is_empty() { "the object".to_owned() } else { field.to_string() },
-            );
-            let remedy =
-                if flags.tree.accept_loss { "--accept-loss allows that" } else { "change it, or pass --accept-loss" };
-            format!("{place}: {name}: {why}; {remedy}")
-        };
-        let (mut obstacles, mut warnings) = (lost.into_iter().map(describe).collect(), warnings.into_inner());
-        if flags.tree.accept_loss {
-            warnings.append(&mut obstacles);
+        let (mut obstacles, mut warnings) = (Vec::new(), warnings.into_inner());
+        for (field, loss, why) in lost {
+            let place = document.location(&field.pointer());
+            let name = if field.0.is_empty() { "the object".to_owned() } else { field.to_string() };
+            let flag = if loss == Loss::Order { "--accept-loss=order" } else { "--accept-loss" };
+            if flags.tree.accept_loss >= Some(loss) {
+                warnings.push(format!("{place}: {name}: {why}; {flag} allows that"));
+            } else {
+                obstacles.push(format!("{place}: {name}: {why}; change it, or pass {flag}"));
+            }
         }
         Ok(Moved { change: Change { value, moves }, obstacles, warnings })
     }
@@ -214,7 +218,7 @@ fn restore_nulls(source: &Value, result: &mut Value, to: &Version) -> Vec<Field>
 }
 
 /// The values that do not come back without annotations. Another spelling of a value that has arrived is no loss.
-fn losses(source: &Value, back: &Value, moves: &[[Field; 2]], [from, to]: [&Version; 2]) -> Vec<(Field, String)> {
+fn losses(source: &Value, back: &Value, moves: &[[Field; 2]], [from, to]: [&Version; 2]) -> Vec<(Field, Loss, String)> {
     let has_arrived = |field: &Field| moves.iter().any(|[from, _]| from.0.starts_with(&field.0));
     let judge = |it: crate::agreement::spelling::Mismatch| {
         let why = match (it.kind, &it.theirs) {
@@ -224,7 +228,10 @@ fn losses(source: &Value, back: &Value, moves: &[[Field; 2]], [from, to]: [&Vers
             (_, None) => format!("{} cannot hold it", to.name),
             (_, Some(other)) => format!("from {} it would come back as {}", to.name, quote(Some(other))),
         };
-        Some((it.field, why))
+        Some((it.field, if it.kind == MismatchKind::Order { Loss::Order } else { Loss::Any }, why))
     };
-    mismatches(&from.schema, source, back).into_iter().filter_map(judge).collect()
+    let mut reordered = back.clone();
+    reorder_like(source, &mut reordered);
+    let orders = mismatches(&from.schema, source, back).into_iter().filter(|it| it.kind == MismatchKind::Order);
+    orders.chain(mismatches(&from.schema, source, &reordered)).filter_map(judge).collect()
 }
