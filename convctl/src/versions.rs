@@ -10,6 +10,8 @@ use serde_json::Value;
 use crate::compare::{Field, Step, differences, quote};
 use crate::input::TargetFile;
 
+const VALIDATIONS: &str = "x-kubernetes-validations";
+
 #[derive(Debug)]
 #[expect(clippy::struct_field_names, reason = "apiVersion is the name that Kubernetes uses")]
 pub struct Version {
@@ -86,7 +88,16 @@ pub struct Versions(Vec<Version>);
 
 impl Versions {
     pub fn of(file: &TargetFile) -> Self {
-        Self::new(file.group(), &file.target.schemas)
+        let mut versions = Self::new(file.group(), &file.target.schemas);
+        // Crossplane copies these from an XRD since 2.2. In the target's schemas they would change its revision.
+        let declared = file.document.value["spec"]["versions"].as_array();
+        for version in &mut versions.0 {
+            let declared = declared.into_iter().flatten().find(|it| it["name"] == version.name);
+            if let Some(rules) = declared.and_then(|it| it["schema"]["openAPIV3Schema"].get(VALIDATIONS)) {
+                version.source[VALIDATIONS] = rules.clone();
+            }
+        }
+        versions
     }
 
     pub fn new(group: &str, schemas: &Schemas) -> Self {

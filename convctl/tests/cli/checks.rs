@@ -87,6 +87,21 @@ fn a_value_that_a_rule_cannot_convert_is_named_with_its_rule_its_cause_and_a_sma
 }
 
 #[test]
+fn the_validation_rules_at_the_top_of_an_xrds_schema_count() {
+    let project = Project::empty();
+    let rule = "x-kubernetes-validations: [{rule: self.spec.width < 100, message: too wide}]";
+    project.write("xrd.yaml", include_str!("fixtures/xrd.yaml"));
+    project.edit("xrd.yaml", "{width: {type: integer}}}}}", &format!("{{width: {{type: integer}}}}}}}}, {rule}}}"));
+    project.write("config.yaml", &project.convctl("init -x xrd.yaml").stdout);
+    for (width, is_broken) in [(99, false), (100, true)] {
+        let head = "apiVersion: weaving.test/v1\nkind: XLoom\nmetadata: {name: wide}";
+        project.write("samples/loom.yaml", format!("{head}\nspec: {{width: '{width}'}}\n"));
+        let run = project.convctl("test -c config.yaml -x xrd.yaml -s samples");
+        assert_eq!(run.stdout.contains("too wide"), is_broken, "{}", run.stdout);
+    }
+}
+
+#[test]
 fn results_are_checked_against_the_validation_rules_of_their_version() {
     let hub = "{low: integer, high: integer, $x-kubernetes-validations: [{rule: self.low <= self.high, message: low is above high}]}";
     let specs = ["{range: {from: integer, to: integer}}", &format!("{{range: {hub}}}")];
