@@ -8,9 +8,13 @@ use conversion_testbed::http::Connection;
 use conversion_workloads::{Version, Workload};
 use futures::future::try_join_all;
 use serde::Deserialize;
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Map, Value, json, value::RawValue};
 
-use crate::{Bench, server::Server, table::median};
+use crate::{
+    Bench,
+    server::{OURS, Server},
+    table::median,
+};
 
 const PRESERVED: &str = "preserved.conversion.terasky.com/";
 /// When the apiserver would give up.
@@ -64,20 +68,30 @@ impl Review {
 
     /// Checks a reply in full, and returns its first object.
     pub fn check(&self, reply: &str) -> Result<Value> {
+        self.check_without(reply, |metadata| {
+            if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
+                annotations.retain(|key, _| !key.starts_with(PRESERVED));
+            }
+            metadata.retain(|key, value| key != "annotations" || *value != json!({}));
+        })
+    }
+
+    /// Another server has its own annotations for what a version cannot hold. Go's types also write
+    /// `creationTimestamp: null`, which the apiserver ignores.
+    fn check_of_peer(&self, reply: &str) -> Result<Value> {
+        let expected = &self.expected["metadata"];
+        self.check_without(reply, |metadata| {
+            metadata.retain(|key, value| !value.is_null() && (key != "annotations" || expected.get(key).is_some()));
+        })
+    }
+
+    fn check_without(&self, reply: &str, remove_unseen: impl Fn(&mut Map<String, Value>)) -> Result<Value> {
         let Response { uid, result, converted_objects: objects } = serde_json::from_str::<Reply<'_>>(reply)?.response;
         ensure!(uid == "bench" && result["status"] == "Success", "{result}");
         ensure!(objects.len() == self.objects && objects.iter().all(|object| object.get() == objects[0].get()));
         let first: Value = serde_json::from_str(objects[0].get())?;
         let mut visible = first.clone();
-        if let Some(metadata) = visible["metadata"].as_object_mut() {
-            // Go's types write `creationTimestamp: null`, which the apiserver ignores.
-            metadata.retain(|_, value| !value.is_null());
-            // Each server has its own way to keep what a version cannot hold.
-            match (self.expected["metadata"].get("annotations"), metadata.get_mut("annotations")) {
-                (Some(_), Some(Value::Object(annotations))) => annotations.retain(|key, _| !key.starts_with(PRESERVED)),
-                _ => _ = metadata.remove("annotations"),
-            }
-        }
+        visible["metadata"].as_object_mut().map(remove_unseen);
         ensure!(visible == self.expected, "wrong answer: {}", json!({"got": visible, "expected": self.expected}));
         Ok(first)
     }
@@ -104,7 +118,8 @@ impl<'s> Load<'s> {
     pub async fn new(server: &'s Server, review: Review, connections: usize) -> Result<Self> {
         let mut connections = try_join_all((0..connections).map(|_| server.connect())).await?;
         let reply = review.send(&mut connections[0]).await?;
-        review.check(&reply).with_context(|| format!("{} at {}", server.label, review.path))?;
+        let checked = if server.label == OURS { review.check(&reply) } else { review.check_of_peer(&reply) };
+        checked.with_context(|| format!("{} at {}", server.label, review.path))?;
         Ok(Self { server, review, connections, reply })
     }
 

@@ -142,7 +142,7 @@ impl Bench<'_> {
 
     /// A replica of ours, once it has loaded this many targets.
     async fn ours(&self, server: &str, targets: usize) -> Result<Server> {
-        Server::start(self, "ours", &self.cluster.product().webhook_server, server, targets).await
+        Server::start(self, server::OURS, &self.cluster.product().webhook_server, server, targets).await
     }
 
     /// Ours, and then the peer's if there is one.

@@ -15,6 +15,8 @@ use conversion_testbed::{
 
 use crate::{Bench, wait::promptly};
 
+/// The label of our own server.
+pub const OURS: &str = "ours";
 pub const NAMESPACE: &str = "default";
 /// The chart's limit for a replica.
 pub const MEMORY_LIMIT_MIB: f64 = 256.0;

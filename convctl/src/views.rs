@@ -40,10 +40,14 @@ impl Views<'_> {
     }
 }
 
+/// The values of preservation's annotations.
+pub fn kept_annotations(object: &Value) -> impl Iterator<Item = &str> {
+    let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
+    annotations.filter(|(key, _)| key.starts_with(PRESERVED_PREFIX)).filter_map(|(_, text)| text.as_str())
+}
+
 pub fn has_kept_data(object: &Value) -> bool {
-    object["metadata"]["annotations"]
-        .as_object()
-        .is_some_and(|all| all.keys().any(|key| key.starts_with(PRESERVED_PREFIX)))
+    kept_annotations(object).next().is_some()
 }
 
 pub fn without_kept_data(mut object: Value) -> Value {

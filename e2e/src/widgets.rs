@@ -163,7 +163,7 @@ impl<'b> Widgets<'b> {
     /// Starts a loop that writes a Widget at `v1` and reads it at `v2`.
     pub async fn traffic(&self) -> Result<Traffic> {
         self.widget("v1", "traffic").apply(&self.manifest("v1", "traffic", &json!({"size": 0}))).await?;
-        let client = self.bed.strict_client().await?;
+        let client = self.bed.strict_client();
         let [old, new] = ["v1", "v2"]
             .map(|version| Object::new(client.clone(), &self.api_version(version), "Widget", "default/traffic"));
         Traffic::across_versions((old, "size"), (new, "capacity")).await

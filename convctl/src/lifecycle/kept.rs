@@ -1,11 +1,11 @@
 //! Whether the data that objects keep in annotations still needs a version.
 
-use conversion_engine::{ConvertError, PRESERVED_PREFIX, Plan, Rules, Schemas, analyze_wired};
+use conversion_engine::{ConvertError, Plan, Rules, Schemas, analyze_wired};
 use serde_json::Value;
 
 use crate::compare::differences;
 use crate::versions::{Version, Versions};
-use crate::views::{Views, without_kept_data};
+use crate::views::{Views, kept_annotations, without_kept_data};
 
 #[derive(Debug, Default)]
 pub struct KeptData {
@@ -120,11 +120,6 @@ impl Removal {
 
 fn count(affected: &mut Option<Affected>, name: &str, (version, field): Place) {
     affected.get_or_insert_with(|| Affected { objects: 0, example: name.to_owned(), version, field }).objects += 1;
-}
-
-fn kept_annotations(object: &Value) -> impl Iterator<Item = &str> {
-    let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
-    annotations.filter(|(key, _)| key.starts_with(PRESERVED_PREFIX)).filter_map(|(_, text)| text.as_str())
 }
 
 pub fn has_entries_of(object: &Value, version: &str) -> bool {

@@ -96,9 +96,8 @@ impl Cluster {
     }
 
     /// An administrator's client that retries nothing.
-    #[expect(clippy::unused_async, reason = "callers await it")]
-    pub async fn strict_client(&self) -> Result<Client> {
-        Ok(self.apiservers()[0].strict_client.clone())
+    pub fn strict_client(&self) -> Client {
+        self.apiservers()[0].strict_client.clone()
     }
 
     /// The first is the one that every other method of the cluster uses.

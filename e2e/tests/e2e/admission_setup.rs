@@ -18,7 +18,7 @@ fn host() -> String {
 async fn validated_writes(bed: &Bed) -> Result<Traffic> {
     let manifest = server_manifest("edited", &json!({"replicas": 0}));
     bed.apply(&manifest).await?;
-    let server = Object::of(bed.strict_client().await?, &manifest)?;
+    let server = Object::of(bed.strict_client(), &manifest)?;
     Ok(Traffic::start(move |step| {
         let server = server.clone();
         async move { server.patch(&json!({"spec": {"podAnnotations": {"step": step.to_string()}}})).await.map(drop) }

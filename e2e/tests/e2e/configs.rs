@@ -165,7 +165,7 @@ fn a_field_whose_rule_changes_under_traffic_is_converted_by_the_old_rule_and_the
 
         // 0 under the old rules, 1 during the change, 2 under the new.
         let stage = Arc::new(AtomicUsize::new(0));
-        let (client, seen) = (bed.strict_client().await?, Arc::clone(&stage));
+        let (client, seen) = (bed.strict_client(), Arc::clone(&stage));
         let [old, new] = ["v1", "v2"].map(|version| {
             Object::new(client.clone(), &format!("swapped.example.test/{version}"), "Widget", "default/left")
         });

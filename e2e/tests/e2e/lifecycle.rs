@@ -90,7 +90,7 @@ impl Writer {
         version: &str,
         [field, newest_field]: [&'static str; 2],
     ) -> Result<Self> {
-        let (client, api_version) = (bed.strict_client().await?, widgets.api_version(version));
+        let (client, api_version) = (bed.strict_client(), widgets.api_version(version));
         eventually(&format!("{version} to be served"), async || widgets.widget(version, "any").siblings().await)
             .await?;
         let (manager, written) = (format!("client-of-{version}"), Arc::new(Mutex::new(Specs::new())));

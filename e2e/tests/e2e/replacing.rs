@@ -125,7 +125,7 @@ fn population() -> [(&'static str, usize, [Value; 2]); 3] {
 /// Starts a loop that writes one Widget at `v2`, and checks at `v1` both it and the field that only `holder` has.
 async fn traffic_at_v2(bed: &Bed, widgets: &Widgets<'_>) -> Result<Traffic> {
     widgets.create("v2", "busy", &json!({"capacity": 0})).await?;
-    let client = bed.strict_client().await?;
+    let client = bed.strict_client();
     let objects = [("v2", "default/busy"), ("v1", "default/busy"), ("v1", "default/holder")]
         .map(|(version, name)| Object::new(client.clone(), &widgets.api_version(version), "Widget", name));
     Ok(Traffic::start(move |step| {

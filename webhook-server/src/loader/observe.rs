@@ -37,11 +37,15 @@ pub(super) struct Caches {
 pub(super) struct Inputs {
     target: Option<(TargetKind, Arc<ObjectMeta>)>,
     config: Option<Arc<Config>>,
-    is_assigned: bool,
-    is_assigned_elsewhere: bool,
+    /// `None` if it is assigned to no server.
+    is_assigned_here: Option<bool>,
 }
 
 impl Inputs {
+    fn is_assigned(&self) -> bool {
+        self.is_assigned_here == Some(true)
+    }
+
     /// Metadata does not say which server a target points at, only that it is wired to one of ours. A config's status
     /// does say, and spares reading every other server's targets. Where it is wrong, a request brings on a look-up.
     ///
@@ -49,9 +53,9 @@ impl Inputs {
     /// pod of every server would read each new target.
     pub fn may_be_served(&self, server: &str, is_starting: bool) -> bool {
         let is_managed = self.target.as_ref().is_some_and(|(_, metadata)| managed_by(metadata).is_some());
-        let may_point_here = is_managed && (is_starting || !self.is_assigned_elsewhere);
+        let may_point_here = is_managed && (is_starting || self.is_assigned_here != Some(false));
         let reported = self.config.as_ref().and_then(|config| config.status.wiring.as_ref());
-        self.is_assigned || reported.map_or(may_point_here, |wiring| wiring.service.server() == server)
+        self.is_assigned() || reported.map_or(may_point_here, |wiring| wiring.service.server() == server)
     }
 }
 
@@ -59,7 +63,7 @@ impl PartialEq for Inputs {
     fn eq(&self, other: &Self) -> bool {
         let key = |inputs: &Self| {
             let target = inputs.target.as_ref().map(|(_, metadata)| spec_version(metadata));
-            (target, inputs.config.as_ref().map(|config| spec_version(&config.metadata)), inputs.is_assigned)
+            (target, inputs.config.as_ref().map(|config| spec_version(&config.metadata)), inputs.is_assigned())
         };
         key(self) == key(other)
     }
@@ -131,8 +135,7 @@ impl Caches {
             claimants.iter().find(|config| owner.is_some_and(|owner| std::ptr::eq(owner, config.as_ref()))).cloned();
         let servers = self.servers.all();
         let assigned = config.as_ref().and_then(|config| assign(config, servers.iter().map(Arc::as_ref)).ok());
-        let is_here = assigned.map(|assigned| assigned.name() == server);
-        Inputs { is_assigned: is_here == Some(true), is_assigned_elsewhere: is_here == Some(false), target, config }
+        Inputs { is_assigned_here: assigned.map(|assigned| assigned.name() == server), target, config }
     }
 }
 
@@ -159,7 +162,7 @@ impl Loader {
         asked: Option<&RevisionId>,
     ) -> Result<Observed> {
         let mut observed =
-            Observed { config: inputs.config.clone(), is_assigned: inputs.is_assigned, ..Observed::default() };
+            Observed { config: inputs.config.clone(), is_assigned: inputs.is_assigned(), ..Observed::default() };
         let Some(target) = self.fetch_definition(name, inputs.target.as_ref().map(|(kind, _)| *kind)).await? else {
             return Ok(observed);
         };

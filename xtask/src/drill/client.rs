@@ -68,7 +68,7 @@ impl<'j> Client<'j> {
             self.journal.entries().failures.push(Failure {
                 span,
                 request: what.clone(),
-                apiserver,
+                apiserver: Some(apiserver),
                 code,
                 message: message.clone(),
             });
@@ -98,7 +98,7 @@ impl<'j> Client<'j> {
         self.journal.entries().erasures.push(Failure {
             span: started..self.journal.now(),
             request: format!("a write of {name} erased managedFields"),
-            apiserver: self.apiserver.get(),
+            apiserver: Some(self.apiserver.get()),
             code: Some(500),
             message: logged.unwrap_or("the apiserver logged no reason").to_owned(),
         });

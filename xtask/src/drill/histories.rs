@@ -22,9 +22,9 @@ pub async fn play_until(is_over: &Cell<bool>, cluster: &Cluster, seed: u64, outa
         let message = format!("{error:#}");
         journal.say(&message);
         if error.is::<kube::Error>() {
-            // Without a code or a real apiserver's index, nothing excuses it.
+            // Without a code or an apiserver, nothing excuses it.
             let (span, request) = (journal.now()..journal.now(), "a history of the laws".to_owned());
-            journal.entries().failures.push(Failure { span, request, apiserver: usize::MAX, code: None, message });
+            journal.entries().failures.push(Failure { span, request, apiserver: None, code: None, message });
         } else {
             journal.entries().losses.push(message);
         }

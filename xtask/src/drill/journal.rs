@@ -26,7 +26,7 @@ pub struct Failure {
     pub span: Span,
     pub request: String,
     /// The index of the apiserver that it was sent to.
-    pub apiserver: usize,
+    pub apiserver: Option<usize>,
     /// `None` if no answer came.
     pub code: Option<u16>,
     pub message: String,

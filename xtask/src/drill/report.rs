@@ -32,7 +32,7 @@ fn cause(failure: &Failure, disturbances: &[(Disturbance, Span)]) -> Cause {
         match (disturbance, failure.code) {
             (_, Some(429)) if says("storage is (re)initializing") && within(REFILL) => Some(Cause::CacheRefill),
             _ if !within(Duration::ZERO) => None,
-            (Disturbance::ApiserverDown(down), None | Some(503)) if *down == failure.apiserver => {
+            (Disturbance::ApiserverDown(down), None | Some(503)) if Some(*down) == failure.apiserver => {
                 Some(Cause::ApiserverRestart)
             }
             (Disturbance::ReplicaDead, Some(500)) if says("Post ") && DEAD_PEER.into_iter().any(says) => {
@@ -73,11 +73,8 @@ impl fmt::Display for Report {
         let Entries { faults, failures, erasures, losses, .. } = &self.0;
         for failure in self.with_cause(failures.iter().chain(erasures), Cause::Unexplained).take(MOST_LISTED) {
             let Failure { span, request, apiserver, code, message } = failure;
-            writeln!(
-                f,
-                "unexplained: {span:.1?} {request} at apiserver {apiserver}: {} {message}",
-                code.unwrap_or_default()
-            )?;
+            let at = apiserver.map(|index| format!(" at apiserver {index}")).unwrap_or_default();
+            writeln!(f, "unexplained: {span:.1?} {request}{at}: {} {message}", code.unwrap_or_default())?;
         }
         for loss in losses.iter().take(MOST_LISTED) {
             writeln!(f, "lost: {loss}")?;
@@ -145,8 +142,13 @@ mod tests {
             (305, Some(429), "too many requests", Cause::Unexplained),
             (400, Some(429), filling, Cause::Unexplained),
         ] {
-            let failure =
-                Failure { span: span(at, at + 1), request: String::new(), apiserver: 0, code, message: message.into() };
+            let failure = Failure {
+                span: span(at, at + 1),
+                request: String::new(),
+                apiserver: Some(0),
+                code,
+                message: message.into(),
+            };
             assert_eq!(cause(&failure, &disturbances), expected, "{failure:?}");
         }
     }
