@@ -106,7 +106,8 @@ impl<'c> Faults<'c> {
                 self.restart_apiserver(0, journal).await?;
                 // Every watcher is backing off. A new pod in the endpoints shows that they have all caught up,
                 // without which the next replica to stop would be sent connections for longer than it drains.
-                for replicas in [REPLICAS + 1, REPLICAS] {
+                // It takes two: the EndpointSlice controller makes one write before it finds its cache out of date.
+                for replicas in [REPLICAS + 1, REPLICAS + 2, REPLICAS] {
                     self.server.patch(&json!({"spec": {"replicas": replicas}})).await?;
                     wait_for_fleet(self.cluster, replicas).await?;
                 }
