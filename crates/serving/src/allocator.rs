@@ -11,17 +11,21 @@ const MIN_RESIDENT_BYTES: u64 = 64 << 20;
 
 static KEPT: AtomicUsize = AtomicUsize::new(0);
 
-/// `malloc_trim` does not reach the end of a thread's heap. glibc lets that grow to twice the largest block that it has
-/// seen freed, up to 64 MiB for each thread, unless these two are set.
-pub(crate) fn limit_what_threads_keep() {
+/// `malloc_trim` does not reach the end of a thread's heap. Unless these two are set, glibc lets that grow to twice the
+/// largest block that it has seen freed, which can be 64 MiB for each thread.
+#[cfg_attr(not(target_env = "gnu"), expect(unused_variables, reason = "only glibc keeps so much"))]
+pub(crate) fn limit_what_threads_keep(has_room: bool) {
     #[cfg(target_env = "gnu")]
-    for threshold in [libc::M_MMAP_THRESHOLD, libc::M_TRIM_THRESHOLD] {
-        /// Enough for a review of 500 typical objects, which would otherwise pay for new pages each time.
-        const BYTES: i32 = 4 << 20;
+    {
+        /// More than a review of 500 typical objects.
+        const LARGEST_HEAP_BLOCK: i32 = 4 << 20;
+        // The larger is what converting an object of 1 MB takes.
+        let kept_by_thread = if has_room { 16 << 20 } else { 1 << 20 };
         #[expect(unsafe_code, reason = "no crate wraps it")]
-        // SAFETY: it takes no pointer, and only sets a number that glibc itself changes while threads run.
+        // SAFETY: it takes no pointer, and only sets numbers that glibc itself changes while threads run.
         unsafe {
-            libc::mallopt(threshold, BYTES);
+            libc::mallopt(libc::M_MMAP_THRESHOLD, LARGEST_HEAP_BLOCK);
+            libc::mallopt(libc::M_TRIM_THRESHOLD, kept_by_thread);
         }
     }
 }
@@ -29,7 +33,9 @@ pub(crate) fn limit_what_threads_keep() {
 pub(crate) fn note_freed(bytes: usize) {
     if KEPT.fetch_add(bytes, Relaxed) + bytes > MAX_KEPT_BYTES {
         KEPT.store(0, Relaxed);
-        if resident_bytes().is_some_and(|bytes| bytes < MIN_RESIDENT_BYTES) {
+        let has_room = resident_bytes().is_some_and(|bytes| bytes < MIN_RESIDENT_BYTES);
+        limit_what_threads_keep(has_room);
+        if has_room {
             return;
         }
         #[cfg(target_env = "gnu")]

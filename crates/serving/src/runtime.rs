@@ -16,7 +16,7 @@ const TASKS_BETWEEN_EVENTS: u32 = 4;
 
 /// Use it in place of `#[tokio::main]`, whose stacks are too small for deeply nested input.
 pub fn runtime() -> io::Result<Runtime> {
-    allocator::limit_what_threads_keep();
+    allocator::limit_what_threads_keep(true);
     Builder::new_multi_thread()
         .worker_threads(available_parallelism().map_or(1, NonZero::get).min(MAX_WORKER_THREADS))
         .thread_stack_size(STACK_BYTES)
