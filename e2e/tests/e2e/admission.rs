@@ -179,7 +179,7 @@ fn flags_and_other_objects_give_the_same_verdict_with_and_without_admission() ->
     e2e::fresh("admission-twins", async |bed| {
         let flags = ["--enable-crd-support=false", "--webhook-server-namespaces=allowed"];
         let in_use = bed.apply(&server_manifest("first", &json!({"default": true, "replicas": 0}))).await?;
-        // By name, or it would move to the second default, and the first would go before the conflict is seen.
+        // By name, or a second default would unassign it, and the first could go before the conflict is seen.
         bed.apply(&Widgets::new(bed, "dependent").on("first").config).await?;
         let cases = [
             (
