@@ -90,10 +90,9 @@ impl Versions {
     pub fn of(file: &TargetFile) -> Self {
         let mut versions = Self::new(file.group(), &file.target.schemas);
         // Crossplane copies these from an XRD since 2.2. In the target's schemas they would change its revision.
-        let declared = file.document.value["spec"]["versions"].as_array();
         for version in &mut versions.0 {
-            let declared = declared.into_iter().flatten().find(|it| it["name"] == version.name);
-            if let Some(rules) = declared.and_then(|it| it["schema"]["openAPIV3Schema"].get(VALIDATIONS)) {
+            let pointer = format!("{}/schema/openAPIV3Schema/{VALIDATIONS}", file.pointer_to(&version.name));
+            if let Some(rules) = file.document.value.pointer(&pointer) {
                 version.source[VALIDATIONS] = rules.clone();
             }
         }

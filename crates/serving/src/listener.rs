@@ -42,7 +42,7 @@ use crate::{
 const MAX_TLS_CONNECTIONS: usize = 384;
 /// For probes and scrapes.
 const MAX_PLAIN_CONNECTIONS: usize = 64;
-/// Among those. One that has had many requests at once keeps about 220 KiB.
+/// Among either kind above. One that has had many requests at once keeps about 220 KiB.
 const MAX_HTTP2_CONNECTIONS: usize = 64;
 const MAX_STREAMS_PER_CONNECTION: u32 = 100;
 /// Over all connections. The apiserver speaks HTTP/1.1, where the connections bound the requests.

@@ -86,7 +86,7 @@ pub async fn reconcile(context: Arc<Context>, name: String) -> anyhow::Result<Re
 }
 
 /// Stops at the first failure, because later writes rely on earlier ones: a leaf on its root, pods on their account.
-/// None relies on a Certificate, so a server can still be edited while cert-manager is down.
+/// A Certificate is the exception: none relies on it, so a server can still be edited while cert-manager is down.
 async fn apply(context: &Context, server: &ConversionWebhookServer, writes: &[Write]) -> Result<(), RequestError> {
     // What looks like an object to adopt may have been orphaned by a deletion that began after the server was read.
     // That deletion brings on another pass.
